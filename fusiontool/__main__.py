@@ -1,0 +1,3 @@
+from fusiontool.cli.main import app
+
+app(prog_name="fusiontool")

@@ -1,0 +1,109 @@
+"""The keys of an augment config."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Discriminator, Field, PositiveFloat, PositiveInt, Tag, field_validator
+
+from fusiontool.runtime.config import ConfigPath, Experiment, OneOrMore, Section
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+
+Colouring = Literal["none", "covariance", "cross_covariance", "sampled_covariance"]
+
+
+def _kind_of_source(value: Any) -> str:
+    if isinstance(value, dict):
+        return "<per shot>"
+    return "<table>" if Path(str(value)).suffix.lower() in TABLE_SUFFIXES else "<signal>"
+
+
+_Table = Annotated[ConfigPath, Tag("<table>")]
+_Signal = Annotated[str, Tag("<signal>")]
+TimeSource = Annotated[
+    Annotated[dict[str, float], Tag("<per shot>")] | _Table | _Signal,
+    Discriminator(_kind_of_source),
+]
+IntervalSource = Annotated[
+    Annotated[dict[str, tuple[float, float]], Tag("<per shot>")] | _Table | _Signal,
+    Discriminator(_kind_of_source),
+]
+
+
+def _without_repeats(names: list[str], owner: str) -> list[str]:
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise ValueError(f"{owner} lists '{repeated}' twice")
+    return names
+
+
+class DataConfig(Section):
+    path: OneOrMore[ConfigPath] = []
+    """A file, a folder, a glob, or a list of them."""
+    signals: OneOrMore[str] = []
+    """Signals to model, in the order of the output. Default: all that the shots share."""
+    classes: dict[str, Annotated[OneOrMore[str], Field(min_length=1)]] = {}
+    """Each class's shots. Default: every shot in one class, `all`."""
+    shot_column: str = "shot"
+    """A long table's column of shot ids."""
+    time_column: str = "time"
+    """The column or dataset of times."""
+    time_unit: Literal["s", "ms", "us"] = "s"
+    """Unit of times in files that do not state one. Times in the config are in seconds."""
+    align: Literal["end", "start"] = "end"
+    """Put time 0 at the end of the plasma, or at the start of the data or flat-top."""
+    end: TimeSource | None = None
+    """End of the plasma: times per shot, a side table, or a current signal to find it from.
+    Default: the disruption time when the file has one, else the last sample."""
+    flat_top: IntervalSource | None = None
+    """Keep only this phase: `[start, end]` per shot, a side table, or a current signal."""
+    window: PositiveFloat | None = None
+    """Seconds to keep from the alignment point. Default: the span that a class's shots share."""
+    step: PositiveFloat | None = None
+    """Grid step in seconds. Default: the data's median step."""
+    max_gap: PositiveFloat | None = None
+    """Longest gap to fill by a straight line, in seconds. Default: a quarter of the grid."""
+    max_missing: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """Largest share of a shot's window that one of its signals may lack."""
+
+    @field_validator("signals")
+    @classmethod
+    def _check_signals(cls, signals: list[str]) -> list[str]:
+        return _without_repeats(signals, "it")
+
+    @field_validator("classes")
+    @classmethod
+    def _check_classes(cls, classes: dict[str, list[str]]) -> dict[str, list[str]]:
+        for name, shots in classes.items():
+            _without_repeats(shots, f"class '{name}'")
+            # The name becomes an HDF5 path, in which a slash makes nested groups.
+            if {"", "."} & set(name.split("/")) or any(o.startswith(f"{name}/") for o in classes):
+                raise ValueError(f"'{name}' cannot name an HDF5 group here; rename the class")
+        return classes
+
+
+class ModelConfig(Section):
+    kernel: Literal["matern12", "matern32", "matern52"] = "matern32"
+    """Matérn 1/2, 3/2 or 5/2."""
+
+
+class SampleConfig(Section):
+    count: PositiveInt = 1000
+    """Samples per class."""
+    colouring: Colouring = "cross_covariance"
+    """The post-processing that restores correlations."""
+    keep_positive: bool = True
+    """Mirror at zero the signals that no training shot has below zero."""
+
+
+class SimulateConfig(Section):
+    shots: Annotated[int, Field(ge=1, le=999)] = 6
+    """Shots per class that `augment simulate` makes."""
+
+
+class AugmentConfig(Experiment):
+    method: Literal["published"] = "published"
+    """`published` is the model of Rath et al. (2022)."""
+    data: DataConfig = DataConfig()
+    model: ModelConfig = ModelConfig()
+    sample: SampleConfig = SampleConfig()
+    simulate: SimulateConfig = SimulateConfig()

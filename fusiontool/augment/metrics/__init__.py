@@ -1,0 +1,1 @@
+"""Measures of how closely samples resemble real shots."""

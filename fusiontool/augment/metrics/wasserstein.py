@@ -1,0 +1,26 @@
+"""The Wasserstein-1 distance between sets of values (eq. 3.1)."""
+
+import numpy as np
+
+from fusiontool.runtime.jit import compiled
+
+
+def wasserstein(first: np.ndarray, second: np.ndarray) -> float:
+    """The distance between the pooled values of two arrays of any shape."""
+    return _area_between(np.sort(first, axis=None), np.sort(second, axis=None))
+
+
+@compiled
+def _area_between(first: np.ndarray, second: np.ndarray) -> float:
+    """Integrate the gap between two sorted samples' quantile functions."""
+    n, m = len(first), len(second)
+    i = j = position = 0
+    area = 0.0
+    # Quantiles count in units of 1/(nm), which keeps the steps exact.
+    while i < n:
+        step = min((i + 1) * m, (j + 1) * n)
+        area += (step - position) * abs(first[i] - second[j])
+        position = step
+        i += step == (i + 1) * m
+        j += step == (j + 1) * n
+    return area / (n * m)

@@ -1,0 +1,1 @@
+"""Generative models of one class of prepared shots."""

@@ -1,0 +1,1 @@
+"""Discharges: reading, aligning, resampling and simulating them."""

@@ -1,0 +1,41 @@
+"""From a config's `data` section to prepared classes."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fusiontool.augment.config import DataConfig
+from fusiontool.augment.shots.prepare import ShotClass, prepare
+from fusiontool.augment.shots.read import read_shots, shared_signals, shot_files
+
+
+@dataclass(frozen=True)
+class ShotSource:
+    """The files behind a `data` section. Finding them reads none."""
+
+    config: DataConfig
+    files: list[Path]
+    side_tables: list[Path]
+
+    @classmethod
+    def find(cls, config: DataConfig, skip: Collection[Path] = ()) -> "ShotSource":
+        tables = [source for source in (config.end, config.flat_top) if isinstance(source, Path)]
+        return cls(config, shot_files(config, _listed_shots(config), [*skip, *tables]), tables)
+
+    @property
+    def inputs(self) -> list[Path]:
+        return self.files + self.side_tables
+
+    def load(self) -> list[tuple[ShotClass, dict[str, Any]]]:
+        """Read and prepare each class; see `prepare`."""
+        config = self.config
+        markers = [source for source in (config.end, config.flat_top) if isinstance(source, str)]
+        shots = read_shots(self.files, config, _listed_shots(config), markers)
+        classes = config.classes or {"all": list(shots)}
+        members = {name: [shots[shot] for shot in names] for name, names in classes.items()}
+        return prepare(members, config.signals or shared_signals(shots.values()), config)
+
+
+def _listed_shots(config: DataConfig) -> Collection[str]:
+    return dict.fromkeys(shot for shots in config.classes.values() for shot in shots)

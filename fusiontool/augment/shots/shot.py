@@ -1,0 +1,58 @@
+"""One discharge as it is stored: signals on their own time bases."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fusiontool.runtime.errors import InputError
+
+
+class Trace(NamedTuple):
+    """A signal in float64, sorted by time in seconds. NaN marks a missing value."""
+
+    time: np.ndarray
+    values: np.ndarray
+    units: str = ""
+
+    def measured(self) -> "Trace":
+        """The trace without its missing values."""
+        finite = np.isfinite(self.values)
+        return self if finite.all() else Trace(self.time[finite], self.values[finite], self.units)
+
+
+@dataclass(frozen=True)
+class Shot:
+    name: str
+    source: Path
+    signals: dict[str, Trace]
+    disruption_time: float | None = None
+
+    def __str__(self) -> str:
+        return f"shot {self.name} in {self.source}"
+
+    def measured(self, signal: str) -> Trace:
+        """Return a signal's measured points, of which there must be at least two."""
+        trace = self.signals[signal].measured()
+        if len(trace.time) < 2:
+            state = "has only one value" if len(trace.time) else "is all NaN (100% missing)"
+            raise InputError(f"Signal '{signal}' of {self} {state}. Leave out one or the other.")
+        return trace
+
+
+def sorted_trace(time: np.ndarray, values: np.ndarray, units: str, owner: str) -> Trace:
+    """Sort by time and merge repeated rows. `owner` names the signal and shot in errors."""
+    if not (np.diff(time) > 0).all() or not np.isfinite(time[:1]).all():
+        if (np.isfinite(values) & ~np.isfinite(time)).any():
+            raise InputError(f"{owner} has values without a time.")
+        # Sorting by value too puts a measurement before a NaN at the same time.
+        order = np.lexsort((values, time))[: np.count_nonzero(~np.isnan(time))]
+        time, values = time[order], values[order]
+        repeated = np.diff(time, prepend=-np.inf) == 0
+        if (clash := repeated & (np.diff(values, prepend=np.nan) > 0)).any():
+            raise InputError(
+                f"{owner} has different values at the same time, {time[clash][0]:g} s."
+            )
+        time, values = time[~repeated], values[~repeated]
+    return Trace(time, values, units)

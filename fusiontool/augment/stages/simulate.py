@@ -1,0 +1,31 @@
+"""`augment simulate`: make simulated shots to try the pipeline on."""
+
+from fusiontool.augment.config import AugmentConfig
+from fusiontool.augment.files import write_simulated
+from fusiontool.augment.shots.simulate import SCENARIOS, simulate_shot
+from fusiontool.augment.stages.layout import Layout
+from fusiontool.runtime.outputs import prepare_outputs
+from fusiontool.runtime.provenance import Provenance, create_hdf5, current, stamp
+from fusiontool.runtime.result import Result
+from fusiontool.runtime.seeds import random_stream
+
+
+def simulate(config: AugmentConfig, force: bool = False) -> Result:
+    """Write `simulated/shots.h5` in disruption-py's layout: three disruption classes and quiet."""
+    target = Layout(config).simulated
+    prepare_outputs([target])
+    record = Provenance.of("augment simulate", config, ("seed", "simulate"))
+    if not force and (stored := current(record, target)):
+        return Result([target], stored.summary, skipped=True)
+
+    shots, classes = [], {}
+    for name, scenario in SCENARIOS.items():
+        for index in range(config.simulate.shots):
+            rng = random_stream(config.seed, "simulate", name, index)
+            shots.append(simulate_shot(rng, scenario, index))
+        classes[name] = {"first_shot": scenario.first_shot, "last_shot": shots[-1].number}
+    summary = {"simulated_classes": classes}
+    with create_hdf5(target) as file:
+        write_simulated(file, shots)
+        stamp(file, record.with_summary(summary))
+    return Result([target], summary)

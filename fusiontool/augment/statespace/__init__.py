@@ -1,0 +1,1 @@
+"""Student-t process regression on a regular grid in O(T)."""

@@ -1,0 +1,35 @@
+"""The `fusiontool` command."""
+
+from typing import Annotated
+
+import typer
+
+from fusiontool import __version__
+from fusiontool.cli import augment
+
+app = typer.Typer(
+    help="Synthetic tokamak discharges and hot-spot detection in reactor video.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(augment.app, name="augment")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fusiontool {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass

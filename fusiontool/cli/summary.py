@@ -1,0 +1,44 @@
+"""Lay out a stage's summary as plain text."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+MOST_ROWS = 30
+
+
+def as_text(summary: Mapping[str, Any], indent: str = "") -> Iterator[str]:
+    """Yield `key: value` lines, indenting nested mappings and aligning those that form a table."""
+    for key, value in summary.items():
+        if not isinstance(value, Mapping):
+            yield f"{indent}{key}: {_cell(value)}"
+        elif value:
+            yield f"{indent}{key}:"
+            yield from (_table if _is_table(value) else as_text)(value, indent + "  ")
+
+
+def _is_table(rows: Mapping[str, Any]) -> bool:
+    first = next(iter(rows.values()))
+    return all(
+        isinstance(row, Mapping)
+        and row.keys() == first.keys()
+        and not any(isinstance(cell, Mapping | list) for cell in row.values())
+        for row in rows.values()
+    )
+
+
+def _table(rows: Mapping[str, Mapping[str, Any]], indent: str) -> Iterator[str]:
+    lines = [["", *next(iter(rows.values()))]]
+    lines += [[name, *map(_cell, row.values())] for name, row in list(rows.items())[:MOST_ROWS]]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        yield indent + "  ".join(map(str.ljust, line, widths)).rstrip()
+    if len(rows) > MOST_ROWS:
+        yield f"{indent}... and {len(rows) - MOST_ROWS} more (--json lists all)"
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_cell, value)) or "none"
+    if value is None:
+        return "n/a"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,1 @@
+"""Bright events in reactor video (Serrano Lozano 2021)."""

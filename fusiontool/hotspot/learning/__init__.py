@@ -1,0 +1,1 @@
+"""From tracks to labels: the network, the classifier and their scores."""

@@ -1,0 +1,1 @@
+"""The streaming detector and tracker, and the tracks they produce."""

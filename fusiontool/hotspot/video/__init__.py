@@ -1,0 +1,1 @@
+"""Videos: streaming them from disk and simulating them."""

@@ -1,0 +1,1 @@
+"""The HTML page builder and the plot style."""

@@ -1,0 +1,71 @@
+"""Build a self-contained HTML page. All text is escaped."""
+
+import base64
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from fusiontool.runtime.outputs import write_text
+from fusiontool.runtime.provenance import Provenance
+
+
+@dataclass(frozen=True)
+class Picture:
+    """PNG or JPEG bytes, with the text that stands in for them."""
+
+    content: bytes
+    description: str
+
+    @property
+    def address(self) -> str:
+        kind = "png" if self.content.startswith(b"\x89PNG") else "jpeg"
+        return f"data:image/{kind};base64,{base64.b64encode(self.content).decode()}"
+
+
+@dataclass(frozen=True)
+class Marked:
+    """A table cell that stands out, such as the best in its row."""
+
+    value: Any
+
+
+@dataclass
+class Page:
+    title: str
+    blocks: list[dict[str, Any]] = field(default_factory=list)
+
+    def heading(self, text: str, level: int = 2) -> None:
+        self.blocks.append({"kind": "heading", "text": text, "level": level})
+
+    def paragraph(self, text: str) -> None:
+        self.blocks.append({"kind": "paragraph", "text": text})
+
+    def bullets(self, texts: Iterable[str]) -> None:
+        self.blocks.append({"kind": "bullets", "texts": list(texts)})
+
+    def table(
+        self, header: Sequence[str], rows: Iterable[Sequence[Any]], caption: str = ""
+    ) -> None:
+        """Cells are text, numbers, None for "n/a", `Picture` or `Marked`."""
+        self.blocks.append({"kind": "table", "header": header, "rows": list(rows), "text": caption})
+
+    def figure(self, png: bytes, caption: str) -> None:
+        self.blocks.append({"kind": "figure", "picture": Picture(png, caption)})
+
+    def write(self, target: Path, record: Provenance) -> None:
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("fusiontool.report"),
+            autoescape=True,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            undefined=jinja2.StrictUndefined,
+        )
+        environment.tests["picture"] = lambda cell: isinstance(cell, Picture)
+        environment.tests["marked"] = lambda cell: isinstance(cell, Marked)
+        details = json.dumps({"config": record.config, "inputs": record.inputs}, indent=2)
+        template = environment.get_template("page.html")
+        write_text(target, template.render(page=self, record=record, details=details))

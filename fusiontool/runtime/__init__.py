@@ -1,0 +1,1 @@
+"""What every stage needs: configs, errors, input files, outputs and progress."""

@@ -1,0 +1,158 @@
+"""Load a YAML file and `--set` overrides into a validated config."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, TypeVar
+
+import yaml
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from fusiontool.runtime.errors import InputError, suggestion
+
+T = TypeVar("T")
+
+
+def _variable(match: re.Match[str]) -> str:
+    if not os.environ.get(match[1]):
+        raise ValueError(f"the environment variable {match[1]} is not set")
+    return os.environ[match[1]]
+
+
+def _resolve_path(value: Any, info: ValidationInfo) -> Any:
+    if not isinstance(value, str | Path):
+        return value
+    if not str(value).strip():
+        raise ValueError("the path is empty")
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return (folder / Path(re.sub(r"\$\{(\w+)\}", _variable, str(value))).expanduser()).resolve()
+
+
+ConfigPath = Annotated[Path, BeforeValidator(_resolve_path)]
+"""A path relative to the config file, with `${VAR}` and `~` expanded."""
+
+OneOrMore = Annotated[
+    list[T], BeforeValidator(lambda value: [value] if isinstance(value, str | Path) else value)
+]
+
+
+class Section(BaseModel):
+    """A mapping in a config file. Unknown keys are errors; empty ones take their default."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        for key in values:
+            if key not in cls.model_fields:
+                hint = suggestion(str(key), cls.model_fields)
+                raise PydanticCustomError("unknown_key", "{hint}", {"key": key, "hint": hint})
+        return {key: value for key, value in values.items() if value is not None}
+
+
+class Experiment(Section):
+    """The keys that every config has."""
+
+    output: ConfigPath
+    """Folder for everything that the stages write."""
+    seed: NonNegativeInt = 0
+    """Seed of every random choice."""
+    jobs: PositiveInt | None = None
+    """CPUs to use. Default: all that this process is allowed."""
+
+
+ExperimentT = TypeVar("ExperimentT", bound=Experiment)
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text for the schema to convert, so `20181018.040` keeps its zero."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [rule for rule in rules if rule[0].endswith((":null", ":merge"))]
+        for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"the key '{key.value}' appears twice", problem_mark=key.start_mark
+                )
+            seen.add(str(key.value))
+        return node
+
+
+def load_config(
+    schema: type[ExperimentT], path: Path | str, overrides: Iterable[str] = ()
+) -> ExperimentT:
+    """Read a config file, apply `dotted.key=value` overrides and validate the result."""
+    path = Path(path)
+    try:
+        values = _parse(path.read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from error
+    if not isinstance(values, dict):
+        raise InputError(f"{path} must hold 'key: value' lines, such as 'output: runs/first'.")
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set takes dotted.key=value, not '{override}'.")
+        values = _replaced(values, key.strip().split("."), _parse(text, f"--set {key}"))
+    try:
+        return schema.model_validate(values, context={"folder": path.absolute().parent})
+    except ValidationError as error:
+        problems = [_explain(details) for details in error.errors()[:3]]
+        raise InputError(f"{path}: {' '.join(problems)}") from error
+
+
+def _parse(text: bytes | str, source: str) -> Any:
+    try:
+        return yaml.load(text, _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source}{line}: {error.problem}.") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{source} is not YAML text in UTF-8.") from error
+
+
+def _replaced(section: Any, keys: list[str], value: Any) -> Any:
+    if not keys:
+        return value
+    section = section if isinstance(section, dict) else {}
+    return {**section, keys[0]: _replaced(section.get(keys[0]), keys[1:], value)}
+
+
+def _explain(error: ErrorDetails) -> str:
+    # Union members are tagged "<name>", which is no part of the user's key.
+    parts = [str(part) for part in error["loc"] if not str(part).startswith("<")]
+    if error["type"] == "unknown_key":
+        return f"unknown key '{'.'.join([*parts, str(error['ctx']['key'])])}'. {error['msg']}"
+    key = ".".join(parts)
+    if error["type"] == "missing":
+        return f"'{key}' is missing."
+    if error["type"] == "value_error":
+        return f"'{key}': {error['ctx']['error']}." if key else f"{error['ctx']['error']}."
+    expected = "should hold 'key: value' lines" if error["type"] == "model_type" else error["msg"]
+    return f"'{key}' {expected.removeprefix('Input ')}, but is {error['input']!r:.60}."

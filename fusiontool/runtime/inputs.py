@@ -1,0 +1,57 @@
+"""Find input files and recognise them again in a later run."""
+
+import glob
+import hashlib
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from fusiontool.runtime.errors import InputError, listing
+
+# Hashing a video would take as long as analysing it.
+LARGEST_HASHED_FILE = 256 * 2**20
+
+
+def find_files(
+    patterns: Iterable[Path], suffixes: Collection[str], key: str, skip: Collection[Path] = ()
+) -> list[Path]:
+    """Expand files, folders and globs into a list of files without repeats.
+
+    Folders yield their files with one of `suffixes`. Folders and globs pass over `skip`.
+    `key` is the config key that errors name.
+    """
+    files: list[Path] = []
+    for pattern in patterns:
+        if pattern.is_file():
+            files.append(pattern)
+        elif found := [path for path in _expand(pattern, suffixes) if path not in skip]:
+            files += found
+        elif pattern.is_dir():
+            raise InputError(f"{key}: the folder {pattern} holds no {listing(suffixes)} file.")
+        else:
+            raise InputError(f"{key}: no file found at {pattern}.")
+    if not files:
+        raise InputError(f"'{key}' is missing: it names the input files.")
+    return list(dict.fromkeys(files))
+
+
+def _expand(pattern: Path, suffixes: Collection[str]) -> list[Path]:
+    if pattern.is_dir():
+        entries = [path for path in pattern.iterdir() if path.suffix.lower() in suffixes]
+    else:
+        # Brackets in the name of an existing folder are not a pattern.
+        root = next(parent for parent in pattern.parents if parent.is_dir())
+        matches = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+        entries = [root / match for match in matches]
+    return sorted(path for path in entries if path.is_file() and not path.name.startswith("."))
+
+
+def fingerprint(path: Path) -> str:
+    """Return a file's SHA-256, or its size and modification time if it is large."""
+    try:
+        status = path.stat()
+        if status.st_size > LARGEST_HASHED_FILE:
+            return f"size:{status.st_size},modified:{status.st_mtime_ns}"
+        with path.open("rb") as file:
+            return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error

@@ -1,0 +1,23 @@
+"""Compare and order the names that users give to columns, signals and shots."""
+
+import re
+from collections.abc import Iterable
+
+
+def normalise(name: str) -> str:
+    """Reduce a name to what stays when people retype it: no case, spaces as underscores."""
+    return re.sub(r"[\s_]+", "_", name.strip().lower())
+
+
+def match_name(name: str, names: Iterable[str]) -> str | None:
+    """Find `name` among `names`: as it is, or else as the only one that differs in style."""
+    names = list(names)
+    if name in names:
+        return name
+    alike = {other for other in names if normalise(other) == normalise(name)}
+    return alike.pop() if len(alike) == 1 else None
+
+
+def natural_order(name: str) -> tuple[int, str]:
+    """A sort key under which shot 999 comes before shot 1000."""
+    return len(name), name

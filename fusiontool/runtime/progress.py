@@ -1,0 +1,52 @@
+"""Progress on stderr: a bar on a terminal, plain lines in a batch log."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+log = logging.getLogger("fusiontool")
+
+SECONDS_BETWEEN_LINES = 10
+
+Advance = Callable[[int], None]
+
+
+@contextmanager
+def progress(description: str, total: int) -> Iterator[Advance]:
+    """Yield a function to call with each amount of work done."""
+    with (_bar if sys.stderr.isatty() else _lines)(description, total) as advance:
+        yield advance
+
+
+@contextmanager
+def _bar(description: str, total: int) -> Iterator[Advance]:
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda amount: bar.advance(task, amount)
+
+
+@contextmanager
+def _lines(description: str, total: int) -> Iterator[Advance]:
+    started = last_line = time.monotonic()
+    done = 0
+
+    def advance(amount: int) -> None:
+        nonlocal done, last_line
+        done += amount
+        now = time.monotonic()
+        if done >= total or now - last_line >= SECONDS_BETWEEN_LINES:
+            log.info("%s: %d/%d in %.1f s", description, done, total, now - started)
+            last_line = now
+
+    yield advance
