@@ -20,6 +20,12 @@ demo: install
 	$(FUSIONTOOL) augment fit configs/demo-augment.yaml
 	$(FUSIONTOOL) augment sample configs/demo-augment.yaml
 	$(FUSIONTOOL) augment evaluate configs/demo-augment.yaml
+	$(FUSIONTOOL) hotspot simulate configs/demo-hotspot.yaml
+	$(FUSIONTOOL) hotspot extract configs/demo-hotspot.yaml
+	$(FUSIONTOOL) hotspot train configs/demo-hotspot.yaml
+	$(FUSIONTOOL) hotspot classify configs/demo-hotspot.yaml
+	@printf '\nReports, on simulated data:\n'
+	@printf '  $(CURDIR)/runs/demo/%s\n' augment/report.html hotspot/report.html hotspot/events.html
 
 test: install
 	$(BIN)/pytest

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fusiontool import __version__
-from fusiontool.cli import augment
+from fusiontool.cli import augment, hotspot
 
 app = typer.Typer(
     help="Synthetic tokamak discharges and hot-spot detection in reactor video.",
@@ -15,6 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(augment.app, name="augment")
+app.add_typer(hotspot.app, name="hotspot")
 
 
 def _print_version(asked: bool) -> None:

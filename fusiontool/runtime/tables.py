@@ -2,11 +2,12 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from math import isnan
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,9 @@ from pyarrow import csv as arrow_csv
 from fusiontool.runtime.errors import InputError, listing, suggestion
 from fusiontool.runtime.names import match_name
 from fusiontool.runtime.outputs import atomic
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SEPARATORS = ",;\t|"
 LINES_SEARCHED_FOR_HEADER = 50
@@ -193,3 +197,14 @@ def write_table(target: Path, header: Sequence[str], rows: Iterable[Iterable[Any
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(_escape, header))
         writer.writerows(map(_escape, row) for row in rows)
+
+
+def frame_rows(frame: "pd.DataFrame") -> Iterator[tuple[Any, ...]]:
+    """The rows of a data frame for `write_table`: NaN as an empty cell, floats to 7 digits."""
+
+    def cells(column: "pd.Series") -> list[Any]:
+        if column.dtype.kind != "f":
+            return column.tolist()
+        return [None if isnan(value) else float(f"{value:.7g}") for value in column.tolist()]
+
+    return zip(*(cells(frame[name]) for name in frame), strict=True)

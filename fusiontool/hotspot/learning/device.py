@@ -1,0 +1,28 @@
+"""Where the network runs, and in which precision."""
+
+from typing import NamedTuple
+
+import torch
+
+from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.parallel import cpu_budget
+
+
+class Compute(NamedTuple):
+    device: torch.device
+    dtype: torch.dtype
+
+
+def choose_compute(device: str, jobs: int | None) -> Compute:
+    """Resolve `auto`, limit torch's threads, and take bfloat16 where the hardware has it."""
+    torch.set_num_threads(cpu_budget(jobs))
+    has_cuda = device != "cpu" and torch.cuda.is_available()
+    if device == "cuda" and not has_cuda:
+        raise InputError("'device' is cuda, but torch finds no CUDA GPU. Use auto or cpu.")
+    if has_cuda:
+        has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        # Emulated bfloat16 is slower than float32, and torch has no public test for the real one.
+        has_bfloat16 = torch.cpu._is_avx512_bf16_supported()
+    dtype = torch.bfloat16 if has_bfloat16 else torch.float32
+    return Compute(torch.device("cuda" if has_cuda else "cpu"), dtype)

@@ -1,0 +1,108 @@
+"""`hotspot extract`: find and track the bright events in each video."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
+from fusiontool.hotspot.tracking.extraction import extract_video
+from fusiontool.hotspot.tracking.store import DETECTION, VideoTracks
+from fusiontool.hotspot.video.read import SUFFIXES, open_video
+from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.inputs import find_files
+from fusiontool.runtime.outputs import prepare_outputs
+from fusiontool.runtime.parallel import thread_pool
+from fusiontool.runtime.progress import log, progress
+from fusiontool.runtime.provenance import Provenance, create_hdf5, current, recorded, stamp
+from fusiontool.runtime.result import Result
+from fusiontool.runtime.tables import frame_rows, write_table
+
+EXTRACT_KEYS = ("video", "frame_rate", "detect", "track")
+TRACK_COLUMNS = [*BOX_COLUMNS, "time", *(n for n in DETECTION.names or () if n not in BOX_COLUMNS)]
+
+
+@dataclass
+class Extracted:
+    """The records of the tracks files by video name, and why other videos have none."""
+
+    records: dict[str, Provenance] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+
+def extract(config: HotspotConfig, force: bool = False) -> Result:
+    """Write `tracks/VIDEO.h5` for each of `videos`, and `tracks.csv` for all of them."""
+    videos = find_videos(config.videos or config.classify.videos, "videos")
+    table, record_path = config.output / "tracks.csv", config.output / "extract.provenance.json"
+    prepare_outputs([table], named_inputs(config))
+    extracted = ensure_tracks(config, videos, force)
+    outputs = [config.output / "tracks", table]
+    summary = {"videos": {name: record.summary for name, record in extracted.records.items()}}
+    record = Provenance.of("hotspot extract", config, (), upstream=extracted.records)
+    skipped = not force and current(record, record_path, table) is not None
+    if not skipped:
+        with recorded(record_path, record.with_summary(summary)):
+            write_table(table, TRACK_COLUMNS, _rows(config, list(extracted.records)))
+    return Result(outputs, summary, skipped, extracted.failures)
+
+
+def find_videos(patterns: Sequence[Path], key: str) -> dict[str, Path]:
+    videos: dict[str, Path] = {}
+    for path in find_files(patterns, SUFFIXES, key):
+        if videos.setdefault(path.stem, path) != path:
+            raise InputError(f"{key}: {videos[path.stem]} and {path} have the same name.")
+    return videos
+
+
+def named_inputs(config: HotspotConfig) -> list[Path]:
+    """The files, apart from videos, that no stage may overwrite."""
+    return [path for path in (config.labels, config.detect.mask, config.train.weights) if path]
+
+
+def tracks_path(config: HotspotConfig, name: str) -> Path:
+    return config.output / "tracks" / f"{name}.h5"
+
+
+def tracks_record(config: HotspotConfig, video: Path) -> Provenance:
+    files = [video, config.detect.mask] if config.detect.mask else [video]
+    return Provenance.of("hotspot extract", config, EXTRACT_KEYS, files)
+
+
+def ensure_tracks(config: HotspotConfig, videos: dict[str, Path], force: bool = False) -> Extracted:
+    """Extract the videos whose tracks are not current. A bad one does not stop the others."""
+    prepare_outputs([tracks_path(config, name) for name in videos], videos.values())
+    extracted = Extracted()
+    for name, video in videos.items():
+        target, record = tracks_path(config, name), tracks_record(config, video)
+        try:
+            stored = None if force else current(record, target)
+            extracted.records[name] = stored or _extract_one(config, video, target, record)
+        except InputError as error:
+            if len(extracted.failures) == len(videos) - 1:
+                raise
+            log.error("Error: %s", error)
+            extracted.failures[name] = str(error)
+    return extracted
+
+
+def _extract_one(config: HotspotConfig, path: Path, target: Path, record: Provenance) -> Provenance:
+    with (
+        open_video(path, config.video, config.frame_rate) as video,
+        create_hdf5(target) as file,
+        thread_pool(config.jobs) as pool,
+        progress(f"Extracting {path.stem}", video.length) as advance,
+    ):
+        record = record.with_summary(extract_video(video, config, file, pool, advance))
+        stamp(file, record)
+    if capped := record.summary["capped_frames"]:
+        log.warning("%s: %d frames had more events than detect.max_per_frame.", path.stem, capped)
+    return record
+
+
+def _rows(config: HotspotConfig, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    for name in names:
+        tracks = VideoTracks.read(tracks_path(config, name))
+        table = tracks.detections.sort_values(["frame", "track"])
+        table = table.assign(video=name, time=tracks.frames["time"].to_numpy()[table["frame"]])
+        yield from frame_rows(table[TRACK_COLUMNS])

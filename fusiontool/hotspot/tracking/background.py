@@ -1,0 +1,125 @@
+"""What a frame would show without events, and how noisy it is there.
+
+Everything comes from the frame itself. A spot that shines from the first frame therefore stands
+out, and a flash or a dark frame leaves nothing behind in later ones.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from fusiontool.runtime.jit import compiled
+
+# Pixels are binned 2 x 2, and the background is kept on cells of 4 x 4 bins.
+BIN, CELL = 2, 4
+CELLS_PER_NOISE_TILE = 4
+LINES_SAMPLED = 48
+# The median of four normal values scatters this much less than one of them.
+BINNED_NOISE_RATIO = 0.546
+# Rounding to whole counts is the only noise in a black or saturated frame.
+ROUNDING_NOISE = 0.5
+
+
+class Background(NamedTuple):
+    """The background of bin (y, x) is level[y // CELL, x // CELL] + rows[y] + columns[x].
+
+    `noise` is the standard deviation of a bin, per cell. `light` is the frame's mean.
+    """
+
+    level: np.ndarray
+    rows: np.ndarray
+    columns: np.ndarray
+    noise: np.ndarray
+    light: float
+
+
+def bin_frame(frame: np.ndarray) -> np.ndarray:
+    """Return the median of each 2 x 2 block, which a hot pixel cannot move."""
+    binned = np.empty((frame.shape[0] // BIN, frame.shape[1] // BIN), np.float32)
+    _median_of_blocks(frame, binned)
+    return binned
+
+
+def estimate_background(binned: np.ndarray, size: int, is_integer: bool) -> Background:
+    """`size` is the width in pixels from which light counts as background."""
+    means, roughness = _cell_statistics(binned)
+    level = _open(means, radius=size // (2 * BIN * CELL))
+    by_column = _sampled_residuals(binned, level)
+    by_row = _sampled_residuals(binned.T, level.T)
+    sample = np.sort(by_column[::3], axis=None)
+    low, centre = sample[int(0.159 * len(sample))], sample[len(sample) // 2]
+    # Texture on the wall can exceed the sensor's noise. Events do not reach the lower half.
+    floor = max(centre - low, ROUNDING_NOISE if is_integer else 1e-6 * np.abs(means).max())
+    return Background(
+        level=level + centre,
+        rows=_stripes(by_row - centre),
+        columns=_stripes(by_column - centre),
+        noise=np.maximum(_local_noise(roughness), np.float32(floor)),
+        light=float(means.mean()),
+    )
+
+
+def _open(means: np.ndarray, radius: int) -> np.ndarray:
+    """A grey opening. One more cell of dilation keeps a round field's rim from standing out."""
+    padded = np.pad(means, radius, mode="edge")
+    eroded = cv2.erode(padded, np.ones((2 * radius + 1,) * 2, np.uint8))
+    opened = cv2.dilate(eroded, np.ones((2 * radius + 3,) * 2, np.uint8))
+    return opened[radius:-radius, radius:-radius]
+
+
+def _stripes(residuals: np.ndarray) -> np.ndarray:
+    """The offset that three quarters of each line share, so that a long arc is not a stripe."""
+    residuals.sort(axis=1)
+    quarter = residuals.shape[1] // 4
+    return np.maximum(residuals[:, quarter], 0) + np.minimum(residuals[:, -1 - quarter], 0)
+
+
+def _local_noise(roughness: np.ndarray) -> np.ndarray:
+    height, width = roughness.shape
+    size = (-(-width // CELLS_PER_NOISE_TILE), -(-height // CELLS_PER_NOISE_TILE))
+    tiles = cv2.medianBlur(cv2.resize(roughness, size, interpolation=cv2.INTER_AREA), 5)
+    return cv2.resize(tiles, (width, height))
+
+
+@compiled
+def _median_of_blocks(frame: np.ndarray, binned: np.ndarray) -> None:
+    for y in range(binned.shape[0]):
+        top, bottom, out = frame[2 * y], frame[2 * y + 1], binned[y]
+        for x in range(binned.shape[1]):
+            a, b, c, d = top[2 * x], top[2 * x + 1], bottom[2 * x], bottom[2 * x + 1]
+            lower, upper = max(min(a, b), min(c, d)), min(max(a, b), max(c, d))
+            out[x] = (np.float32(lower) + np.float32(upper)) * np.float32(0.5)
+
+
+@compiled
+def _cell_statistics(binned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's mean, and its noise from a difference that cancels stripes and slopes."""
+    height, width = binned.shape
+    shape = (-(-height // CELL), -(-width // CELL))
+    means, roughness = np.empty(shape, np.float32), np.empty(shape, np.float32)
+    for row in range(shape[0]):
+        # A last, partial cell borrows from its neighbour.
+        y = min(row * CELL, height - CELL)
+        a, b, c, d = binned[y], binned[y + 1], binned[y + 2], binned[y + 3]
+        sums, upper, lower = a + b + c + d, a - b, c - d
+        for column in range(shape[1]):
+            x = min(column * CELL, width - CELL)
+            means[row, column] = (sums[x] + sums[x + 1] + sums[x + 2] + sums[x + 3]) / 16
+            twists = abs(upper[x] - upper[x + 1]) + abs(upper[x + 2] - upper[x + 3])
+            twists += abs(lower[x] - lower[x + 1]) + abs(lower[x + 2] - lower[x + 3])
+            roughness[row, column] = twists * (np.sqrt(np.pi / 2) / 8)
+    return means, roughness
+
+
+@compiled
+def _sampled_residuals(binned: np.ndarray, level: np.ndarray) -> np.ndarray:
+    """Bins less the level on evenly spread rows, as (column, sampled row)."""
+    height, width = binned.shape
+    count = min(LINES_SAMPLED, height)
+    residuals = np.empty((width, count), np.float32)
+    for line in range(count):
+        y = (2 * line + 1) * height // (2 * count)
+        for x in range(width):
+            residuals[x, line] = binned[y, x] - level[y // CELL, x // CELL]
+    return residuals

@@ -1,0 +1,231 @@
+"""Group the bins that stand above the background into regions, and measure them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fusiontool.hotspot.tracking.background import BIN, CELL, Background
+from fusiontool.runtime.jit import compiled
+
+# Two peaks are separate events if the light between them falls below this share of the lower one.
+SADDLE_RATIO = 0.5
+# A region ends where it meets another, or at this share of its peak: a halo is not in the box.
+EDGE_RATIO = 0.2
+# A region reaches down to this share of the height that starts one.
+GROW_RATIO = 0.45
+# A fainter speck of at most this share of a compact region's area, at its edge, is part of it.
+FRAGMENT_AREA = 0.15
+# Mean over peak. Glowing tiles are flat-topped; lobes of plasma light are not.
+FLAT_TOP = 0.45
+
+
+class Detection(NamedTuple):
+    """A bright region in one frame. Lengths are in pixels, and light in counts over background.
+
+    `x1` and `y1` are exclusive. `length` and `width` are those of the bar with the same second
+    moments, and `angle` is its direction in radians from the x axis.
+    """
+
+    x0: float
+    y0: float
+    x1: float
+    y1: float
+    x: float
+    y: float
+    area: float
+    flux: float
+    peak: float
+    noise: float
+    length: float
+    width: float
+    angle: float
+
+
+FIELDS = len(Detection._fields)
+X0, Y0, X1, Y1, X, Y, AREA, FLUX, PEAK, NOISE, LENGTH, WIDTH, ANGLE = range(FIELDS)
+
+
+def find_regions(
+    frame: np.ndarray, binned: np.ndarray, background: Background, watched: np.ndarray, seed: float
+) -> np.ndarray:
+    """Return a row of `Detection` fields for each region with a peak of `seed` times its noise."""
+    level, rows, columns, noise, _ = background
+    places, heights = _bright_bins(binned, level, rows, columns, noise, watched, GROW_RATIO * seed)
+    order = np.argsort(-heights)
+    places, heights = places.take(order, axis=0), heights.take(order)
+    peaks, saddles = _flood(places, heights, noise, binned.shape, seed)
+    return _measure(frame, binned, places, heights, peaks, saddles, noise, seed)
+
+
+@compiled
+def without_fragments(regions: np.ndarray, most: int) -> np.ndarray:
+    """Drop the specks at a ragged spot's torn edge, and stop after `most` regions.
+
+    Arcs and slivers absorb nothing: a hot spot may be starting beside them.
+    """
+    kept = np.empty((most, FIELDS))
+    count = 0
+    for region in regions:
+        is_fragment = False
+        for spot in kept[:count]:
+            is_fragment |= _is_fragment_of(region, spot)
+        if not is_fragment and count < most:
+            kept[count] = region
+            count += 1
+    return kept[:count].copy()
+
+
+@compiled
+def _is_fragment_of(speck: np.ndarray, spot: np.ndarray) -> bool:
+    if speck[AREA] > FRAGMENT_AREA * spot[AREA] or not (_is_compact(speck) and _is_compact(spot)):
+        return False
+    if spot[FLUX] < FLAT_TOP * spot[PEAK] * spot[AREA]:
+        return False
+    dx, dy = speck[X] - spot[X], speck[Y] - spot[Y]
+    cos, sin = np.cos(spot[ANGLE]), np.sin(spot[ANGLE])
+    return np.hypot((dx * cos + dy * sin) / spot[LENGTH], (dy * cos - dx * sin) / spot[WIDTH]) < 1.1
+
+
+@compiled
+def _is_compact(region: np.ndarray) -> bool:
+    bar = region[LENGTH] * region[WIDTH]
+    return region[LENGTH] < 3 * region[WIDTH] and region[AREA] > 0.7 * bar
+
+
+@compiled
+def _bright_bins(
+    binned: np.ndarray,
+    level: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    noise: np.ndarray,
+    watched: np.ndarray,
+    threshold: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    height, width = binned.shape
+    places, heights = np.empty((binned.size, 2), np.uint16), np.empty(binned.size, np.float32)
+    base, limit = np.empty(width, np.float32), np.empty(width, np.float32)
+    count = 0
+    for y in range(height):
+        if y % CELL == 0:
+            for x in range(width):
+                base[x] = level[y // CELL, x // CELL] + columns[x]
+                limit[x] = base[x] + np.float32(threshold) * noise[y // CELL, x // CELL]
+        line, offset = binned[y], rows[y]
+        for x in range(width):
+            if line[x] - offset > limit[x] and watched[y, x]:
+                places[count, 0], places[count, 1] = y, x
+                heights[count] = line[x] - offset - base[x]
+                count += 1
+    return places[:count], heights[:count]
+
+
+@compiled
+def _flood(
+    places: np.ndarray, heights: np.ndarray, noise: np.ndarray, shape: tuple[int, int], seed: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Lower a water level over the bins, which are sorted from high to low.
+
+    Islands that meet merge, unless the lower one is prominent enough to be an event of its own.
+    Returns each bin's peak, and for each peak the level at which it first met another event.
+    """
+    dry = len(heights)
+    rank = np.full((shape[0] + 2, shape[1] + 2), dry, np.int32)
+    peaks, saddles = np.arange(dry, dtype=np.int32), np.zeros(dry, np.float32)
+    for index in range(dry):
+        y, x = places[index, 0], places[index, 1]
+        highest, last_seen = dry, dry
+        for dy in range(3):
+            for dx in range(3):
+                highest = min(highest, rank[y + dy, x + dx])
+        if highest < dry:
+            own = peaks[index] = _root(peaks, highest)
+            saddle = heights[index]
+            needed = max(saddle / SADDLE_RATIO, saddle + seed * noise[y // CELL, x // CELL])
+            for dy in range(3):
+                for dx in range(3):
+                    neighbour = rank[y + dy, x + dx]
+                    if neighbour == dry or peaks[neighbour] in (own, last_seen):
+                        continue
+                    other = last_seen = _root(peaks, neighbour)
+                    higher, lower = min(own, other), max(own, other)
+                    if heights[lower] < needed:
+                        peaks[lower] = own = higher
+                    elif lower != higher:
+                        saddles[lower] = max(saddles[lower], saddle)
+                        saddles[higher] = max(saddles[higher], saddle)
+        rank[y + 1, x + 1] = index
+    for index in range(dry):
+        peaks[index] = peaks[peaks[index]]
+    return peaks, saddles
+
+
+@compiled
+def _root(peaks: np.ndarray, index: int) -> int:
+    while peaks[index] != index:
+        peaks[index] = peaks[peaks[index]]
+        index = peaks[index]
+    return index
+
+
+@compiled
+def _measure(
+    frame: np.ndarray,
+    binned: np.ndarray,
+    places: np.ndarray,
+    heights: np.ndarray,
+    peaks: np.ndarray,
+    saddles: np.ndarray,
+    noise: np.ndarray,
+    seed: float,
+) -> np.ndarray:
+    """Measure at full resolution. Regions come out brightest first."""
+    slots = np.full(len(peaks), -1, np.int32)
+    count = 0
+    for index in range(len(peaks)):
+        y, x = places[index, 0], places[index, 1]
+        if peaks[index] == index and heights[index] >= seed * noise[y // CELL, x // CELL]:
+            slots[index] = count
+            count += 1
+    regions, moments = np.zeros((count, FIELDS)), np.zeros((count, 5))
+    regions[:, :2] = np.inf
+    for index in range(len(peaks)):
+        slot, peak = slots[peaks[index]], heights[peaks[index]]
+        edge = max(EDGE_RATIO * peak, saddles[peaks[index]])
+        if slot < 0 or heights[index] < edge:
+            continue
+        row, column = np.int64(places[index, 0]), np.int64(places[index, 1])
+        region, sums = regions[slot], moments[slot]
+        if peaks[index] == index:
+            region[PEAK], region[NOISE] = peak, noise[row // CELL, column // CELL]
+        base = binned[row, column] - heights[index]
+        edge = max(edge, GROW_RATIO * seed * region[NOISE])
+        for y in range(BIN * row, BIN * row + BIN):
+            for x in range(BIN * column, BIN * column + BIN):
+                # Capping at the peak keeps a hot pixel inside the region from weighing in.
+                light = np.float64(min(frame[y, x] - base, peak))
+                if light >= edge:
+                    region[X0], region[Y0] = min(region[X0], x), min(region[Y0], y)
+                    region[X1], region[Y1] = max(region[X1], x + 1), max(region[Y1], y + 1)
+                    region[AREA] += 1
+                    region[FLUX] += light
+                    sums[0] += light * x
+                    sums[1] += light * y
+                    sums[2] += light * x * x
+                    sums[3] += light * y * y
+                    sums[4] += light * x * y
+    for slot in range(count):
+        _add_shape(regions[slot], moments[slot] / regions[slot, FLUX])
+    return regions
+
+
+@compiled
+def _add_shape(region: np.ndarray, means: np.ndarray) -> None:
+    x, y = means[0], means[1]
+    xx, yy, xy = means[2] - x * x, means[3] - y * y, means[4] - x * y
+    middle, spread = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
+    region[X], region[Y] = x + 0.5, y + 0.5
+    # A bar of n pixels has the variance (n² − 1) / 12.
+    region[LENGTH] = np.sqrt(12 * (middle + spread) + 1)
+    region[WIDTH] = np.sqrt(12 * max(middle - spread, 0) + 1)
+    region[ANGLE] = np.arctan2(2 * xy, xx - yy) / 2

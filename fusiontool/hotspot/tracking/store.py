@@ -1,0 +1,105 @@
+"""The file `tracks/VIDEO.h5`: a video's detections, patches and per-frame measurements."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from fusiontool.hotspot.tracking.boxes import CORNERS
+from fusiontool.hotspot.tracking.crops import Patch
+from fusiontool.hotspot.tracking.regions import Detection
+from fusiontool.runtime.hdf5 import open_hdf5, reading
+
+_INTEGERS = ["track", "frame", *CORNERS, "area"]
+DETECTION = np.dtype(
+    [(name, "i4" if name in _INTEGERS else "f4") for name in ("track", "frame", *Detection._fields)]
+)
+_CROP_FIELDS = ("track", "frame", "left", "top", *CORNERS, "rows", "columns", "offset")
+CROP = np.dtype([(name, "i8") for name in _CROP_FIELDS])
+FRAME = np.dtype([("time", "f8"), ("light", "f4"), ("capped", "?")])
+
+
+class TrackWriter:
+    """Appends each track as it ends, so that memory does not grow with the video."""
+
+    def __init__(self, file: h5py.File, pixel_type: np.dtype) -> None:
+        def growing(name: str, dtype: np.dtype, chunk: int) -> h5py.Dataset:
+            return file.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(chunk,))
+
+        self._detections = growing("detections", DETECTION, 512)
+        self._crops = growing("crops", CROP, 128)
+        self._pixels = growing("crop_pixels", pixel_type, 2**16)
+        self.tracks = 0
+        self.brightest = 0.0
+
+    def add(self, number: int, rows: np.ndarray, patches: Sequence[Patch]) -> None:
+        """`rows` hold the frame and then the `Detection` fields."""
+        columns = [np.full(len(rows), number), *rows.T]
+        _append(self._detections, np.rec.fromarrays(columns, dtype=DETECTION))
+        offsets = len(self._pixels) + np.cumsum([0] + [patch.pixels.size for patch in patches])
+        crops = [
+            (number, patch.frame, patch.left, patch.top, *patch.box, *patch.pixels.shape, offset)
+            for patch, offset in zip(patches, offsets, strict=False)
+        ]
+        _append(self._crops, np.array(crops, CROP))
+        pixels = np.concatenate([patch.pixels.ravel() for patch in patches])
+        _append(self._pixels, pixels)
+        self.tracks += 1
+        # Not the maximum, which may be a pixel stuck at 65535.
+        self.brightest = max(self.brightest, float(np.nanquantile(pixels[::7], 0.999)))
+
+
+def _append(dataset: h5py.Dataset, values: np.ndarray) -> None:
+    start = len(dataset)
+    dataset.resize((start + len(values),))
+    dataset[start:] = values
+
+
+@dataclass(frozen=True)
+class VideoTracks:
+    """A stored video. `detections` is sorted by track and frame; `frames` has a row per frame."""
+
+    name: str
+    path: Path
+    detections: pd.DataFrame
+    frames: pd.DataFrame
+    frame_shape: tuple[int, int]
+    full_scale: float
+
+    @classmethod
+    def read(cls, path: Path) -> "VideoTracks":
+        with open_hdf5(path) as file, reading(path):
+            detections = pd.DataFrame(file["detections"][()])
+            return cls(
+                name=path.stem,
+                path=path,
+                detections=detections.sort_values(["track", "frame"], ignore_index=True),
+                frames=pd.DataFrame(file["frames"][()]),
+                frame_shape=tuple(file.attrs["frame_shape"]),
+                full_scale=float(file.attrs["full_scale"]),
+            )
+
+    @property
+    def numbers(self) -> np.ndarray:
+        return self.detections["track"].unique()
+
+    def patches(self, numbers: Iterable[int]) -> Iterator[list[Patch]]:
+        """Yield the patches of each of the tracks `numbers`, in order of time."""
+        with open_hdf5(self.path) as file, reading(self.path):
+            crops, pixels = file["crops"][()], file["crop_pixels"]
+            for number in numbers:
+                yield [_patch(crop, pixels) for crop in crops[crops["track"] == number].tolist()]
+
+    def overview(self) -> np.ndarray:
+        """A bright frame, as a backdrop for the events."""
+        with open_hdf5(self.path) as file, reading(self.path):
+            return file["overview"][()]
+
+
+def _patch(crop: tuple[int, ...], pixels: h5py.Dataset) -> Patch:
+    _, frame, left, top, x0, y0, x1, y1, rows, columns, offset = crop
+    values = pixels[offset : offset + rows * columns].reshape(rows, columns)
+    return Patch(frame, left, top, (x0, y0, x1, y1), values)

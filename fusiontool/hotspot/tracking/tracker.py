@@ -1,0 +1,169 @@
+"""Link detections from frame to frame, using nothing but the past."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import hypot
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from fusiontool.hotspot.config import TrackConfig
+from fusiontool.hotspot.tracking.boxes import overlap
+from fusiontool.hotspot.tracking.regions import ANGLE, AREA, LENGTH, PEAK, WIDTH, X, Y
+from fusiontool.runtime.jit import compiled
+
+# Boxes with this intersection over union are the same object, however far its centre moved.
+SAME_PLACE = 0.25
+# A fast object's gate widens by this share of the distance that it should have flown.
+GATE_PER_DISTANCE = 0.35
+GAP_OF_FAST_TRACK = 6
+GAP_OF_UNCONFIRMED_TRACK = 1
+VELOCITY_SMOOTHING = 0.3
+MOST_CHANGE_IN_FLIGHT = 1.2
+# Leaving a track and a detection unlinked costs this much. A link on the gate's edge costs 1.
+NO_LINK = 3.0
+
+
+@dataclass(eq=False)
+class Track:
+    """An object's latest state. It gets its `number` once it is more than a speckle."""
+
+    detection: np.ndarray
+    frame: int
+    hits: int = 1
+    velocity: tuple[float, float] = (0.0, 0.0)
+    is_fast: bool = False
+    number: int | None = None
+
+
+class Step(NamedTuple):
+    """The tracks that have a detection in this frame, and those that were given up."""
+
+    seen: list[Track]
+    ended: list[Track]
+
+
+class Tracker:
+    """Optimal assignment within a gate around each track's predicted place."""
+
+    def __init__(self, config: TrackConfig) -> None:
+        self._config = config
+        self._confirmed = 0
+        self.tracks: list[Track] = []
+
+    def update(self, frame: int, detections: np.ndarray) -> Step:
+        """Take a frame's detections. Gaps count by `frame`, so empty frames may be left out."""
+        ended = [track for track in self.tracks if frame - track.frame - 1 > self._gap(track)]
+        if ended:
+            self.tracks = [track for track in self.tracks if track not in ended]
+        left = self._link(self.tracks, frame, detections, _following_costs, self._config.gate)
+        # An object seen once has no velocity yet, so it may have leapt anywhere within reach.
+        newcomers = [track for track in self.tracks if track.hits == 1]
+        left = self._link(newcomers, frame, left, _leaping_costs, self._config.max_speed)
+        self.tracks += [Track(detection, frame) for detection in left]
+        return Step([track for track in self.tracks if track.frame == frame], ended)
+
+    def _gap(self, track: Track) -> int:
+        if track.number is None:
+            return min(GAP_OF_UNCONFIRMED_TRACK, self._config.max_gap)
+        return (
+            min(GAP_OF_FAST_TRACK, self._config.max_gap) if track.is_fast else self._config.max_gap
+        )
+
+    def _link(
+        self,
+        tracks: Sequence[Track],
+        frame: int,
+        detections: np.ndarray,
+        costs_of: Callable[..., np.ndarray],
+        reach: float,
+    ) -> np.ndarray:
+        """Extend `tracks` by their best detections, and return the detections left over."""
+        if not tracks or not len(detections):
+            return detections
+        last = np.array([track.detection for track in tracks])
+        motion = np.array([(*t.velocity, frame - t.frame, t.is_fast) for t in tracks], dtype=float)
+        costs = costs_of(last, motion, detections, reach)
+        is_left = np.ones(len(detections), bool)
+        for row, column in zip(*linear_sum_assignment(costs), strict=True):
+            if costs[row, column] < NO_LINK:
+                self._extend(tracks[row], frame, detections[column])
+                is_left[column] = False
+        return detections[is_left]
+
+    def _extend(self, track: Track, frame: int, detection: np.ndarray) -> None:
+        elapsed = frame - track.frame
+        vx, vy = ((detection[X : Y + 1] - track.detection[X : Y + 1]) / elapsed).tolist()
+        stayed = overlap(track.detection, detection) >= SAME_PLACE
+        # Two speckles can fall near each other by chance, but rarely on one spot or in one line.
+        is_convincing = track.hits > 1 or (
+            elapsed == 1 and (stayed or _is_streak_pair(track.detection, detection))
+        )
+        if track.number is None and is_convincing:
+            track.number, self._confirmed = self._confirmed, self._confirmed + 1
+        track.is_fast = not stayed and hypot(vx, vy) > self._config.gate / 2
+        # The centre of an object that stays in place jitters as its shape changes.
+        weight, (ux, uy) = VELOCITY_SMOOTHING if stayed else 1.0, track.velocity
+        track.velocity = (ux + weight * (vx - ux), uy + weight * (vy - uy))
+        track.detection, track.frame, track.hits = detection, frame, track.hits + 1
+
+
+@compiled
+def _following_costs(
+    last: np.ndarray, motion: np.ndarray, detections: np.ndarray, gate: float
+) -> np.ndarray:
+    costs = np.full((len(last), len(detections)), NO_LINK)
+    for row in range(len(last)):
+        old, (vx, vy, elapsed, is_fast) = last[row], motion[row]
+        ahead = min(elapsed, GAP_OF_FAST_TRACK + 1)
+        reach = gate + GATE_PER_DISTANCE * np.hypot(vx, vy) * (ahead if is_fast else 1)
+        for column in range(len(detections)):
+            new = detections[column]
+            dx, dy = new[X] - old[X], new[Y] - old[Y]
+            distance = np.sqrt((dx - ahead * vx) ** 2 + (dy - ahead * vy) ** 2) / reach
+            if not is_fast:
+                distance = min(distance, np.sqrt(dx**2 + dy**2) / gate)
+            distance = min(distance, (1 - overlap(old, new)) / (1 - SAME_PLACE))
+            if distance > 1:
+                continue
+            # Otherwise a streak would adopt whatever it flies into.
+            change = _change(old, new)
+            if not is_fast or change < MOST_CHANGE_IN_FLIGHT:
+                staleness = 0.3 * (1 - 1 / elapsed)
+                costs[row, column] = min(distance + staleness + change / 2, NO_LINK)
+    return costs
+
+
+@compiled
+def _leaping_costs(
+    last: np.ndarray, motion: np.ndarray, detections: np.ndarray, max_speed: float
+) -> np.ndarray:
+    costs = np.full((len(last), len(detections)), NO_LINK)
+    for row in range(len(last)):
+        old, elapsed = last[row], motion[row, 2]
+        for column in range(len(detections)):
+            new = detections[column]
+            distance = np.hypot(new[X] - old[X], new[Y] - old[Y]) / (elapsed * max_speed)
+            change = _change(old, new) if distance <= 1 else np.inf
+            if change < MOST_CHANGE_IN_FLIGHT:
+                askew = _askew(old, old, new) + _askew(new, old, new)
+                costs[row, column] = min(distance + change + 3 * askew, NO_LINK)
+    return costs
+
+
+@compiled
+def _change(old: np.ndarray, new: np.ndarray) -> float:
+    """How unlike two detections are in size and brightness, in e-foldings."""
+    return abs(np.log(new[AREA] / old[AREA])) + abs(np.log(new[PEAK] / old[PEAK])) / 2
+
+
+@compiled
+def _askew(shape: np.ndarray, old: np.ndarray, new: np.ndarray) -> float:
+    """0 if `shape` is round or lies along the way from `old` to `new`, and up to 1 across it."""
+    heading = np.arctan2(new[Y] - old[Y], new[X] - old[X])
+    return abs(np.sin(heading - shape[ANGLE])) * (1 - shape[WIDTH] / shape[LENGTH])
+
+
+def _is_streak_pair(old: np.ndarray, new: np.ndarray) -> bool:
+    return all(d[LENGTH] > 2.5 * d[WIDTH] and _askew(d, old, new) < 0.1 for d in (old, new))

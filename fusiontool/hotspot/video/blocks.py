@@ -1,0 +1,76 @@
+"""Stream a frame stack in bounded memory, in the way that suits its layout on disk."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+
+import cv2
+import h5py
+import numpy as np
+
+BLOCK_BYTES = 32 * 2**20
+# With time last and no chunks, each block costs a sweep over the whole file, so blocks are larger.
+SLAB_BYTES = 256 * 2**20
+BAND_BYTES = 32 * 2**20
+
+_NATIVE_TYPES = {np.dtype(name) for name in ("uint8", "uint16", "int16", "float32")}
+
+
+def pixel_type(dataset: h5py.Dataset) -> np.dtype:
+    """The type in which frames are handed out: their own if it is a usual one, else float32."""
+    native = dataset.dtype.newbyteorder("=")
+    return native if native in _NATIVE_TYPES else np.dtype("float32")
+
+
+def read_blocks(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Iterator[np.ndarray]:
+    """Yield consecutive blocks (frame, row, column) in one buffer, which each block overwrites."""
+    axis = 2 if time_last else 0
+    length = dataset.shape[axis]
+    shape = dataset.shape[:2] if time_last else dataset.shape[1:]
+    dtype = pixel_type(dataset)
+    frame_bytes = shape[0] * shape[1] * dtype.itemsize
+    most = max(SLAB_BYTES // frame_bytes, 1)
+    # A chunk is decompressed whole, so read whole chunks where they fit in memory.
+    stride = min(dataset.chunks[axis] if dataset.chunks else most if time_last else 1, most)
+    frames = min(max(BLOCK_BYTES // frame_bytes // stride, 1) * stride, length)
+    buffer = np.empty((frames, *shape), dtype)
+    is_mappable = dtype == dataset.dtype and dataset.id.get_offset() is not None
+    for start in range(0, length, frames):
+        block = buffer[: length - start]
+        if not time_last:
+            dataset.read_direct(block, np.s_[start : start + len(block)])
+        elif is_mappable:
+            _read_mapped(dataset, start, block, pool)
+        else:
+            for offset in range(0, len(block), stride):
+                _read_transposed(dataset, start + offset, block[offset : offset + stride])
+        yield block
+
+
+def _read_transposed(dataset: h5py.Dataset, start: int, block: np.ndarray) -> None:
+    frames, rows, columns = block.shape
+    if frames == 1:
+        dataset.read_direct(block.reshape(rows, columns, 1), np.s_[:, :, start : start + 1])
+    else:
+        _transpose(dataset.astype(block.dtype)[:, :, start : start + frames], block)
+
+
+def _read_mapped(dataset: h5py.Dataset, start: int, block: np.ndarray, pool: Executor) -> None:
+    """Map a band of rows at a time, so that little of the file counts as this process's memory."""
+    rows, columns, length = dataset.shape
+    row_bytes = columns * length * block.itemsize
+    band_rows = max(BAND_BYTES // row_bytes, 1)
+    path, offset = dataset.file.filename, dataset.id.get_offset()
+
+    def read_band(top: int) -> None:
+        band = block[:, top : top + band_rows]
+        shape = (band.shape[1], columns, length)
+        mapped = np.memmap(path, block.dtype, "r", offset + top * row_bytes, shape)
+        _transpose(np.asarray(mapped)[:, :, start : start + len(block)], band)
+
+    list(pool.map(read_band, range(0, rows, band_rows)))
+
+
+def _transpose(source: np.ndarray, block: np.ndarray) -> None:
+    """Copy (row, column, frame) to (frame, row, column). One row at a time fits in the cache."""
+    for row, pixels in enumerate(source):
+        cv2.transpose(pixels, block[:, row])
