@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FUSIONTOOL := $(BIN)/fusiontool
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench docs
 
 install: .venv/.installed
 
@@ -37,3 +37,6 @@ lint: install
 
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks
+
+docs: install
+	$(BIN)/python docs/config_reference.py > docs/config.md

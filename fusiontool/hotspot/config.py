@@ -48,7 +48,9 @@ class TrainConfig(Section):
     crop_size: Annotated[int, Field(ge=32, le=512)] = 224
     """Side to which crops are resized, in pixels."""
     epochs: PositiveInt = 5
+    """Passes of fine-tuning over the class-balanced tracks."""
     learning_rate: PositiveFloat = 0.001
+    """Of stochastic gradient descent with momentum 0.9."""
     batch_tracks: PositiveInt = 7
     """Tracks per step of fine-tuning."""
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.2
@@ -68,8 +70,11 @@ class SimulateConfig(Section):
     discharges: Annotated[int, Field(ge=1, le=999)] = 2
     """Every camera films each of them."""
     frames: Annotated[int, Field(ge=20, le=100_000)] = 300
+    """Frames per video, at 100 frames/s."""
     width: Annotated[int, Field(ge=320, le=4096)] = 1280
+    """Columns of a frame."""
     height: Annotated[int, Field(ge=256, le=4096)] = 1024
+    """Rows of a frame."""
 
 
 class HotspotConfig(Experiment):
@@ -82,6 +87,7 @@ class HotspotConfig(Experiment):
     frame_rate: PositiveFloat | None = None
     """Frames per second of videos that have no clock."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where the network runs. `auto` takes a CUDA GPU if there is one."""
     video: VideoConfig = VideoConfig()
     detect: DetectConfig = DetectConfig()
     track: TrackConfig = TrackConfig()

@@ -45,12 +45,11 @@ def estimate_background(binned: np.ndarray, size: int, is_integer: bool) -> Back
     """`size` is the width in pixels from which light counts as background."""
     means, roughness = _cell_statistics(binned)
     level = _open(means, radius=size // (2 * BIN * CELL))
-    by_column = _sampled_residuals(binned, level)
-    by_row = _sampled_residuals(binned.T, level.T)
-    sample = np.sort(by_column[::3], axis=None)
-    low, centre = sample[int(0.159 * len(sample))], sample[len(sample) // 2]
-    # Texture on the wall can exceed the sensor's noise. Events do not reach the lower half.
-    floor = max(centre - low, ROUNDING_NOISE if is_integer else 1e-6 * np.abs(means).max())
+    by_column = np.sort(_sampled_residuals(binned, level), axis=1)
+    by_row = np.sort(_sampled_residuals(binned.T, level.T), axis=1)
+    centre = _middle(by_column[:, by_column.shape[1] // 2])
+    clutter = min(_lower_spread(by_column), _lower_spread(by_row))
+    floor = max(clutter, ROUNDING_NOISE if is_integer else 1e-6 * np.abs(means).max())
     return Background(
         level=level + centre,
         rows=_stripes(by_row - centre),
@@ -68,9 +67,21 @@ def _open(means: np.ndarray, radius: int) -> np.ndarray:
     return opened[radius:-radius, radius:-radius]
 
 
+def _middle(values: np.ndarray) -> np.float32:
+    return np.sort(values)[len(values) // 2]
+
+
+def _lower_spread(residuals: np.ndarray) -> np.float32:
+    """The deviation within a typical sorted line, from its lower half, where no events lie.
+
+    Unlike the sensor's noise, this includes the wall's texture.
+    """
+    count = residuals.shape[1]
+    return _middle(residuals[:, count // 2] - residuals[:, round(0.16 * count)])
+
+
 def _stripes(residuals: np.ndarray) -> np.ndarray:
-    """The offset that three quarters of each line share, so that a long arc is not a stripe."""
-    residuals.sort(axis=1)
+    """The offset that three quarters of each sorted line share: a long arc is not a stripe."""
     quarter = residuals.shape[1] // 4
     return np.maximum(residuals[:, quarter], 0) + np.minimum(residuals[:, -1 - quarter], 0)
 

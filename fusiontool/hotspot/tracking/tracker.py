@@ -59,16 +59,17 @@ class Tracker:
             self.tracks = [track for track in self.tracks if track not in ended]
         left = self._link(self.tracks, frame, detections, _following_costs, self._config.gate)
         # An object seen once has no velocity yet, so it may have leapt anywhere within reach.
-        newcomers = [track for track in self.tracks if track.hits == 1]
+        newcomers = [track for track in self.tracks if track.hits == 1 and track.frame == frame - 1]
         left = self._link(newcomers, frame, left, _leaping_costs, self._config.max_speed)
         self.tracks += [Track(detection, frame) for detection in left]
         return Step([track for track in self.tracks if track.frame == frame], ended)
 
     def _gap(self, track: Track) -> int:
+        """Frames for which a track may go without a detection."""
         if track.number is None:
-            return min(GAP_OF_UNCONFIRMED_TRACK, self._config.max_gap)
-        return (
-            min(GAP_OF_FAST_TRACK, self._config.max_gap) if track.is_fast else self._config.max_gap
+            return 0 if track.is_fast else min(GAP_OF_UNCONFIRMED_TRACK, self._config.max_gap)
+        return min(
+            GAP_OF_FAST_TRACK if track.is_fast else self._config.max_gap, self._config.max_gap
         )
 
     def _link(
@@ -137,14 +138,14 @@ def _following_costs(
 
 @compiled
 def _leaping_costs(
-    last: np.ndarray, motion: np.ndarray, detections: np.ndarray, max_speed: float
+    last: np.ndarray, _motion: np.ndarray, detections: np.ndarray, max_speed: float
 ) -> np.ndarray:
     costs = np.full((len(last), len(detections)), NO_LINK)
     for row in range(len(last)):
-        old, elapsed = last[row], motion[row, 2]
+        old = last[row]
         for column in range(len(detections)):
             new = detections[column]
-            distance = np.hypot(new[X] - old[X], new[Y] - old[Y]) / (elapsed * max_speed)
+            distance = np.hypot(new[X] - old[X], new[Y] - old[Y]) / max_speed
             change = _change(old, new) if distance <= 1 else np.inf
             if change < MOST_CHANGE_IN_FLIGHT:
                 askew = _askew(old, old, new) + _askew(new, old, new)

@@ -1,0 +1,1 @@
+"""fusiontool beside its peers, in one run. `make bench` runs all; see `python -m benchmarks -h`."""

@@ -1,0 +1,96 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.metrics import f1_score, precision_recall_fscore_support
+from torchvision.models import resnet50
+
+from fusiontool.hotspot.classes import CLASSES
+from fusiontool.hotspot.learning.device import Compute, choose_compute
+from fusiontool.hotspot.learning.inference import FrozenLayers
+from fusiontool.hotspot.learning.labels import match_labels, read_labels
+from fusiontool.hotspot.learning.network import Network, as_images
+from fusiontool.hotspot.learning.scores import MISSED, score
+from fusiontool.hotspot.learning.split import discharge_of, hold_out
+from fusiontool.hotspot.learning.weights import locate_weights, read_tensors
+from fusiontool.runtime.errors import InputError
+from tests.hotspot.scenes import arc, spot, wall
+
+HEADER = "video,frame,track,x0,y0,x1,y1,label\n"
+
+
+@pytest.mark.parametrize(
+    ("compute", "tolerance"),
+    [(Compute(torch.device("cpu"), torch.float32), 1e-4), (choose_compute("auto", None), 0.05)],
+)
+def test_fast_features_match_torchvisions(compute, tolerance):
+    weights = locate_weights(None)
+    reference = resnet50().eval()
+    reference.load_state_dict(read_tensors(weights))
+    reference.fc = torch.nn.Identity()
+    images = as_images(((wall(3) + arc() + spot(250, 150)) / 4095)[:, 80:304, 130:354])
+    network = Network.pretrained(weights, seed=0)
+    found = FrozenLayers(network.trunk, network.last_block, compute=compute)(images).float()
+    with torch.no_grad():
+        expected = reference(images)
+    assert (found - expected).norm() / expected.norm() < tolerance
+
+
+def test_weights_of_another_network_are_refused(tmp_path):
+    torch.save({"fc.weight": torch.zeros(3)}, tmp_path / "other.pth")
+    with pytest.raises(InputError, match=r"other\.pth"):
+        Network.pretrained(tmp_path / "other.pth", seed=0)
+
+
+def test_scores_match_scikit_learn_and_count_misses():
+    rng = np.random.default_rng(0)
+    truth, predicted = rng.choice(CLASSES, 200), rng.choice([*CLASSES, MISSED], 200)
+    found = score(truth, predicted)
+    expected = precision_recall_fscore_support(truth, predicted, labels=CLASSES)
+    np.testing.assert_allclose(pd.DataFrame(found["classes"]).to_numpy(), expected)
+    for average in ("macro", "weighted"):
+        expected = f1_score(truth, predicted, labels=CLASSES, average=average)
+        assert found[f"{average}_f1"] == pytest.approx(expected)
+    assert score(["hot_spot"], ["hot_spot"])["classes"]["anomaly"]["recall"] is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_discharge_is_held_out_whole_and_training_keeps_every_class(seed):
+    classes = {f"AEQ31_edi_20181002_04{k}_161934": {"no_hot_spot"} for k in range(5)}
+    classes |= {f"20181002.04{k}_AEQ40": {"hot_spot"} for k in range(2)}
+    classes["20181002.040_AEQ40"].add("anomaly")
+    held_out = hold_out(classes, 0.2, np.random.default_rng(seed))
+    assert len(held_out) == 2
+    assert set(map(discharge_of, held_out)) == {"20181002.041"}
+    assert hold_out({"only": {"hot_spot"}}, 0.2, np.random.default_rng(seed)) == []
+
+
+def test_labels_reach_tracks_by_overlap_not_by_number(tmp_path):
+    rows = [f"v.h5,{k},7,10,10,300,200,No Hot Spot" for k in range(10)]
+    rows += [f"v.h5,{k},0,100,100,110,110,hot_spot" for k in range(10)]
+    rows += ["v.h5,3,2,400,400,420,420,2"]
+    (tmp_path / "labels.csv").write_text(HEADER + "\n".join(rows))
+    boxes = {0: (14, 12, 280, 190), 1: (98, 97, 113, 112), 2: (50, 50, 56, 56)}
+    detections = pd.DataFrame(
+        [(track, k, *box) for track, box in boxes.items() for k in range(2, 12)],
+        columns=["track", "frame", "x0", "y0", "x1", "y1"],
+    )
+    matches = match_labels(detections, read_labels(tmp_path / "labels.csv", ["v"])["v"])
+    assert matches.tracks["label"].to_dict() == {0: "no_hot_spot", 1: "hot_spot"}
+    assert matches.objects["tracks"].to_dict() == {"7": 1, "0": 1, "2": 0}
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("v,1,0,0,0,5,5,warm", "data row 2: the label 'warm'"),
+        ("v,1,0,0,0,5,5,anomaly", "data row 2: this track had another label"),
+        ("v,1,0,9,0,5,5,hot_spot", "data row 2: x1 and y1 must exceed"),
+        ("v,0.5,0,0,0,5,5,hot_spot", "data row 2: 'frame' is not a whole number"),
+        ("v,1,0,0,,5,5,hot_spot", "data row 2: the frame or a corner is empty"),
+    ],
+)
+def test_faulty_labels_are_refused_by_row(tmp_path, row, message):
+    (tmp_path / "labels.csv").write_text(f"{HEADER}v,0,0,0,0,5,5,hot_spot\n{row}\n")
+    with pytest.raises(InputError, match=message):
+        read_labels(tmp_path / "labels.csv", ["v"])
