@@ -131,7 +131,7 @@ def _read_csv(path: Path, required: Sequence[Names], remedy: str) -> Table:
     columns = [pc.utf8_trim(column, ' \t\xa0"') for column in cells.columns]
     filled = np.any([pc.not_equal(column, "").to_numpy() for column in columns], axis=0)
     cells = pa.table(columns, names=names).filter(filled)
-    return Table(path, cells, _has_decimal_commas(cells))
+    return Table(path, cells, _has_decimal_commas(cells, separator))
 
 
 def _find_header(
@@ -163,7 +163,7 @@ def _match(names: Names, columns: list[str]) -> str | None:
     return next(filter(None, matches), None)
 
 
-def _has_decimal_commas(cells: pa.Table) -> bool:
+def _has_decimal_commas(cells: pa.Table, separator: str) -> bool:
     def count(pattern: str) -> int:
         matches = (pc.match_substring_regex(column[:1000], pattern) for column in cells.columns)
         return sum(pc.sum(match, min_count=0).as_py() for match in matches)
@@ -172,7 +172,7 @@ def _has_decimal_commas(cells: pa.Table) -> bool:
     grouped = r"^[-+]?[1-9]\d{{0,2}}[{0}]\d{{3}}$"
     decimal = r"^[-+]?\d*[{0}]\d+([eE][-+]?\d+)?$"
     commas, points = (count(decimal.format(m)) - count(grouped.format(m)) for m in ",.")
-    return commas > points
+    return commas > points or (separator == ";" and not points)
 
 
 def _parses(cell: Any) -> bool:

@@ -40,6 +40,7 @@ def test_tables_as_people_save_them(read, text):
     [
         ("shot,time,q\n1,0,1\n1,1,high\n", "data row 2: 'high' in column 'q'"),
         ("shot;time;q\n1;0,5;1.234\n", "'1.234' in column 'q'"),
+        ("shot;time;q\n1;0;1.100\n", "'1.100' in column 'q'"),
         ("shot\ttime\tq\n1\t0\t1,234\n", "'1,234' in column 'q'"),
         ("shot,time,q,q\n1,0,1,2\n", "several columns 'q' with different values"),
         ("shot,time,q\n1,0,1\n1,1", "Expected 3 columns, got 2"),
