@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FUSIONTOOL := $(BIN)/fusiontool
 
-.PHONY: install demo test lint bench docs
+.PHONY: install demo test lint bench tables docs
 
 install: .venv/.installed
 
@@ -37,6 +37,9 @@ lint: install
 
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks
+
+tables: install
+	$(BIN)/python -m studies.augment_tables runs/tables
 
 docs: install
 	$(BIN)/python docs/config_reference.py > docs/config.md

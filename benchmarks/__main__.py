@@ -4,7 +4,7 @@ from importlib import import_module
 
 from fusiontool.runtime.parallel import cpu_budget
 
-SUITES = ("statespace", "network", "extract")
+SUITES = ("statespace", "metrics", "network", "extract")
 
 
 def main() -> None:

@@ -8,4 +8,8 @@ data:
     rmp_locked_mode: [2001, 2002, 2003, 2004]
     density_limit: [3001, 3002, 3003]
   flat_top: ip
+  onset: phase
   step: 0.025
+evaluate:
+  reference: [4001, 4002, 4003, 4004, 4005]
+  compare: [none, covariance, cross_covariance, sampled_covariance]

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -63,3 +64,23 @@ def shipped(project):
         return project.configure(**{**values, "output": "out"})
 
     return use
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """Headless Chromium. Outside CI its absence skips the test."""
+    from selenium import webdriver
+
+    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (program and driver) and not os.environ.get("CI"):
+        pytest.skip("chromium and chromedriver are not on the PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    for flag in ("headless", "disable-gpu", "disable-background-networking", "disable-sync"):
+        options.add_argument(f"--{flag}")
+    options.add_argument("--disable-component-update")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as window:
+        window.set_window_size(1200, 900)
+        yield window

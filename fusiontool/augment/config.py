@@ -1,7 +1,7 @@
 """The keys of an augment config."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Discriminator, Field, PositiveFloat, PositiveInt, Tag, field_validator
 
@@ -10,6 +10,19 @@ from fusiontool.runtime.config import ConfigPath, Experiment, OneOrMore, Section
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 
 Colouring = Literal["none", "covariance", "cross_covariance", "sampled_covariance"]
+Variant = Colouring
+MetricGroup = Literal[
+    "wasserstein",
+    "mmd",
+    "correlation_error",
+    "covariance_difference",
+    "psd_error",
+    "kernel_pca",
+    "fpca",
+    "dtw",
+    "som",
+    "phases",
+]
 
 
 def _kind_of_source(value: Any) -> str:
@@ -56,6 +69,8 @@ class DataConfig(Section):
     Default: the disruption time when the file has one, else the last sample."""
     flat_top: IntervalSource | None = None
     """Keep only this phase: `[start, end]` per shot, a side table, or a current signal."""
+    onset: TimeSource | None = None
+    """Start of the unstable phase: times per shot, a side table, or a label that turns non-zero."""
     window: PositiveFloat | None = None
     """Seconds to keep from the alignment point. Default: the span that a class's shots share."""
     step: PositiveFloat | None = None
@@ -64,6 +79,10 @@ class DataConfig(Section):
     """Longest gap to fill by a straight line, in seconds. Default: a quarter of the grid."""
     max_missing: Annotated[float, Field(ge=0, le=1)] = 0.5
     """Largest share of a shot's window that one of its signals may lack."""
+
+    @property
+    def time_sources(self) -> list[object]:
+        return [self.end, self.flat_top, self.onset]
 
     @field_validator("signals")
     @classmethod
@@ -95,6 +114,19 @@ class SampleConfig(Section):
     """Mirror at zero the signals that no training shot has below zero."""
 
 
+class EvaluateConfig(Section):
+    metrics: Annotated[OneOrMore[MetricGroup], Field(min_length=1)] = list(get_args(MetricGroup))
+    """The metrics to compute."""
+    compare: OneOrMore[Variant] = []
+    """Post-processings of `published` to set beside the samples, such as `[none, covariance]`."""
+    reference: OneOrMore[str] = []
+    """Shots in `data.path` that do not disrupt, to put the distances into context."""
+    permutations: Annotated[int, Field(ge=100, le=10**6)] = 10_000
+    """Of each MMD test."""
+    samples: PositiveInt = 10_000
+    """Use at most this many samples per class, and at most 20 million values."""
+
+
 class SimulateConfig(Section):
     shots: Annotated[int, Field(ge=1, le=999)] = 6
     """Shots per class that `augment simulate` makes."""
@@ -106,4 +138,5 @@ class AugmentConfig(Experiment):
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     sample: SampleConfig = SampleConfig()
+    evaluate: EvaluateConfig = EvaluateConfig()
     simulate: SimulateConfig = SimulateConfig()

@@ -25,6 +25,7 @@ def write_model(file: h5py.File, fitted: Sequence[FittedClass]) -> None:
         group = _class_group(file, shots)
         _coordinate(group, "shot", _text(shots.shots))
         _variable(group, "shots", ("shot", "time", "signal"), shots.values)
+        _variable(group, "onset", ("shot",), shots.onsets)
         lower, upper = model.band(BAND_COVERAGE)
         curves = {"mean": model.mean, "lower": lower, "upper": upper}
         for name, values in {**curves, "derivative": model.slope / shots.step}.items():
@@ -42,7 +43,9 @@ def read_model(file: h5py.File) -> list[FittedClass]:
         group = file[name]
         texts = (group[key].asstr()[()].tolist() for key in ("shot", "signal", "units"))
         names, signals, units = texts
-        shots = ShotClass(name, names, signals, units, group["time"][()], group["shots"][()])
+        shots = ShotClass(
+            name, names, signals, units, *(group[key][()] for key in ("time", "shots", "onset"))
+        )
         table = np.column_stack([group[key] for key in Hyperparameters._fields])
         parameters = [Hyperparameters(*row) for row in (table / [shots.step, 1, 1, 1]).tolist()]
         model = PublishedModel(shots.values, int(group.attrs["kernel_order"]), parameters)

@@ -17,7 +17,7 @@ from fusiontool.runtime.provenance import Provenance
 class Picture:
     """PNG or JPEG bytes, with the text that stands in for them."""
 
-    content: bytes
+    content: bytes = field(repr=False)
     description: str
 
     @property

@@ -1,6 +1,7 @@
 """The plot style that all reports share."""
 
 import io
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
@@ -48,6 +49,11 @@ def panels(
     figure = Figure(figsize=(WIDTH_INCHES, 0.7 + rows * height), layout="constrained")
     axes = figure.subplots(rows, columns, sharex=sharex, sharey=sharey, squeeze=False)
     return figure, axes
+
+
+def label(name: str, units: str = "") -> str:
+    """An axis label that wraps, so that a long name fits beside a low panel."""
+    return textwrap.fill(name, 20) + (f"\n({units})" if units else "")
 
 
 def as_png(figure: Figure) -> bytes:

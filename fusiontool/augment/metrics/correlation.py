@@ -4,14 +4,16 @@ import numpy as np
 from scipy import fft
 
 
-def cross_covariance(series: np.ndarray) -> np.ndarray:
+def cross_covariance(series: np.ndarray, mean: np.ndarray | None = None) -> np.ndarray:
     """Return C[lag, r, s], the mean of y_r(t) y_s(t + lag), for `series` (member, time, signal).
 
-    Lags wrap around the window, as in the paper's periodic covariance (eq. 2.11).
+    y is the deviation from `mean`, by default the series' own. Lags wrap around the window, as in
+    the paper's periodic covariance (eq. 2.11).
     """
     members, steps, _ = series.shape
-    spectra = fft.rfft(series - series.mean(axis=0), axis=1).transpose(1, 0, 2)
-    return fft.irfft(spectra.conj().mT @ spectra, steps, axis=0) / ((members - 1) * steps)
+    centre, freedom = (series.mean(axis=0), members - 1) if mean is None else (mean, members)
+    spectra = fft.rfft(series - centre, axis=1).transpose(1, 0, 2)
+    return fft.irfft(spectra.conj().mT @ spectra, steps, axis=0) / (freedom * steps)
 
 
 def as_correlation(covariance: np.ndarray) -> np.ndarray:

@@ -24,3 +24,14 @@ def _area_between(first: np.ndarray, second: np.ndarray) -> float:
         i += step == (i + 1) * m
         j += step == (j + 1) * n
     return area / (n * m)
+
+
+def sliced_wasserstein(first: np.ndarray, second: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Wasserstein-1 between point sets (point, axis) along each of `directions` (n, axis)."""
+    distances: list[float] = []
+    for some in np.array_split(directions, -(-len(directions) // 32)):
+        shadows = [some @ points.T for points in (first, second)]
+        for shadow in shadows:
+            shadow.sort(axis=1)
+        distances += map(_area_between, *shadows)
+    return np.array(distances)

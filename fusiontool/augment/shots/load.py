@@ -1,7 +1,7 @@
 """From a config's `data` section to prepared classes."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,24 +17,39 @@ class ShotSource:
     config: DataConfig
     files: list[Path]
     side_tables: list[Path]
+    skipped: Collection[Path]
 
     @classmethod
     def find(cls, config: DataConfig, skip: Collection[Path] = ()) -> "ShotSource":
-        tables = [source for source in (config.end, config.flat_top) if isinstance(source, Path)]
-        return cls(config, shot_files(config, _listed_shots(config), [*skip, *tables]), tables)
+        tables = [source for source in config.time_sources if isinstance(source, Path)]
+        return cls(
+            config, shot_files(config, _listed_shots(config), [*skip, *tables]), tables, skip
+        )
 
     @property
     def inputs(self) -> list[Path]:
         return self.files + self.side_tables
 
+    def select(self, shots: list[str]) -> "ShotSource":
+        """The source of other `shots` in the same files, as the one class `reference`."""
+        update = {"classes": {"reference": shots}, "onset": None}
+        return self.find(self.config.model_copy(update=update), self.skipped)
+
+    def load_like(self, model: ShotClass) -> ShotClass:
+        """Load the only class with the signals and the step of another."""
+        config = self.config.model_copy(update={"signals": model.signals, "step": model.step})
+        return replace(self, config=config).load()[0][0]
+
     def load(self) -> list[tuple[ShotClass, dict[str, Any]]]:
         """Read and prepare each class; see `prepare`."""
         config = self.config
-        markers = [source for source in (config.end, config.flat_top) if isinstance(source, str)]
+        markers = [source for source in config.time_sources if isinstance(source, str)]
         shots = read_shots(self.files, config, _listed_shots(config), markers)
         classes = config.classes or {"all": list(shots)}
         members = {name: [shots[shot] for shot in names] for name, names in classes.items()}
-        return prepare(members, config.signals or shared_signals(shots.values()), config)
+        return prepare(
+            members, config.signals or shared_signals(shots.values(), config.onset), config
+        )
 
 
 def _listed_shots(config: DataConfig) -> Collection[str]:

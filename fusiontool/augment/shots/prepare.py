@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,10 @@ TOLERANCE = 0.01
 
 @dataclass(frozen=True)
 class ShotClass:
-    """A class's shots on a common grid: `values` (shot, time, signal) in physical units."""
+    """A class's shots on a common grid: `values` (shot, time, signal) in physical units.
+
+    `onsets` are the times at which the shots turn unstable, or NaN.
+    """
 
     name: str
     shots: list[str]
@@ -29,10 +33,18 @@ class ShotClass:
     units: list[str]
     time: np.ndarray
     values: np.ndarray
+    onsets: np.ndarray
 
     @property
     def step(self) -> float:
         return float(self.time[-1] - self.time[0]) / (len(self.time) - 1)
+
+
+def shared_steps(classes: Sequence[ShotClass]) -> list[np.ndarray]:
+    """For each class, the indices of the grid points that all classes have."""
+    grids = [np.rint(shots.time / classes[0].step).astype(int) for shots in classes]
+    shared = reduce(np.intersect1d, grids)
+    return [np.searchsorted(grid, shared) for grid in grids]
 
 
 @dataclass(frozen=True)
@@ -85,7 +97,10 @@ def prepare(
             "step": step,
             **_count_points(parts, grid, step),
         }
-        prepared.append((ShotClass(name, names, list(signals), units, grid, values), account))
+        onsets = np.array([timings[shot].onset - timings[shot].zero for shot in names])
+        prepared.append(
+            (ShotClass(name, names, list(signals), units, grid, values, onsets), account)
+        )
     return prepared
 
 

@@ -50,10 +50,10 @@ def read_shots(
     return {name: shots[name] for name in sorted(shots, key=natural_order)}
 
 
-def shared_signals(shots: Collection[Shot]) -> list[str]:
+def shared_signals(shots: Collection[Shot], label: object) -> list[str]:
     """The signals that every shot has, apart from counters and labels, in the file's order."""
     candidates = filter(_is_measurement, next(iter(shots)).signals)
-    names = [name for name in candidates if all(name in shot.signals for shot in shots)]
+    names = [name for name in candidates if name != label and all(name in s.signals for s in shots)]
     if not names:
         raise InputError("The shots have no signal in common. List some under data.signals.")
     return names

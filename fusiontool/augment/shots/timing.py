@@ -18,26 +18,29 @@ from fusiontool.runtime.names import match_name
 PLASMA_FRACTION_OF_PEAK = 0.1
 FLAT_TOP_FRACTION_OF_PLATEAU = 0.9
 END_COLUMNS = ("end", "t_end", "end_time", "t_disrupt", "disruption_time", "DownTime")
+ONSET_COLUMNS = ("onset", "t_onset", "onset_time", "t_precursor")
 FLAT_TOP_COLUMNS = (("flat_top_start", "t_start", "start"), ("flat_top_end", "t_end", "end"))
 
 Lookup = Callable[[Shot], tuple[float, ...] | None]
 
 
 class Timing(NamedTuple):
-    """The stretch of a shot to keep, its alignment point, and what that point is."""
+    """The stretch of a shot to keep, its alignment point, and its precursor's onset or NaN."""
 
     first: float
     last: float
     zero: float
     aligned_on: str
+    onset: float
 
 
 def time_shots(
     shots: Sequence[Shot], signals: Sequence[str], config: DataConfig
 ) -> dict[str, Timing]:
-    """Apply `data.end`, `data.flat_top` and `data.align` to each shot."""
+    """Apply `data.end`, `data.flat_top`, `data.onset` and `data.align` to each shot."""
     find_end = lookup("end", config, [END_COLUMNS], lambda trace: (plasma_end(trace),))
     find_flat_top = lookup("flat_top", config, FLAT_TOP_COLUMNS, flat_top)
+    find_onset = lookup("onset", config, [ONSET_COLUMNS], _first_non_zero)
     timings = {}
     for shot in shots:
         traces = [shot.measured(name) for name in signals]
@@ -57,7 +60,8 @@ def time_shots(
             zero, kind = first, "the start of the flat-top"
         else:
             zero, kind = min(trace.time[0] for trace in traces), "the first sample"
-        timings[shot.name] = Timing(first, min(last, end), zero, kind)
+        (onset,) = find_onset(shot) or (np.nan,)
+        timings[shot.name] = Timing(first, min(last, end), zero, kind, onset)
     return timings
 
 
@@ -113,6 +117,10 @@ def _read_side_table(
     is_first = np.isin(np.arange(len(ids)), np.unique(ids, return_index=True)[1])
     table.require(is_first, "this shot already has a row")
     return dict(zip(ids, zip(*values, strict=True), strict=True))
+
+
+def _first_non_zero(label: Trace) -> tuple[float] | None:
+    return (float(label.time[label.values != 0][0]),) if label.values.any() else None
 
 
 def _current_magnitude(current: Trace) -> np.ndarray:

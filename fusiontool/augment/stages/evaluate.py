@@ -1,24 +1,31 @@
-"""`augment evaluate`: compare the samples with the training shots."""
+"""`augment evaluate`: score the samples against real shots, and write the report."""
 
+from collections.abc import Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 
 from fusiontool.augment.config import AugmentConfig
-from fusiontool.augment.figures import shots_beside_samples
+from fusiontool.augment.evaluation import report
+from fusiontool.augment.evaluation.assess import Assessment, assess
+from fusiontool.augment.evaluation.clustering import ClassMap
 from fusiontool.augment.files import FittedClass, read_model
-from fusiontool.augment.metrics.correlation import as_correlation, cross_covariance
-from fusiontool.augment.metrics.wasserstein import wasserstein
+from fusiontool.augment.models.drawing import draw_batches
+from fusiontool.augment.shots.load import ShotSource
+from fusiontool.augment.shots.prepare import ShotClass
 from fusiontool.augment.stages.layout import Layout
-from fusiontool.report.page import Page
-from fusiontool.report.plots import as_png, plot_style
-from fusiontool.runtime.hdf5 import open_hdf5
+from fusiontool.report.page import Picture
+from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.hdf5 import open_hdf5, reading
 from fusiontool.runtime.outputs import prepare_outputs, write_json
+from fusiontool.runtime.parallel import thread_pool
+from fusiontool.runtime.progress import progress
 from fusiontool.runtime.provenance import Provenance, current, recorded, require_current
 from fusiontool.runtime.result import Result
 from fusiontool.runtime.tables import write_table
 
-MOST_SAMPLES = 10_000
+MOST_VALUES = 20_000_000
 
 
 def evaluate(config: AugmentConfig, force: bool = False) -> Result:
@@ -27,41 +34,71 @@ def evaluate(config: AugmentConfig, force: bool = False) -> Result:
     outputs = [layout.metrics, layout.metrics_table, layout.report]
     prepare_outputs(outputs, layout.source.inputs)
     upstream = {layout.samples.name: require_current(layout.sample_record, layout.samples)}
-    record = Provenance.of("augment evaluate", config, (), upstream=upstream)
+    files = layout.reference.inputs if layout.reference else []
+    record = Provenance.of("augment evaluate", config, ("evaluate",), files, upstream)
     if not force and (stored := current(record, layout.evaluation_record, *outputs)):
         return Result(outputs, stored.summary, skipped=True)
 
-    page, metrics = Page("Synthetic shots"), {}
-    with open_hdf5(layout.model) as models, open_hdf5(layout.samples) as file, plot_style():
-        for fitted in read_model(models):
-            name = fitted.shots.name
-            samples = file[name]["samples"][:MOST_SAMPLES]
-            metrics[name] = _measure(fitted, samples)
-            page.heading(name)
-            page.table(["Metric", "Mean"], [(k, m["mean"]) for k, m in metrics[name].items()])
-            figure = as_png(shots_beside_samples(fitted, samples))
-            page.figure(figure, "Training shots beside samples, with the model's mean and band.")
-    means = {name: {k: m["mean"] for k, m in found.items()} for name, found in metrics.items()}
-    summary = {"classes": means}
+    classes = assess_classes(config)
+    assessments = [assessment for assessment, _ in classes]
+    metrics = {assessment.shots.name: report.as_json(assessment) for assessment in assessments}
+    summary = {"classes": {name: _headline(found) for name, found in metrics.items()}}
     with recorded(layout.evaluation_record, record.with_summary(summary)):
         write_json(layout.metrics, metrics)
-        rows = [(name, *item) for name, found in means.items() for item in found.items()]
-        write_table(layout.metrics_table, ["class", "metric", "mean"], rows)
-        page.write(layout.report, record)
+        rows = (row for assessment in assessments for row in report.as_rows(assessment))
+        write_table(layout.metrics_table, report.TABLE_HEADER, rows)
+        report.evaluation_page(classes).write(layout.report, record)
     return Result(outputs, summary)
 
 
-def _measure(fitted: FittedClass, samples: np.ndarray) -> dict[str, dict[str, Any]]:
-    real, drawn = map(fitted.model.scaling.to_unit, (fitted.shots.values, samples))
+def assess_classes(config: AugmentConfig) -> list[tuple[Assessment, list[Picture]]]:
+    """Score and draw one class at a time, so that only its samples are in memory."""
+    layout = Layout(config)
+    with open_hdf5(layout.model) as file, reading(layout.model):
+        fitted = read_model(file)
+    reference = layout.reference
+    quiet = _load_reference(reference, [shots for shots, _ in fitted]) if reference else None
+    class_map, classes = ClassMap([shots for shots, _ in fitted], config.seed), []
+    with thread_pool(config.jobs) as pool, progress("Evaluating classes", len(fitted)) as advance:
+        for one in fitted:
+            samples = _sample_sets(config, layout, one, pool)
+            assessment = assess(one.shots, samples, quiet, config.evaluate, config.seed, pool)
+            classes.append((assessment, report.class_pictures(one, assessment, samples)))
+            class_map.add(one.shots.name, samples)
+            advance(1)
+    for variant in samples if "som" in config.evaluate.metrics else ():
+        for (assessment, _), scores in zip(classes, class_map.scores(variant), strict=True):
+            assessment.samples[variant].update(scores)
+    return classes
 
-    def score(values: Any) -> dict[str, Any]:
-        per_signal = dict(zip(fitted.shots.signals, map(float, values), strict=True))
-        return {"mean": np.mean(values), "std": np.std(values), "per_signal": per_signal}
 
-    metrics = {"wasserstein": score(list(map(wasserstein, real.T, drawn.T)))}
-    if min(len(real), len(drawn)) < 2:
-        metrics["correlation_error"] = {"mean": None, "reason": "needs two shots and two samples"}
-    else:
-        first, second = (as_correlation(cross_covariance(series)) for series in (real, drawn))
-        metrics["correlation_error"] = score(((first - second) ** 2).mean(axis=(0, 2)))
-    return metrics
+def _load_reference(source: ShotSource, classes: Sequence[ShotClass]) -> ShotClass:
+    wanted = source.config.classes["reference"]
+    if both := [shot for shots in classes for shot in shots.shots if shot in wanted]:
+        raise InputError(
+            f"evaluate.reference lists training shots: {listing(both)}. Leave them out of "
+            "data.classes, or list the classes there."
+        )
+    return source.load_like(classes[0])
+
+
+def _sample_sets(
+    config: AugmentConfig, layout: Layout, fitted: FittedClass, pool: Executor
+) -> dict[str, np.ndarray]:
+    """The stored samples, and as many of each variant to compare, drawn with the same seed."""
+    shots, model = fitted
+    size, variants = shots.values[0].size, config.evaluate.compare
+    count = min(config.evaluate.samples, max(MOST_VALUES // (size * (1 + len(variants))), 20))
+    with open_hdf5(layout.samples) as file, reading(layout.samples):
+        sets: dict[str, np.ndarray] = {config.sample.colouring: file[shots.name]["samples"][:count]}
+    count = min(count, config.sample.count)
+    for variant in (variant for variant in variants if variant not in sets):
+        draw = model.sampler(variant, config.sample.keep_positive)
+        batches = draw_batches(draw, size, count, pool, config.seed, shots.name)
+        sets[variant] = np.concatenate(list(batches))
+    return sets
+
+
+def _headline(metrics: dict[str, Any]) -> dict[str, Any]:
+    shown = [name for name in ("wasserstein", "mmd_p_shots", "dtw") if name in metrics]
+    return {name: metrics[name]["mean"] for name in shown or list(metrics)[:3]}

@@ -27,6 +27,11 @@ class Layout:
         return ShotSource.find(self.config.data, [self.model, self.samples, self.metrics_table])
 
     @cached_property
+    def reference(self) -> ShotSource | None:
+        shots = self.config.evaluate.reference
+        return self.source.select(shots) if shots else None
+
+    @cached_property
     def fit_record(self) -> Provenance:
         return Provenance.of("augment fit", self.config, FIT_KEYS, self.source.inputs)
 

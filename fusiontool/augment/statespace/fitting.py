@@ -13,7 +13,12 @@ SHORTEST_LENGTH_IN_STEPS = 0.5
 LONGEST_LENGTH_IN_SPANS = 10
 
 
-def fit_hyperparameters(order: int, values: np.ndarray, extra_noise: np.ndarray) -> Hyperparameters:
+def fit_hyperparameters(
+    order: int,
+    values: np.ndarray,
+    extra_noise: np.ndarray,
+    nu_bounds: tuple[float, float] = DEGREES_OF_FREEDOM_BOUNDS,
+) -> Hyperparameters:
     """Minimise the negative log likelihood by L-BFGS-B.
 
     The likelihood often has one optimum that calls the fast variation signal and one that calls
@@ -21,7 +26,7 @@ def fit_hyperparameters(order: int, values: np.ndarray, extra_noise: np.ndarray)
     """
     steps = len(values)
     lengths = (SHORTEST_LENGTH_IN_STEPS, LONGEST_LENGTH_IN_SPANS * steps)
-    limits = (lengths, VARIANCE_BOUNDS, NOISE_VARIANCE_BOUNDS, DEGREES_OF_FREEDOM_BOUNDS)
+    limits = (lengths, VARIANCE_BOUNDS, NOISE_VARIANCE_BOUNDS, nu_bounds)
     lower, upper = (Hyperparameters(*side) for side in zip(*limits, strict=True))
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:

@@ -1,0 +1,1 @@
+"""Score sets of samples against real shots, and explain the scores."""

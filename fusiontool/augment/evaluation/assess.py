@@ -1,0 +1,97 @@
+"""Score every class's samples, with real shots for context."""
+
+from collections.abc import Collection, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fusiontool.augment.config import EvaluateConfig
+from fusiontool.augment.evaluation.catalogue import METRICS
+from fusiontool.augment.evaluation.clustering import SignalMap
+from fusiontool.augment.evaluation.distances import DISTANCES, Embedding, Pair
+from fusiontool.augment.evaluation.scores import Score, Scores, Unsupported
+from fusiontool.augment.models.scaling import Scaling
+from fusiontool.augment.shots.prepare import FEWEST_STEPS, ShotClass, shared_steps
+from fusiontool.runtime.seeds import random_stream
+
+MOST_SHOTS_LEFT_OUT = 10
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """One class's scores: of each set of samples, of one real shot, and of the reference shots."""
+
+    shots: ShotClass
+    sample_count: int
+    samples: dict[str, Scores]
+    one_real_shot: Scores
+    reference: Scores
+    embedding: Embedding
+
+
+def assess(
+    shots: ShotClass,
+    samples: Mapping[str, np.ndarray],
+    reference: ShotClass | None,
+    config: EvaluateConfig,
+    seed: int,
+    pool: Executor,
+) -> Assessment:
+    """`samples` maps a name to series (sample, time, signal) on the shots' grid."""
+    scale = Scaling.of(shots.values).to_unit
+    real, onsets = scale(shots.values), (shots.onsets - shots.time[0]) / shots.step - 1e-3
+    base = Pair(real, real, onsets, onsets, Embedding(real, seed), seed, pool)
+    mean_onset = np.nanmean(onsets) if np.isfinite(onsets).any() else np.nan
+    signal_map = SignalMap(real, seed) if "som" in config.metrics else None
+    scores = {}
+    for name, series in samples.items():
+        carried_over = np.full(len(series), mean_onset)
+        pair = replace(base, other=scale(series), other_onsets=carried_over)
+        scores[name] = _measure(replace(pair, permutations=config.permutations), config.metrics)
+        if signal_map:
+            scores[name] |= signal_map.scores(pair.other)
+    return Assessment(
+        shots=shots,
+        sample_count=len(series),
+        samples=scores,
+        one_real_shot=_one_real_shot(base, config.metrics),
+        reference=_reference(base, shots, reference, config.metrics) if reference else {},
+        embedding=base.embedding,
+    )
+
+
+def _measure(pair: Pair, groups: Collection[str]) -> Scores:
+    scores: Scores = {}
+    for group in (group for group in DISTANCES if group in groups):
+        try:
+            scores |= DISTANCES[group](pair)
+        except Unsupported as reason:
+            names = [name for name, metric in METRICS.items() if metric.group == group]
+            scores |= dict.fromkeys(names, Score(reason=str(reason)))
+    return scores
+
+
+def _only_distances(scores: Scores) -> Scores:
+    return {name: score for name, score in scores.items() if METRICS[name].kind == "distance"}
+
+
+def _one_real_shot(base: Pair, groups: Collection[str]) -> Scores:
+    if len(base.real) < 2:
+        return {}
+    chosen = random_stream(base.seed, "left out").permutation(len(base.real))[:MOST_SHOTS_LEFT_OUT]
+    each = [_only_distances(_measure(base.leaving_out(shot), groups)) for shot in chosen]
+    return {name: Score.average([scores[name] for scores in each]) for name in each[0]}
+
+
+def _reference(
+    base: Pair, shots: ShotClass, reference: ShotClass, groups: Collection[str]
+) -> Scores:
+    """Compare over the times that both have, each counted from its own alignment point."""
+    own, theirs = shared_steps([shots, reference])
+    groups = set(groups) - {"phases"}
+    if len(own) < FEWEST_STEPS:
+        reason = "the reference shots do not cover this class's times"
+        return {n: Score(reason=reason) for n, m in METRICS.items() if m.group in groups}
+    other = Scaling.of(shots.values).to_unit(reference.values[:, theirs])
+    return _only_distances(_measure(replace(base, real=base.real[:, own], other=other), groups))

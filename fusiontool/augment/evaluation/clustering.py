@@ -1,0 +1,89 @@
+"""Whether self-organising maps of the training shots sort the samples as well (section 3.8)."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from fusiontool.augment.evaluation.distances import thinned
+from fusiontool.augment.evaluation.scores import Score, Scores
+from fusiontool.augment.metrics.som import DtwMap
+from fusiontool.augment.models.scaling import Scaling
+from fusiontool.augment.shots.prepare import FEWEST_STEPS, ShotClass, shared_steps
+from fusiontool.runtime.seeds import random_stream
+
+MOST_SOM_STEPS, MOST_SOM_MEMBERS, MOST_SOM_SIGNALS = 100, 200, 12
+
+
+def _as_single_signals(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every signal of every member as a series of its own, labelled by which signal it is."""
+    short = thinned(series[:MOST_SOM_MEMBERS, :, :MOST_SOM_SIGNALS], MOST_SOM_STEPS)
+    members, steps, signals = short.shape
+    return short.mT.reshape(-1, steps, 1), np.tile(np.arange(signals), members)
+
+
+def _som_seed(seed: int) -> int:
+    return int(random_stream(seed, "som").integers(2**32))
+
+
+class SignalMap:
+    """A map of one class's scaled training shots, which tells the signals apart."""
+
+    def __init__(self, real: np.ndarray, seed: int) -> None:
+        self._map = (
+            DtwMap(*_as_single_signals(real), _som_seed(seed)) if real.shape[2] > 1 else None
+        )
+        self._training = self._f1(real)
+
+    def scores(self, series: np.ndarray) -> Scores:
+        return {"som_f1_training": self._training, "som_f1": self._f1(series)}
+
+    def _f1(self, series: np.ndarray) -> Score:
+        if self._map is None:
+            return Score(reason="it needs at least two signals")
+        values = self._map.f1(*_as_single_signals(series))
+        return Score(np.pad(values, (0, series.shape[2] - len(values)), constant_values=np.nan))
+
+
+class ClassMap:
+    """Collects a few samples of each class, then scores them all on one map of the shots."""
+
+    def __init__(self, classes: Sequence[ShotClass], seed: int) -> None:
+        self._steps = dict(
+            zip((shots.name for shots in classes), shared_steps(classes), strict=True)
+        )
+        self._real = [self._cut(shots.name, shots.values) for shots in classes]
+        self._samples: dict[str, list[np.ndarray]] = {}
+        self._seed = seed
+
+    def add(self, name: str, samples: Mapping[str, np.ndarray]) -> None:
+        """Take the samples of the next class."""
+        for variant, series in samples.items():
+            self._samples.setdefault(variant, []).append(self._cut(name, series))
+
+    def scores(self, variant: str) -> list[Scores]:
+        """The scores of one set of samples, class by class."""
+        names = ("som_class_f1_training", "som_class_f1")
+        if len(self._real) < 2 or self._real[0].shape[1] < FEWEST_STEPS:
+            missing = Score(reason="it needs at least two classes that share some times")
+            return [dict.fromkeys(names, missing)] * len(self._real)
+        f1 = [self._map.f1(*self._labelled(sets)) for sets in (self._real, self._samples[variant])]
+        return [
+            {
+                name: Score(np.array([value]), per_signal=False)
+                for name, value in zip(names, both, strict=True)
+            }
+            for both in zip(*f1, strict=True)
+        ]
+
+    @cached_property
+    def _map(self) -> DtwMap:
+        return DtwMap(*self._labelled(self._real), _som_seed(self._seed))
+
+    def _cut(self, name: str, series: np.ndarray) -> np.ndarray:
+        shared = series[:MOST_SOM_MEMBERS, self._steps[name], :MOST_SOM_SIGNALS]
+        return thinned(shared, MOST_SOM_STEPS) if shared.size else shared
+
+    def _labelled(self, sets: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        labels = np.repeat(np.arange(len(sets)), [len(series) for series in sets])
+        return Scaling.of(np.concatenate(self._real)).to_unit(np.concatenate(sets)), labels

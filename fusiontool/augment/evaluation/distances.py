@@ -1,0 +1,196 @@
+"""The paper's distances from a class's training shots to any other set of series."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import comb
+
+import numpy as np
+
+from fusiontool.augment.evaluation.scores import Score, Scores, Unsupported
+from fusiontool.augment.metrics.correlation import as_correlation, cross_covariance
+from fusiontool.augment.metrics.dtw import dtw_matrix
+from fusiontool.augment.metrics.embedding import KernelPca, functional_residuals
+from fusiontool.augment.metrics.mmd import MmdTest, median_bandwidth
+from fusiontool.augment.metrics.spectra import mean_spectrum
+from fusiontool.augment.metrics.wasserstein import sliced_wasserstein, wasserstein
+from fusiontool.runtime.seeds import random_stream
+
+PROJECTIONS = 1000
+MOST_FITTED_POINTS = 600
+MOST_EMBEDDED_POINTS = 5000
+MOST_DTW_STEPS = 2000
+MOST_DTW_CELLS = 2e10
+
+
+def thinned(series: np.ndarray, steps: int) -> np.ndarray:
+    """Average `series` (member, time, signal) over runs of steps, leaving at most `steps`."""
+    starts = np.arange(0, series.shape[1], -(-series.shape[1] // steps))
+    return np.add.reduceat(series, starts, axis=1) / np.diff([*starts, series.shape[1]])[:, None]
+
+
+def some_points(series: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """A random choice of time points (point, signal) from all members."""
+    points = series.reshape(-1, series.shape[2])
+    rng = random_stream(seed, "points")
+    return points[rng.choice(len(points), min(most, len(points)), replace=False)]
+
+
+class Embedding:
+    """Kernel PCA of a class's time points, in units of their spread along the first axis."""
+
+    def __init__(self, real: np.ndarray, seed: int) -> None:
+        self._real, self._seed = real, seed
+
+    @cached_property
+    def pca(self) -> KernelPca:
+        if self._real[..., 0].size < 8 or not np.ptp(self._real, axis=(0, 1)).any():
+            raise Unsupported("it needs at least 8 time points that differ")
+        return KernelPca.tuned(some_points(self._real, MOST_FITTED_POINTS, self._seed))
+
+    def __call__(self, series: np.ndarray) -> np.ndarray:
+        spread = self.pca.embed(self.pca.points)[:, 0].std() or 1.0
+        return self.pca.embed(some_points(series, MOST_EMBEDDED_POINTS, self._seed)) / spread
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two sets (member, time, signal), min-max scaled by the class's training shots.
+
+    `real_onsets` and `other_onsets` give each member's first unstable step, or NaN.
+    """
+
+    real: np.ndarray
+    other: np.ndarray
+    real_onsets: np.ndarray
+    other_onsets: np.ndarray
+    embedding: Embedding
+    seed: int
+    pool: Executor
+    permutations: int = 0
+
+    def leaving_out(self, shot: int) -> "Pair":
+        """One training shot against the others."""
+        rest, onsets = np.delete(self.real, shot, axis=0), np.delete(self.real_onsets, shot)
+        other, other_onsets = self.real[[shot]], self.real_onsets[[shot]]
+        return replace(self, real=rest, other=other, real_onsets=onsets, other_onsets=other_onsets)
+
+    def each_signal(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        return list(zip(*(np.moveaxis(s, 2, 0) for s in (self.real, self.other)), strict=True))
+
+    @cached_property
+    def covariances(self) -> tuple[np.ndarray, np.ndarray]:
+        if len(self.real) < 2:
+            raise Unsupported("it needs the spread of at least two shots")
+        # A single series has no mean of its own to deviate from.
+        mean = self.real.mean(axis=0) if len(self.other) == 1 else None
+        return cross_covariance(self.real), cross_covariance(self.other, mean)
+
+
+def _wasserstein(pair: Pair) -> Scores:
+    return {"wasserstein": Score(np.array([wasserstein(*both) for both in pair.each_signal()]))}
+
+
+def _mmd(pair: Pair) -> Scores:
+    values = np.full((3, pair.real.shape[2]), np.nan)
+    bandwidths = pair.pool.map(lambda both: median_bandwidth(*both), pair.each_signal())
+    for signal, (both, bandwidth) in enumerate(zip(pair.each_signal(), bandwidths, strict=True)):
+        if bandwidth > 1e-12:
+            test, rng = MmdTest(*both, bandwidth), random_stream(pair.seed, "mmd", signal)
+            values[0, signal] = test.statistic
+            for row in (1, 2) if pair.permutations else ():
+                values[row, signal] = test.p_value(rng, pair.permutations, pair.pool, row == 2)
+    reason = "most values are equal, so the kernel has no width"
+    scores = {
+        name: Score(row, reason=reason)
+        for name, row in zip(("mmd", "mmd_p_pooled", "mmd_p_shots"), values, strict=True)
+    }
+    if comb(len(pair.real) + len(pair.other), len(pair.real)) < 20:
+        scores["mmd_p_shots"] = Score(reason="so few shots and samples cannot reach p = 0.05")
+    return scores
+
+
+def _correlation_error(pair: Pair) -> Scores:
+    real, other = map(as_correlation, pair.covariances)
+    errors = np.where(np.diagonal(real[0]) > 0, ((real - other) ** 2).mean(axis=(0, 2)), np.nan)
+    return {"correlation_error": Score(errors, reason="the shots do not differ")}
+
+
+def _covariance_difference(pair: Pair) -> Scores:
+    real, other = pair.covariances
+    return {"covariance_difference": Score(np.abs(real[0] - other[0]).mean(axis=1))}
+
+
+def _psd_error(pair: Pair) -> Scores:
+    difference = mean_spectrum(pair.real) - mean_spectrum(pair.other)
+    return {"psd_error": Score((difference**2).mean(axis=0))}
+
+
+def _kernel_pca(pair: Pair) -> Scores:
+    # In a plane, evenly spaced directions converge faster than random ones.
+    angles = np.linspace(0, np.pi, PROJECTIONS, endpoint=False)
+    directions = np.column_stack([np.cos(angles), np.sin(angles)])
+    distances = sliced_wasserstein(
+        pair.embedding(pair.real), pair.embedding(pair.other), directions
+    )
+    note = f"coefficient {pair.embedding.pca.coefficient:.3g}"
+    return {"kernel_pca": Score(distances, per_signal=False, note=note)}
+
+
+def _fpca(pair: Pair) -> Scores:
+    if len(pair.real) < 2:
+        raise Unsupported("it needs at least two shots")
+    residuals, own = (functional_residuals(pair.real, s) for s in (pair.other, pair.real))
+    return {
+        "fpca_error": Score((residuals**2).mean(axis=(0, 1))),
+        "fpca_residual_variance": Score(residuals.var(axis=(0, 1))),
+        "fpca_training_error": Score((own**2).mean(axis=(0, 1)).round(20)),
+    }
+
+
+def _dtw(pair: Pair) -> Scores:
+    real = thinned(pair.real, MOST_DTW_STEPS)
+    count = max(int(MOST_DTW_CELLS / (real.size * real.shape[1])), 32)
+    short = replace(pair, real=real, other=thinned(pair.other[:count], MOST_DTW_STEPS))
+    by_size = (sorted(both, key=len) for both in short.each_signal())
+    means = [dtw_matrix(few, many, pair.pool).mean() for few, many in by_size]
+    is_whole = short.other.shape == pair.other.shape
+    note = "" if is_whole else f"on {len(short.other)} series averaged to {real.shape[1]} steps"
+    return {"dtw": Score(np.array(means), note=note)}
+
+
+def _phases(pair: Pair) -> Scores:
+    if not np.isfinite(pair.real_onsets).any():
+        raise Unsupported("the shots have no onset times; see data.onset")
+    real, other = _by_phase(pair.real, pair.real_onsets), _by_phase(pair.other, pair.other_onsets)
+
+    def distance(first: np.ndarray, second: np.ndarray) -> Score:
+        if not (len(first) and len(second)):
+            return Score(reason="a phase has no points in the window")
+        return Score(np.array(list(map(wasserstein, first.T, second.T))))
+
+    return {
+        "wasserstein_stable": distance(real[0], other[0]),
+        "wasserstein_unstable": distance(real[1], other[1]),
+        "wasserstein_between_phases": distance(*real),
+        "wasserstein_between_phases_samples": distance(*other),
+    }
+
+
+def _by_phase(series: np.ndarray, onsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    is_unstable = np.arange(series.shape[1]) >= onsets[:, None]
+    return series[~is_unstable], series[is_unstable]
+
+
+DISTANCES: dict[str, Callable[[Pair], Scores]] = {
+    "wasserstein": _wasserstein,
+    "mmd": _mmd,
+    "correlation_error": _correlation_error,
+    "covariance_difference": _covariance_difference,
+    "psd_error": _psd_error,
+    "kernel_pca": _kernel_pca,
+    "fpca": _fpca,
+    "dtw": _dtw,
+    "phases": _phases,
+}

@@ -1,0 +1,150 @@
+"""Lay out the scores as a page, as JSON and as table rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fusiontool.augment.evaluation import figures
+from fusiontool.augment.evaluation.assess import Assessment
+from fusiontool.augment.evaluation.catalogue import METRICS
+from fusiontool.augment.evaluation.scores import Score
+from fusiontool.augment.evaluation.verdict import verdict
+from fusiontool.augment.files import FittedClass
+from fusiontool.augment.models.scaling import Scaling
+from fusiontool.report.page import Marked, Page, Picture
+from fusiontool.report.plots import as_png, plot_style
+from fusiontool.runtime.errors import listing
+
+TABLE_HEADER = ["class", "metric", "of", "signal", "mean", "std", "reason"]
+
+
+def metric_names(assessment: Assessment) -> list[str]:
+    return [name for name in METRICS if name in next(iter(assessment.samples.values()))]
+
+
+def as_json(assessment: Assessment) -> dict[str, Any]:
+    signals, (own, *others) = assessment.shots.signals, assessment.samples.items()
+    context = {"one_real_shot": assessment.one_real_shot, "reference": assessment.reference}
+    metrics = {}
+    for name in metric_names(assessment):
+        metrics[name] = own[1][name].as_json(signals)
+        metrics[name] |= {key: s[name].as_json(signals) for key, s in context.items() if name in s}
+        if others:
+            metrics[name]["compare"] = {key: s[name].as_json(signals) for key, s in [own, *others]}
+    return metrics
+
+
+def as_rows(assessment: Assessment) -> Iterator[tuple[Any, ...]]:
+    """A row with an empty signal holds the mean over signals."""
+    context = {"one_real_shot": assessment.one_real_shot, "reference": assessment.reference}
+    for name in metric_names(assessment):
+        for subject, scores in {**assessment.samples, **context}.items():
+            if (score := scores.get(name)) is not None:
+                start = (assessment.shots.name, name, subject)
+                yield *start, "", score.mean, score.std, score.why_missing
+                for signal, value in score.by_signal(assessment.shots.signals).items():
+                    yield *start, signal, value, None, ""
+
+
+def comparison(assessment: Assessment, names: Sequence[str]) -> list[list[Any]]:
+    """A row per metric: its title and each set's score, the best marked if there is a contest."""
+    rows = []
+    for name in names:
+        scores = [scores[name] for scores in assessment.samples.values()]
+        means = [score.mean for score in scores if score.mean is not None]
+        is_contest = METRICS[name].kind != "context" and len(set(means)) > 1
+        best = (min if METRICS[name].kind == "distance" else max)(means) if is_contest else np.nan
+        cells = [Marked(str(score)) if score.mean == best else str(score) for score in scores]
+        rows.append([METRICS[name].title, *cells])
+    return rows
+
+
+def class_pictures(
+    fitted: FittedClass, assessment: Assessment, samples: Mapping[str, np.ndarray]
+) -> list[Picture]:
+    """Draw a class's figures while its samples are in memory."""
+    shots, scores = assessment.shots, next(iter(assessment.samples.values()))
+    scaling = Scaling.of(shots.values)
+    sets = {"Training shots": shots.values, **samples}
+    sets = {name: scaling.to_unit(series[:2000]) for name, series in sets.items()}
+
+    def has(metric: str) -> bool:
+        return scores.get(metric, Score()).mean is not None
+
+    with plot_style():
+        drawn = {
+            "Training shots beside ten samples.": figures.shots_beside_samples(
+                fitted, next(iter(samples.values()))
+            )
+        }
+        if has("correlation_error") and min(map(len, sets.values())) > 1:
+            caption = "Auto- and cross-covariance of the scaled deviations from the mean, by lag."
+            drawn[caption] = figures.cross_covariances(shots, sets)
+        if has("covariance_difference") and min(map(len, sets.values())) > 1:
+            caption = "Covariance of the scaled signals at lag 0. Each colour scale is different."
+            drawn[caption] = figures.covariance_differences(shots, sets)
+        if has("kernel_pca"):
+            caption = "Density of time points in the kernel PCA. Grey dots are the training shots'."
+            drawn[caption] = figures.embeddings(assessment.embedding, sets)
+        if has("psd_error"):
+            drawn["Mean power spectral density."] = figures.spectra(shots, sets, scaling.span)
+        return [Picture(as_png(figure), caption) for caption, figure in drawn.items()]
+
+
+def evaluation_page(classes: Sequence[tuple[Assessment, Sequence[Picture]]]) -> Page:
+    page = Page("Can these synthetic shots be trusted?")
+    page.heading("Summary")
+    for assessment, _ in classes:
+        page.heading(assessment.shots.name, level=3)
+        page.bullets(verdict(assessment))
+    page.paragraph(
+        "These distances compare the samples with the shots that they were fitted on, so plain "
+        "copies of those shots would score best. One real shot is a lenient yardstick: it cannot "
+        "cover its class as a whole set can."
+    )
+    for assessment, pictures in classes:
+        _class_section(page, assessment)
+        for picture in pictures:
+            page.figure(picture.content, picture.description)
+    page.heading("What the metrics mean")
+    page.paragraph(
+        "Each signal is first scaled so that the class's training shots span a range of 1."
+    )
+    names = metric_names(classes[0][0])
+    page.table(["Metric", "Meaning"], [(METRICS[n].title, METRICS[n].meaning) for n in names])
+    return page
+
+
+def _class_section(page: Page, assessment: Assessment) -> None:
+    shots, scores = assessment.shots, next(iter(assessment.samples.values()))
+    names = [name for name in metric_names(assessment) if scores[name].mean is not None]
+    page.heading(shots.name)
+    page.paragraph(
+        f"Training shots: {listing(shots.shots)}. Compared on {len(shots.time)} steps of "
+        f"{shots.step:.4g} s, from {shots.time[0]:g} to {shots.time[-1]:g} s, with "
+        f"{assessment.sample_count} samples."
+    )
+    context = {
+        "One real shot against the others": assessment.one_real_shot,
+        "Reference shots": assessment.reference,
+    }
+    context = {title: found for title, found in context.items() if found}
+    rows = [
+        [*row, *(str(found.get(name, "")) for found in context.values())]
+        for name, row in zip(names, comparison(assessment, names), strict=True)
+    ]
+    notes = "".join(f" {METRICS[n].title}: {scores[n].note}." for n in names if scores[n].note)
+    marks = " The best in a row is marked." if len(assessment.samples) > 1 else ""
+    caption = f"Mean ± deviation over the signals.{marks}{notes}"
+    page.table(["Metric", *assessment.samples, *context], rows, caption)
+    missing: dict[str, list[str]] = {}
+    for name in metric_names(assessment):
+        if scores[name].mean is None:
+            missing.setdefault(scores[name].reason, []).append(METRICS[name].title)
+    page.bullets(
+        f"Not available, as {why}: {'; '.join(titles)}." for why, titles in missing.items()
+    )
+    by_signal = {METRICS[name].title: scores[name].by_signal(shots.signals) for name in names}
+    rows = [[title, *values.values()] for title, values in by_signal.items() if values]
+    page.table(["Metric", *shots.signals], rows, "The samples' scores by signal.")

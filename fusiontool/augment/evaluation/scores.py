@@ -1,0 +1,63 @@
+"""A metric's value, or the reason why the data cannot give one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+class Unsupported(Exception):
+    """The data cannot support a metric. The message completes "Not available: ..."."""
+
+
+@dataclass(frozen=True)
+class Score:
+    """`values` has one entry per signal, NaN where undefined; or else repeats of a joint value."""
+
+    values: np.ndarray = field(default_factory=lambda: np.empty(0))
+    per_signal: bool = True
+    reason: str = ""
+    note: str = ""
+
+    @classmethod
+    def average(cls, scores: Sequence["Score"]) -> "Score":
+        """Entry by entry, over those that are defined."""
+        known = [score for score in scores if score.mean is not None]
+        if not known:
+            return scores[0]
+        values = np.ma.masked_invalid([score.values for score in known]).mean(axis=0)
+        return cls(values.filled(np.nan), known[0].per_signal)
+
+    @property
+    def mean(self) -> float | None:
+        return float(np.nanmean(self.values)) if np.isfinite(self.values).any() else None
+
+    @property
+    def std(self) -> float | None:
+        known = self.values[np.isfinite(self.values)]
+        return float(np.std(known - known[0])) if len(known) > 1 else None
+
+    @property
+    def why_missing(self) -> str:
+        return self.reason if self.mean is None else ""
+
+    def __str__(self) -> str:
+        if self.mean is None:
+            return "n/a"
+        return f"{self.mean:.3g}" + ("" if self.std is None else f" ± {self.std:.2g}")
+
+    def by_signal(self, signals: Sequence[str]) -> dict[str, float | None]:
+        if not self.per_signal or self.mean is None:
+            return {}
+        values = [value if np.isfinite(value) else None for value in self.values.tolist()]
+        return dict(zip(signals, values, strict=True))
+
+    def as_json(self, signals: Sequence[str]) -> dict[str, Any]:
+        if self.mean is None:
+            return {"mean": None, "reason": self.reason}
+        extras = {"per_signal": self.by_signal(signals), "note": self.note}
+        return {"mean": self.mean, "std": self.std, **{k: v for k, v in extras.items() if v}}
+
+
+Scores = dict[str, Score]

@@ -1,0 +1,45 @@
+"""Dynamic time warping (eq. 3.3): the root of the least sum of squared differences."""
+
+from concurrent.futures import Executor
+
+import numpy as np
+
+from fusiontool.runtime.jit import compiled
+
+# One pair's table cannot be vectorised, so this many pairs advance in step.
+LANES = 32
+
+
+def dtw_matrix(few: np.ndarray, many: np.ndarray, pool: Executor | None = None) -> np.ndarray:
+    """Distances (len(few), len(many)) between series (member, time), without a warping window."""
+    few = np.ascontiguousarray(few, dtype=float)
+
+    def distances_from(start: int) -> np.ndarray:
+        group = many[start : start + LANES]
+        lanes = np.zeros((many.shape[1], LANES))
+        lanes[:, : len(group)] = group.T
+        return _warp(few, lanes)[:, : len(group)]
+
+    return np.hstack(list((pool.map if pool else map)(distances_from, range(0, len(many), LANES))))
+
+
+@compiled
+def _warp(few: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+    steps = lanes.shape[0]
+    other = lanes.copy().reshape(-1)
+    result = np.empty((len(few), LANES))
+    above, below = np.empty((steps + 1) * LANES), np.empty((steps + 1) * LANES)
+    for member in range(len(few)):
+        above[:] = np.inf
+        above[:LANES] = 0
+        for value in few[member]:
+            below[:LANES] = np.inf
+            # The cell to the left lies LANES back, so that many cells are independent.
+            for cell in range(steps * LANES):
+                diagonal, up, left = above[cell], above[cell + LANES], below[cell]
+                best = diagonal if diagonal < up else up
+                best = left if left < best else best
+                below[cell + LANES] = best + (value - other[cell]) ** 2
+            above, below = below, above
+        result[member] = np.sqrt(above[steps * LANES :])
+    return result

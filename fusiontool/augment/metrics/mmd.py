@@ -1,0 +1,164 @@
+"""The maximum mean discrepancy of pooled values and its permutation tests (section 3.2).
+
+Each value is spread over the nearest nodes of a fine grid by polynomial interpolation. A sum of
+the Gaussian kernel over pairs then becomes a banded form in the nodes' weights, which is exact to
+1e-9 and linear in the number of values, however far the outliers lie.
+"""
+
+from concurrent.futures import Executor
+
+import numpy as np
+
+from fusiontool.runtime.jit import compiled
+
+NODES_PER_BANDWIDTH = 10
+NODES_PER_VALUE = 8
+# The kernel is below 1e-10 beyond this many nodes.
+REACH = 7 * NODES_PER_BANDWIDTH
+# Permutations are split the same way for any number of threads.
+STREAMS = 4
+_KERNEL = np.exp(-0.5 * (np.arange(-REACH, REACH + 1) / NODES_PER_BANDWIDTH) ** 2)
+
+
+def median_bandwidth(*samples: np.ndarray) -> float:
+    """The paper's σ: half the median distance between two of the pooled values."""
+    return _median_distance(np.sort(np.concatenate([s.ravel() for s in samples]))) / 2
+
+
+class MmdTest:
+    """Compares the values of two sets of series (member, time) of equal length in time."""
+
+    def __init__(self, first: np.ndarray, second: np.ndarray, bandwidth: float) -> None:
+        smaller, larger = sorted((first, second), key=len)
+        values = np.concatenate([smaller.ravel(), larger.ravel()])
+        self._size, self._steps = smaller.size, first.shape[1]
+        positions = (values - np.median(values[:: self._steps])) * (NODES_PER_BANDWIDTH / bandwidth)
+        cells = np.floor(positions)
+        self._nodes, self._weights = _pack(cells), _interpolation_weights(positions - cells)
+        self._totals = _spread(self._nodes, self._weights)
+        self._field = np.convolve(self._totals, _KERNEL, "same")
+        self.statistic = float(self._statistics(np.random.default_rng(0), 0, 1)[0])
+        """The unbiased MMD²."""
+
+    def p_value(
+        self, rng: np.random.Generator, permutations: int, pool: Executor, whole_series: bool
+    ) -> float:
+        """Regroup single values, as the paper does, or whole series, which is the valid test."""
+        unit = self._steps if whole_series else 1
+        counts = [len(part) for part in np.array_split(range(permutations), STREAMS)]
+        parts = pool.map(self._statistics, rng.spawn(STREAMS), counts, [unit] * STREAMS)
+        permuted = np.concatenate([part[1:] for part in parts])
+        # The margin makes a regrouping that equals the observed one count despite rounding.
+        return (1 + np.count_nonzero(permuted >= self.statistic - 1e-12)) / (1 + len(permuted))
+
+    def _statistics(self, rng: np.random.Generator, count: int, unit: int) -> np.ndarray:
+        n, m = self._size, len(self._nodes) - self._size
+        within, with_all = _sums(rng, self._nodes, self._weights, self._field, n, unit, count)
+        others = self._totals @ self._field - 2 * with_all + within
+        between = with_all - within
+        return (within - n) / (n * (n - 1)) + (others - m) / (m * (m - 1)) - 2 * between / (n * m)
+
+
+def _pack(cells: np.ndarray) -> np.ndarray:
+    """Number the cells so that empty stretches shrink to just over the kernel's reach."""
+    margin = REACH + NODES_PER_VALUE
+    occupied = np.unique(cells)
+    packed = np.cumsum(np.minimum(np.diff(occupied, prepend=-np.inf), margin)).astype(np.uint32)
+    return packed[np.searchsorted(occupied, cells)]
+
+
+@compiled
+def _interpolation_weights(offsets: np.ndarray) -> np.ndarray:
+    """Lagrange weights of the nodes −3 to 4 for points at `offsets` in [0, 1)."""
+    weights = np.empty((len(offsets), NODES_PER_VALUE))
+    for index in range(len(offsets)):
+        for node in range(NODES_PER_VALUE):
+            product, divisor = 1.0, 1.0
+            for other in range(NODES_PER_VALUE):
+                if other != node:
+                    product *= offsets[index] + (NODES_PER_VALUE // 2 - 1 - other)
+                    divisor *= node - other
+            weights[index, node] = product / divisor
+    return weights
+
+
+@compiled
+def _spread(nodes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    totals = np.zeros(nodes.max() + 2 * (REACH + NODES_PER_VALUE))
+    for index in range(len(nodes)):
+        for k in range(NODES_PER_VALUE):
+            totals[nodes[index] + k] += weights[index, k]
+    return totals
+
+
+@compiled
+def _sums(
+    rng: np.random.Generator,
+    nodes: np.ndarray,
+    weights: np.ndarray,
+    field: np.ndarray,
+    size: int,
+    unit: int,
+    count: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Kernel sums within a group of `size` values, and between it and all values.
+
+    The first group is the observed one. The `count` others are drawn in runs of `unit` values.
+    """
+    within, with_all = np.zeros(count + 1), np.zeros(count + 1)
+    units = np.arange(len(nodes) // unit).astype(np.uint32)
+    by_cell, load = np.zeros((len(field), NODES_PER_VALUE)), np.zeros(len(field))
+    last_used = np.full(len(field), -1, np.int32)
+    cells, loaded = np.empty(size + 1, np.uint32), np.empty(size * NODES_PER_VALUE, np.uint32)
+    for draw in range(count + 1):
+        for place in range(size // unit if draw else 0):
+            chosen = place + int(rng.random() * (len(units) - place))
+            units[place], units[chosen] = units[chosen], units[place]
+        used = 0
+        for place in range(size // unit):
+            for index in range(units[place] * unit, (units[place] + 1) * unit):
+                cell = nodes[index]
+                cells[used] = cell
+                used += last_used[cell] != draw
+                last_used[cell] = draw
+                for k in range(NODES_PER_VALUE):
+                    by_cell[cell, k] += weights[np.uint64(index), k]
+        touched = 0
+        for cell in cells[:used]:
+            for k in range(NODES_PER_VALUE):
+                if load[cell + k] == 0 and by_cell[cell, k] != 0:
+                    loaded[touched] = cell + k
+                    touched += 1
+                load[cell + k] += by_cell[cell, k]
+                by_cell[cell, k] = 0
+        # Emptying each node once it is counted leaves every pair to be met exactly once.
+        for node in loaded[:touched]:
+            weight, load[node] = load[node], 0
+            nearby = np.dot(load[node - REACH : node + REACH + 1], _KERNEL)
+            within[draw] += weight * (weight + 2 * nearby)
+            with_all[draw] += weight * field[node]
+    return within, with_all
+
+
+@compiled
+def _median_distance(ordered: np.ndarray) -> float:
+    """Bisect for the distance within which half of all pairs lie."""
+    half = (len(ordered) * (len(ordered) - 1) // 2 + 1) // 2
+    if _pairs_within(ordered, 0.0) >= half:
+        return 0.0
+    low, high = 0.0, ordered[-1] - ordered[0]
+    while high - low > 1e-9 * high:
+        middle = (low + high) / 2
+        low, high = (low, middle) if _pairs_within(ordered, middle) >= half else (middle, high)
+    return high
+
+
+@compiled
+def _pairs_within(ordered: np.ndarray, distance: float) -> int:
+    pairs = start = end = 0
+    while end < len(ordered):
+        is_near = ordered[end] - ordered[start] <= distance
+        pairs += (end - start) * is_near
+        end += is_near
+        start += not is_near
+    return pairs
