@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FUSIONTOOL := $(BIN)/fusiontool
 
-.PHONY: install demo test lint bench tables docs
+.PHONY: install demo test lint bench tables unseen docs
 
 install: .venv/.installed
 
@@ -40,6 +40,10 @@ bench: .venv/.installed-bench
 
 tables: install
 	$(BIN)/python -m studies.augment_tables runs/tables
+
+# The scores of docs/hierarchical.md. Takes about a quarter of an hour.
+unseen: install
+	$(BIN)/python -m studies.unseen_shots runs/unseen
 
 docs: install
 	$(BIN)/python docs/config_reference.py > docs/config.md

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from benchmarks.timing import Comparison, best_times
-from fusiontool.augment.models.drawing import draw_batches
+from fusiontool.augment.models.drawing import Samples, draw_batches
 from fusiontool.augment.models.published import PublishedModel
 from fusiontool.augment.statespace.filtering import Hyperparameters, negative_log_likelihood
 from fusiontool.runtime.parallel import thread_pool
@@ -47,7 +47,11 @@ def _likelihood(values: np.ndarray, noise: np.ndarray) -> Comparison:
 
 def _sampling(shots: np.ndarray) -> Iterator[Comparison]:
     def ours(colouring: str) -> None:
-        draw = PublishedModel(shots, 2, [PARAMETERS] * SIGNALS).sampler(colouring)
+        paths = PublishedModel(shots, 2, [PARAMETERS] * SIGNALS).sampler(colouring)
+
+        def draw(rng: np.random.Generator, count: int) -> Samples:
+            return Samples(paths(rng, count), np.zeros(count), np.zeros(count))
+
         with thread_pool(None) as pool:
             for _ in draw_batches(draw, STEPS * SIGNALS, SAMPLES, pool, 0, "bench"):
                 pass

@@ -12,4 +12,4 @@ data:
   step: 0.025
 evaluate:
   reference: [4001, 4002, 4003, 4004, 4005]
-  compare: [none, covariance, cross_covariance, sampled_covariance]
+  compare: [published]

@@ -3,10 +3,11 @@
 import os
 import sys
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
-from fusiontool.augment.config import AugmentConfig
+from fusiontool.augment.config import AugmentConfig, MetricGroup
 from fusiontool.augment.evaluation.catalogue import METRICS
 from fusiontool.augment.evaluation.report import comparison, metric_names
 from fusiontool.augment.stages.evaluate import assess_classes
@@ -21,6 +22,7 @@ from studies.export import export
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 COLOURINGS = ["none", "covariance", "cross_covariance", "sampled_covariance"]
+PAPERS_METRICS = [group for group in get_args(MetricGroup) if group != "unseen"]
 CAPTIONS = {1: "Post-processings compared", 2: "Distances by phase", 3: "Clustering"}
 TABLE_OF_GROUP = {"phases": 2, "som": 3}
 
@@ -38,7 +40,12 @@ def main(folder: Path) -> None:
 
 
 def _config(name: str, output: Path, *overrides: str) -> AugmentConfig:
-    shared = ["method=published", "sample.colouring=none", f"evaluate.compare={COLOURINGS}"]
+    shared = [
+        "method=published",
+        f"evaluate.metrics={PAPERS_METRICS}",
+        "sample.colouring=none",
+        f"evaluate.compare={COLOURINGS}",
+    ]
     return load_config(AugmentConfig, CONFIGS / name, [f"output={output}", *shared, *overrides])
 
 
@@ -51,7 +58,7 @@ def _tables(config: AugmentConfig, source: str) -> None:
         for assessment in assessments:
             names = metric_names(assessment)
             names = [n for n in names if TABLE_OF_GROUP.get(METRICS[n].group, 1) == number]
-            for name, row in zip(names, comparison(assessment, names), strict=True):
+            for name, row in zip(names, comparison(assessment.samples, names), strict=True):
                 context = [
                     s.get(name, "") for s in (assessment.one_real_shot, assessment.reference)
                 ]

@@ -1,16 +1,26 @@
 """The keys of an augment config."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Discriminator, Field, PositiveFloat, PositiveInt, Tag, field_validator
+from pydantic import (
+    Discriminator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    Tag,
+    field_validator,
+    model_validator,
+)
 
 from fusiontool.runtime.config import ConfigPath, Experiment, OneOrMore, Section
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 
 Colouring = Literal["none", "covariance", "cross_covariance", "sampled_covariance"]
-Variant = Colouring
+Method = Literal["hierarchical", "published"]
+Variant = Literal[Method, Colouring]
+Generator = Literal[Variant, "jitter", "smote"]
 MetricGroup = Literal[
     "wasserstein",
     "mmd",
@@ -22,6 +32,7 @@ MetricGroup = Literal[
     "dtw",
     "som",
     "phases",
+    "unseen",
 ]
 
 
@@ -43,6 +54,12 @@ IntervalSource = Annotated[
 ]
 
 
+Count = Annotated[
+    Annotated[PositiveInt, Tag("<number>")] | Annotated[Literal["balance"], Tag("<word>")],
+    Discriminator(lambda value: "<word>" if str(value).isalpha() else "<number>"),
+]
+
+
 def _without_repeats(names: list[str], owner: str) -> list[str]:
     if repeated := next((name for name in names if names.count(name) > 1), None):
         raise ValueError(f"{owner} lists '{repeated}' twice")
@@ -56,6 +73,8 @@ class DataConfig(Section):
     """Signals to model, in the order of the output. Default: all that the shots share."""
     classes: dict[str, Annotated[OneOrMore[str], Field(min_length=1)]] = {}
     """Each class's shots. Default: every shot in one class, `all`."""
+    disruptive: OneOrMore[str] = []
+    """Classes whose shots end in a disruption, for files that do not say so."""
     shot_column: str = "shot"
     """A long table's column of shot ids."""
     time_column: str = "time"
@@ -72,13 +91,15 @@ class DataConfig(Section):
     onset: TimeSource | None = None
     """Start of the unstable phase: times per shot, a side table, or a label that turns non-zero."""
     window: PositiveFloat | None = None
-    """Seconds to keep from the alignment point. Default: the span that a class's shots share."""
+    """Seconds to keep from the alignment point. Default: all there is; for `published`, the span
+    that a class's shots share."""
     step: PositiveFloat | None = None
     """Grid step in seconds. Default: the data's median step."""
     max_gap: PositiveFloat | None = None
-    """Longest gap to fill by a straight line, in seconds. Default: a quarter of the grid."""
+    """Longest gap that `published` fills, in seconds. Default: a quarter of the grid."""
     max_missing: Annotated[float, Field(ge=0, le=1)] = 0.5
-    """Largest share of a shot's window that one of its signals may lack."""
+    """Largest share of a shot's window that one of its signals may lack. Beyond it `published`
+    stops, and `hierarchical` warns."""
 
     @property
     def time_sources(self) -> list[object]:
@@ -99,32 +120,74 @@ class DataConfig(Section):
                 raise ValueError(f"'{name}' cannot name an HDF5 group here; rename the class")
         return classes
 
+    @model_validator(mode="after")
+    def _check_disruptive(self) -> Self:
+        if unknown := set(self.disruptive) - set(self.classes or ["all"]):
+            raise ValueError(f"disruptive names '{min(unknown)}', which is not a class")
+        return self
+
 
 class ModelConfig(Section):
     kernel: Literal["matern12", "matern32", "matern52"] = "matern32"
     """Matérn 1/2, 3/2 or 5/2."""
+    bounds: dict[str, tuple[float | None, float | None]] = {}
+    """`[lower, upper]` per signal for `hierarchical`; `null` leaves a side open. Default: a signal
+    that no shot has below zero stays positive."""
+    derived: dict[str, Annotated[dict[str, float], Field(min_length=1)]] = {}
+    """Signals that are a product of powers of others: `greenwald_fraction: {n_e: 1, ip: -1}`.
+    The constant factor comes from the data."""
 
 
 class SampleConfig(Section):
-    count: PositiveInt = 1000
-    """Samples per class."""
+    count: Count = 1000
+    """Samples per class, or `balance` to top each class up to the size of the largest."""
+    format: Literal["cube", "table"] = "cube"
+    """`table` also writes `samples.nc`, in disruption-py's long layout."""
     colouring: Colouring = "cross_covariance"
-    """The post-processing that restores correlations."""
+    """The post-processing with which `published` restores correlations."""
     keep_positive: bool = True
-    """Mirror at zero the signals that no training shot has below zero."""
+    """For `published`: mirror at zero the signals that no training shot has below zero."""
 
 
 class EvaluateConfig(Section):
     metrics: Annotated[OneOrMore[MetricGroup], Field(min_length=1)] = list(get_args(MetricGroup))
     """The metrics to compute."""
     compare: OneOrMore[Variant] = []
-    """Post-processings of `published` to set beside the samples, such as `[none, covariance]`."""
+    """Methods, or post-processings of `published`, to set beside the samples."""
     reference: OneOrMore[str] = []
     """Shots in `data.path` that do not disrupt, to put the distances into context."""
     permutations: Annotated[int, Field(ge=100, le=10**6)] = 10_000
     """Of each MMD test."""
     samples: PositiveInt = 10_000
     """Use at most this many samples per class, and at most 20 million values."""
+    folds: Annotated[int, Field(ge=2)] = 6
+    """Most refits for the scores on unseen shots. Each leaves out another part of the class."""
+
+
+class BenefitConfig(Section):
+    methods: Annotated[OneOrMore[Generator], Field(min_length=1)] = [
+        "hierarchical",
+        "published",
+        "jitter",
+        "smote",
+    ]
+    """The augmentations to set against none."""
+    predictors: Annotated[OneOrMore[Literal["xgboost", "network"]], Field(min_length=1)] = [
+        "xgboost",
+        "network",
+    ]
+    """XGBoost on window statistics, and a small convolutional network."""
+    splits: Annotated[int, Field(ge=2)] = 20
+    """Random splits of the shots into training and test."""
+    training_shots: PositiveInt = 5
+    """Per class. In a disruption task, quiet classes give half of their shots instead."""
+    samples: PositiveInt = 200
+    """Synthetic shots per class."""
+    window_steps: Annotated[int, Field(ge=2, le=256)] = 8
+    """Steps that a predictor sees at once."""
+    horizon: PositiveFloat | None = None
+    """Seconds before a disruption in which an alarm is right. Default: the median time from
+    `data.onset`, else a fifth of the median disruptive shot."""
 
 
 class SimulateConfig(Section):
@@ -133,10 +196,11 @@ class SimulateConfig(Section):
 
 
 class AugmentConfig(Experiment):
-    method: Literal["published"] = "published"
+    method: Method = "hierarchical"
     """`published` is the model of Rath et al. (2022)."""
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     sample: SampleConfig = SampleConfig()
     evaluate: EvaluateConfig = EvaluateConfig()
+    benefit: BenefitConfig = BenefitConfig()
     simulate: SimulateConfig = SimulateConfig()

@@ -9,4 +9,5 @@ app = typer.Typer(help="Turn a few discharges into many synthetic ones.", no_arg
 add_stage(app, "augment", "fit", "Fit a model to each class of shots; writes model.h5.")
 add_stage(app, "augment", "sample", "Draw synthetic shots from the model; writes samples.h5.")
 add_stage(app, "augment", "evaluate", "Compare the samples with real shots; writes report.html.")
+add_stage(app, "augment", "benefit", "Test if samples improve a predictor; writes benefit.html.")
 add_stage(app, "augment", "simulate", "Make simulated shots to try the other commands on.")

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from fusiontool.runtime.errors import listing
+
 MOST_ROWS = 30
 
 
@@ -38,7 +40,7 @@ def _table(rows: Mapping[str, Mapping[str, Any]], indent: str) -> Iterator[str]:
 
 def _cell(value: Any) -> str:
     if isinstance(value, list):
-        return ", ".join(map(_cell, value)) or "none"
+        return listing(map(_cell, value))
     if value is None:
         return "n/a"
     return f"{value:.4g}" if isinstance(value, float) else str(value)

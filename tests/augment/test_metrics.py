@@ -20,7 +20,8 @@ from fusiontool.augment.metrics.mmd import MmdTest, median_bandwidth
 from fusiontool.augment.metrics.som import DtwMap
 from fusiontool.augment.metrics.spectra import mean_spectrum
 from fusiontool.augment.metrics.wasserstein import sliced_wasserstein, wasserstein
-from fusiontool.augment.shots.prepare import ShotClass
+from fusiontool.augment.models.drawing import Samples
+from fusiontool.augment.shots.shot_class import ShotClass
 
 TIME = np.arange(-59, 1) * 0.01
 
@@ -169,11 +170,11 @@ SPOILERS = {
 
 @pytest.fixture(scope="module")
 def scores(pool):
-    names, good = [str(k) for k in range(20)], population(200, 1)
-    shots = ShotClass(
-        "c", names, list("abc"), [""] * 3, TIME, population(20, 0), np.full(20, -0.145)
-    )
+    names, good, real = [str(k) for k in range(20)], population(200, 1), population(20, 0)
+    times = (np.full(20, -0.145), np.zeros(20))
+    shots = ShotClass("c", names, list("abc"), [""] * 3, TIME, real, real, *times)
     sets = {"good": good, **{name: spoil(good) for name, spoil in SPOILERS.items()}}
+    sets = {name: Samples(s, np.zeros(200), np.full(200, 44.5)) for name, s in sets.items()}
     return assess(shots, sets, None, EvaluateConfig(permutations=500), 0, pool).samples
 
 

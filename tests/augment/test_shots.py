@@ -19,7 +19,7 @@ def load(tmp_path):
     def load(table, writer=write_csv, **keys):
         values = {"path": writer(tmp_path, table), "signals": ["a"], **keys}
         config = DataConfig.model_validate(values, context={"folder": tmp_path})
-        return ShotSource.find(config).load()[0]
+        return ShotSource.find(config).load(ragged=False)[0]
 
     return load
 
@@ -73,6 +73,21 @@ def test_a_fast_signal_is_averaged_not_picked(load):
     shots, _ = load(table, step=0.01)
     expected = 100 + np.arange(3)[:, None] - shots.time
     np.testing.assert_allclose(shots.values[:, 1:-1, 0], expected[:, 1:-1], atol=1e-6)
+
+
+def test_averaging_keeps_a_signal_that_switches_off_at_zero(load):
+    table = ramp_shots(step=0.001)
+    table["a"] = np.where(table.time < 0.3, 2.7e6 * table["n/nG"], 0)
+    assert load(table, step=0.02)[0].values.min() == 0
+
+
+def test_a_table_per_shot_takes_its_number_from_the_file(load):
+    def write_each(folder, table):
+        for shot, rows in table.groupby("shot"):
+            rows.drop(columns="shot").to_parquet(folder / f"{shot}.parquet")
+        return "*.parquet"
+
+    assert_aligned(load(ramp_shots(), write_each)[0])
 
 
 def test_times_in_milliseconds(load):

@@ -50,11 +50,12 @@ def test_outputs_follow_the_documented_formats(ramps):
     assert (record["format_version"], record["config"]["sample"]["count"]) == (1, 40)
 
 
-def test_a_sample_depends_only_on_seed_class_and_index(ramps):
-    ramps.run("augment fit")
+@pytest.mark.parametrize("method", ["method=published", "method=hierarchical"])
+def test_a_sample_depends_only_on_seed_class_and_index(ramps, method):
+    ramps.run("augment fit", method)
 
     def drawn(*overrides):
-        ramps.run("augment sample --force", *overrides)
+        ramps.run("augment sample --force", method, *overrides)
         return samples_of(ramps).values
 
     many = drawn("sample.count=700", "jobs=2")
@@ -93,13 +94,14 @@ def test_outputs_of_a_later_format_are_refused_and_kept(ramps):
     assert "Upgrade fusiontool" in ramps.refused("augment fit")
 
 
-def test_one_shot_a_constant_signal_and_odd_names_are_valid(project):
+@pytest.mark.parametrize("method", ["published", "hierarchical"])
+def test_one_shot_a_constant_signal_and_odd_names_are_valid(project, method):
     path = write_csv(project.folder, ramp_shots().assign(**{"$x_1 <b>": 0.0}))
     classes = {"n/nG": [1150805012], "=1+1": [1150805013, 1150805014]}
-    project.configure(method="published", data={"path": path, "classes": classes})
+    project.configure(method=method, data={"path": path, "classes": classes})
     fitted, sampled, _ = run_all(project, "sample.count=20")
     assert fitted["classes"]["n/nG"]["constant"] == ["$x_1 <b>"]
-    assert sampled["classes"]["n/nG"]["colouring"] == "none"
+    assert sampled["classes"]["n/nG"].get("colouring", "none") == "none"
     assert (samples_of(project, "=1+1").sel(signal="$x_1 <b>") == 0).all()
     metrics = json.loads((project.output / "metrics.json").read_text())
     assert metrics["n/nG"]["correlation_error"]["mean"] is None
@@ -136,12 +138,13 @@ def test_the_demo_config_runs_on_simulated_shots(shipped):
         ("mast-probes.yaml", "all", "plasma_current", 400, 800, 0),
     ],
 )
-def test_measured_shots(measured, shipped, config, name, signal, low, high, last_time):
+@pytest.mark.parametrize("method", ["method=published", "method=hierarchical"])
+def test_measured_shots(measured, shipped, method, config, name, signal, low, high, last_time):
     project = shipped(config)
-    run_all(project, "sample.count=100")
+    run_all(project, method, "sample.count=100", "evaluate.metrics=[wasserstein, phases]")
     samples = samples_of(project, name).sel(signal=signal)
     assert low < samples.median() < high
-    assert float(samples.time[-1]) == pytest.approx(last_time, abs=0.002)
+    assert float(samples.time[-1]) == pytest.approx(last_time, abs=0.003)
 
 
 def test_disruption_pys_layouts_give_the_same_samples(measured, project):

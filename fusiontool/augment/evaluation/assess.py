@@ -2,17 +2,16 @@
 
 from collections.abc import Collection, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass, field, replace
 
 from fusiontool.augment.config import EvaluateConfig
 from fusiontool.augment.evaluation.catalogue import METRICS
 from fusiontool.augment.evaluation.clustering import SignalMap
 from fusiontool.augment.evaluation.distances import DISTANCES, Embedding, Pair
 from fusiontool.augment.evaluation.scores import Score, Scores, Unsupported
+from fusiontool.augment.models.drawing import Samples
 from fusiontool.augment.models.scaling import Scaling
-from fusiontool.augment.shots.prepare import FEWEST_STEPS, ShotClass, shared_steps
+from fusiontool.augment.shots.shot_class import FEWEST_STEPS, ShotClass, shared_steps
 from fusiontool.runtime.seeds import random_stream
 
 MOST_SHOTS_LEFT_OUT = 10
@@ -20,7 +19,10 @@ MOST_SHOTS_LEFT_OUT = 10
 
 @dataclass(frozen=True)
 class Assessment:
-    """One class's scores: of each set of samples, of one real shot, and of the reference shots."""
+    """One class's scores: of each set of samples, of one real shot, and of the reference shots.
+
+    `unseen` holds the scores on left-out shots, of the chosen method first and then its rivals.
+    """
 
     shots: ShotClass
     sample_count: int
@@ -28,26 +30,25 @@ class Assessment:
     one_real_shot: Scores
     reference: Scores
     embedding: Embedding
+    unseen: dict[str, Scores] = field(default_factory=dict)
 
 
 def assess(
     shots: ShotClass,
-    samples: Mapping[str, np.ndarray],
+    samples: Mapping[str, Samples],
     reference: ShotClass | None,
     config: EvaluateConfig,
     seed: int,
     pool: Executor,
 ) -> Assessment:
-    """`samples` maps a name to series (sample, time, signal) on the shots' grid."""
+    """`shots` must be complete, and `samples` on their grid."""
     scale = Scaling.of(shots.values).to_unit
-    real, onsets = scale(shots.values), (shots.onsets - shots.time[0]) / shots.step - 1e-3
+    real, onsets = scale(shots.values), shots.onset_steps
     base = Pair(real, real, onsets, onsets, Embedding(real, seed), seed, pool)
-    mean_onset = np.nanmean(onsets) if np.isfinite(onsets).any() else np.nan
     signal_map = SignalMap(real, seed) if "som" in config.metrics else None
     scores = {}
-    for name, series in samples.items():
-        carried_over = np.full(len(series), mean_onset)
-        pair = replace(base, other=scale(series), other_onsets=carried_over)
+    for name, (series, _, own_onsets) in samples.items():
+        pair = replace(base, other=scale(series), other_onsets=own_onsets)
         scores[name] = _measure(replace(pair, permutations=config.permutations), config.metrics)
         if signal_map:
             scores[name] |= signal_map.scores(pair.other)
@@ -89,7 +90,7 @@ def _reference(
 ) -> Scores:
     """Compare over the times that both have, each counted from its own alignment point."""
     own, theirs = shared_steps([shots, reference])
-    groups = set(groups) - {"phases"}
+    groups = set(groups) & set(DISTANCES) - {"phases"}
     if len(own) < FEWEST_STEPS:
         reason = "the reference shots do not cover this class's times"
         return {n: Score(reason=reason) for n, m in METRICS.items() if m.group in groups}

@@ -13,6 +13,31 @@ class Metric(NamedTuple):
 
 
 METRICS = {
+    "coverage": Metric(
+        "unseen",
+        "Coverage of the 90% band",
+        "The share of unseen shots' values between the samples' 5th and 95th percentile. "
+        "It should be near 0.9.",
+        "context",
+    ),
+    "energy_distance": Metric(
+        "unseen",
+        "Energy distance",
+        "Between whole samples and whole unseen shots. It punishes too much and too little spread "
+        "alike. A perfect model scores 0 on average, and less by chance.",
+    ),
+    "roughness_distance": Metric(
+        "unseen",
+        "Roughness distance",
+        "The mean gap between the quantiles of the second differences of samples and unseen shots.",
+    ),
+    "near_copy_ratio": Metric(
+        "unseen",
+        "Near-copy ratio",
+        "A sample's distance to its nearest training shot, over that of an unseen shot. "
+        "It should be near 1; copies score 0.",
+        "context",
+    ),
     "wasserstein": Metric(
         "wasserstein",
         "Wasserstein-1",
@@ -109,7 +134,7 @@ METRICS = {
     "wasserstein_stable": Metric(
         "phases",
         "Wasserstein-1, stable phase",
-        "Before the precursor's onset. Samples take the training shots' mean onset time.",
+        "Before the precursor's onset. `published` gives its samples the shots' mean onset time.",
     ),
     "wasserstein_unstable": Metric(
         "phases", "Wasserstein-1, unstable phase", "From the precursor's onset on."

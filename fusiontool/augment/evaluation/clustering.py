@@ -9,7 +9,7 @@ from fusiontool.augment.evaluation.distances import thinned
 from fusiontool.augment.evaluation.scores import Score, Scores
 from fusiontool.augment.metrics.som import DtwMap
 from fusiontool.augment.models.scaling import Scaling
-from fusiontool.augment.shots.prepare import FEWEST_STEPS, ShotClass, shared_steps
+from fusiontool.augment.shots.shot_class import FEWEST_STEPS, ShotClass, shared_steps
 from fusiontool.runtime.seeds import random_stream
 
 MOST_SOM_STEPS, MOST_SOM_MEMBERS, MOST_SOM_SIGNALS = 100, 200, 12

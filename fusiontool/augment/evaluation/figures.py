@@ -16,10 +16,11 @@ from scipy import fft
 from scipy.ndimage import gaussian_filter
 
 from fusiontool.augment.evaluation.distances import Embedding
-from fusiontool.augment.files import BAND_COVERAGE, FittedClass
+from fusiontool.augment.files.model import BAND_COVERAGE
 from fusiontool.augment.metrics.correlation import cross_covariance
 from fusiontool.augment.metrics.spectra import mean_spectrum
-from fusiontool.augment.shots.prepare import ShotClass
+from fusiontool.augment.models.fitted import FittedClass
+from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.report.plots import COLOURS, label, panels
 
 SAMPLES_DRAWN = 10
@@ -31,8 +32,7 @@ DASHES = ["-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (1, 3))]
 
 def shots_beside_samples(fitted: FittedClass, samples: np.ndarray) -> Figure:
     """Figure 3: a row per signal, training shots on the left and samples on the right."""
-    shots, model = fitted
-    lower, upper = model.band(BAND_COVERAGE)
+    shots, (centre, lower, upper, _) = fitted.shots, fitted.model.curves(BAND_COVERAGE)
     low, high = np.quantile(samples[:1000], [0.025, 0.975], axis=0)
     figure, axes = panels(len(shots.signals), 2, 1.45, sharex=True, sharey="row")
     for index, (left, right) in enumerate(axes):
@@ -45,7 +45,11 @@ def shots_beside_samples(fitted: FittedClass, samples: np.ndarray) -> Figure:
                 shots.time, lower[:, index], upper[:, index], color="0.6", lw=0
             )
             lines = axis.plot(shots.time, series[:, :, index].T, lw=0.7)
-            (mean,) = axis.plot(shots.time, model.mean[:, index], color="black", lw=1.3)
+            (mean,) = axis.plot(shots.time, centre[:, index], color="black", lw=1.3)
+        # Spikes run off the panel rather than flatten it.
+        shown = np.r_[shots.clean[:, :, index].ravel(), low[:, index], high[:, index]]
+        if (margin := 0.1 * (np.nanmax(shown) - np.nanmin(shown))) > 0:
+            left.set_ylim(np.nanmin(shown) - margin, np.nanmax(shown) + margin)
         left.set_ylabel(label(shots.signals[index], shots.units[index]))
     for axes_column, title in zip(axes.T, ("Training shots", "Samples"), strict=True):
         axes_column[0].set_title(title)

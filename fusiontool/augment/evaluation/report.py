@@ -1,6 +1,6 @@
 """Lay out the scores as a page, as JSON and as table rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,9 @@ import numpy as np
 from fusiontool.augment.evaluation import figures
 from fusiontool.augment.evaluation.assess import Assessment
 from fusiontool.augment.evaluation.catalogue import METRICS
-from fusiontool.augment.evaluation.scores import Score
+from fusiontool.augment.evaluation.scores import Score, Scores
 from fusiontool.augment.evaluation.verdict import verdict
-from fusiontool.augment.files import FittedClass
+from fusiontool.augment.models.fitted import FittedClass
 from fusiontool.augment.models.scaling import Scaling
 from fusiontool.report.page import Marked, Page, Picture
 from fusiontool.report.plots import as_png, plot_style
@@ -27,6 +27,10 @@ def as_json(assessment: Assessment) -> dict[str, Any]:
     signals, (own, *others) = assessment.shots.signals, assessment.samples.items()
     context = {"one_real_shot": assessment.one_real_shot, "reference": assessment.reference}
     metrics = {}
+    chosen, *rivals = assessment.unseen.items() or [("", {})]
+    for name, score in chosen[1].items():
+        baselines = {rival: scores[name].as_json(signals) for rival, scores in rivals}
+        metrics[name] = {**score.as_json(signals), "baselines": baselines}
     for name in metric_names(assessment):
         metrics[name] = own[1][name].as_json(signals)
         metrics[name] |= {key: s[name].as_json(signals) for key, s in context.items() if name in s}
@@ -38,8 +42,9 @@ def as_json(assessment: Assessment) -> dict[str, Any]:
 def as_rows(assessment: Assessment) -> Iterator[tuple[Any, ...]]:
     """A row with an empty signal holds the mean over signals."""
     context = {"one_real_shot": assessment.one_real_shot, "reference": assessment.reference}
-    for name in metric_names(assessment):
-        for subject, scores in {**assessment.samples, **context}.items():
+    subjects = [*assessment.unseen.items(), *assessment.samples.items(), *context.items()]
+    for name in METRICS:
+        for subject, scores in subjects:
             if (score := scores.get(name)) is not None:
                 start = (assessment.shots.name, name, subject)
                 yield *start, "", score.mean, score.std, score.why_missing
@@ -47,11 +52,11 @@ def as_rows(assessment: Assessment) -> Iterator[tuple[Any, ...]]:
                     yield *start, signal, value, None, ""
 
 
-def comparison(assessment: Assessment, names: Sequence[str]) -> list[list[Any]]:
+def comparison(sets: Mapping[str, Scores], names: Iterable[str]) -> list[list[Any]]:
     """A row per metric: its title and each set's score, the best marked if there is a contest."""
     rows = []
     for name in names:
-        scores = [scores[name] for scores in assessment.samples.values()]
+        scores = [scores[name] for scores in sets.values()]
         means = [score.mean for score in scores if score.mean is not None]
         is_contest = METRICS[name].kind != "context" and len(set(means)) > 1
         best = (min if METRICS[name].kind == "distance" else max)(means) if is_contest else np.nan
@@ -61,9 +66,12 @@ def comparison(assessment: Assessment, names: Sequence[str]) -> list[list[Any]]:
 
 
 def class_pictures(
-    fitted: FittedClass, assessment: Assessment, samples: Mapping[str, np.ndarray]
+    fitted: FittedClass,
+    whole: np.ndarray,
+    assessment: Assessment,
+    samples: Mapping[str, np.ndarray],
 ) -> list[Picture]:
-    """Draw a class's figures while its samples are in memory."""
+    """Draw a class's figures. `whole` are the stored samples, not cut to the span compared."""
     shots, scores = assessment.shots, next(iter(assessment.samples.values()))
     scaling = Scaling.of(shots.values)
     sets = {"Training shots": shots.values, **samples}
@@ -73,11 +81,7 @@ def class_pictures(
         return scores.get(metric, Score()).mean is not None
 
     with plot_style():
-        drawn = {
-            "Training shots beside ten samples.": figures.shots_beside_samples(
-                fitted, next(iter(samples.values()))
-            )
-        }
+        drawn = {"Training shots beside ten samples.": figures.shots_beside_samples(fitted, whole)}
         if has("correlation_error") and min(map(len, sets.values())) > 1:
             caption = "Auto- and cross-covariance of the scaled deviations from the mean, by lag."
             drawn[caption] = figures.cross_covariances(shots, sets)
@@ -99,9 +103,9 @@ def evaluation_page(classes: Sequence[tuple[Assessment, Sequence[Picture]]]) -> 
         page.heading(assessment.shots.name, level=3)
         page.bullets(verdict(assessment))
     page.paragraph(
-        "These distances compare the samples with the shots that they were fitted on, so plain "
-        "copies of those shots would score best. One real shot is a lenient yardstick: it cannot "
-        "cover its class as a whole set can."
+        "Apart from those on unseen shots, the distances compare the samples with the shots that "
+        "they were fitted on, so plain copies would score best. One real shot is a lenient "
+        "yardstick: it cannot cover its class as a whole set can."
     )
     for assessment, pictures in classes:
         _class_section(page, assessment)
@@ -111,7 +115,7 @@ def evaluation_page(classes: Sequence[tuple[Assessment, Sequence[Picture]]]) -> 
     page.paragraph(
         "Each signal is first scaled so that the class's training shots span a range of 1."
     )
-    names = metric_names(classes[0][0])
+    names = list(as_json(classes[0][0]))
     page.table(["Metric", "Meaning"], [(METRICS[n].title, METRICS[n].meaning) for n in names])
     return page
 
@@ -120,10 +124,18 @@ def _class_section(page: Page, assessment: Assessment) -> None:
     shots, scores = assessment.shots, next(iter(assessment.samples.values()))
     names = [name for name in metric_names(assessment) if scores[name].mean is not None]
     page.heading(shots.name)
+    if any(s["coverage"].mean is not None for s in assessment.unseen.values()):
+        page.heading("On unseen shots", level=3)
+        own = next(iter(assessment.unseen.values()))
+        caption = (
+            f"Mean ± deviation over {len(own['coverage'].values)} refits, each without some shots."
+        )
+        page.table(["Metric", *assessment.unseen], comparison(assessment.unseen, own), caption)
+    page.heading("Against the training shots", level=3)
     page.paragraph(
-        f"Training shots: {listing(shots.shots)}. Compared on {len(shots.time)} steps of "
-        f"{shots.step:.4g} s, from {shots.time[0]:g} to {shots.time[-1]:g} s, with "
-        f"{assessment.sample_count} samples."
+        f"Shots: {listing(shots.shots)}. Compared on the {len(shots.time)} steps of "
+        f"{shots.step:.4g} s that they share, from {shots.time[0]:g} to {shots.time[-1]:g} s, "
+        f"with {assessment.sample_count} samples."
     )
     context = {
         "One real shot against the others": assessment.one_real_shot,
@@ -132,7 +144,7 @@ def _class_section(page: Page, assessment: Assessment) -> None:
     context = {title: found for title, found in context.items() if found}
     rows = [
         [*row, *(str(found.get(name, "")) for found in context.values())]
-        for name, row in zip(names, comparison(assessment, names), strict=True)
+        for name, row in zip(names, comparison(assessment.samples, names), strict=True)
     ]
     notes = "".join(f" {METRICS[n].title}: {scores[n].note}." for n in names if scores[n].note)
     marks = " The best in a row is marked." if len(assessment.samples) > 1 else ""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 
 class Unsupported(Exception):
@@ -61,3 +62,13 @@ class Score:
 
 
 Scores = dict[str, Score]
+
+
+def half_interval(differences: np.ndarray) -> float:
+    """Half the width of the 95% t-interval of the mean of paired differences."""
+    count = len(differences)
+    return (
+        float(stdtrit(count - 1, 0.975) * differences.std(ddof=1) / count**0.5)
+        if count > 1
+        else np.inf
+    )

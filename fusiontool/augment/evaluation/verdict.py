@@ -6,15 +6,21 @@ import numpy as np
 
 from fusiontool.augment.evaluation.assess import Assessment
 from fusiontool.augment.evaluation.catalogue import METRICS
-from fusiontool.augment.evaluation.scores import Score, Scores
+from fusiontool.augment.evaluation.scores import Score, Scores, half_interval
 from fusiontool.runtime.errors import listing
 
 SIGNIFICANCE = 0.05
+RIVALS = {
+    "published": "the published model",
+    "jitter": "the simple baseline of jittered copies",
+    "smote": "the simple baseline of SMOTE interpolation",
+}
 
 
 def verdict(assessment: Assessment) -> Iterator[str]:
     """Yield sentences on the first set of samples, which is the one in samples.h5."""
     scores, signals = next(iter(assessment.samples.values())), assessment.shots.signals
+    yield from on_unseen_shots(assessment.unseen)
     if (distance := scores.get("wasserstein")) is not None:
         worst = int(np.argmax(distance.values))
         yield (
@@ -41,6 +47,38 @@ def verdict(assessment: Assessment) -> Iterator[str]:
         rejected = p_values.values < SIGNIFICANCE / np.isfinite(p_values.values).sum()
         names = listing(np.array(signals)[rejected]) if rejected.any() else "no signal"
         yield f"The whole-shot MMD test finds a difference from the training shots in {names}."
+
+
+def on_unseen_shots(unseen: dict[str, Scores]) -> Iterator[str]:
+    if not unseen:
+        return
+    (_, own), *rivals = unseen.items()
+    coverage, copies, energy = (
+        own[name] for name in ("coverage", "near_copy_ratio", "energy_distance")
+    )
+    if coverage.mean is None or energy.mean is None:
+        yield f"There is no score on unseen shots, as {coverage.reason}."
+        return
+    width = (
+        "too narrow"
+        if coverage.mean < 0.8
+        else "too wide"
+        if coverage.mean > 0.97
+        else "about right"
+    )
+    yield f"The samples' 90% band holds {coverage.mean:.0%} of the values of unseen shots: {width}."
+    if copies.mean is not None and copies.mean < 0.5:
+        yield "The samples lie much closer to the training shots than new shots do."
+    winners = []
+    for name, scores in rivals:
+        if (lead := energy.values - scores["energy_distance"].values).mean() > 0:
+            is_clear = lead.mean() > half_interval(lead)
+            winners.append(f"{RIVALS[name]} ({'clearly' if is_clear else 'within the noise'})")
+    if winners:
+        yield f"By energy distance to unseen shots, these do better: {listing(winners)}."
+    else:
+        beaten = listing(RIVALS[name] for name, _ in rivals)
+        yield f"By energy distance to unseen shots, they beat all of these: {beaten}."
 
 
 def _farther(scores: Scores, context: Scores) -> tuple[list[str], list[str]]:

@@ -1,14 +1,38 @@
 """Draw any number of samples in blocks, the same whatever the count or the number of threads."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
+from typing import NamedTuple
 
 import numpy as np
 
 from fusiontool.runtime.seeds import random_stream
 
-Draw = Callable[[np.random.Generator, int], np.ndarray]
-"""Returns that many samples (sample, time, signal)."""
+
+class Samples(NamedTuple):
+    """`values` (sample, time, signal), with each sample's start and onset in grid steps.
+
+    An onset is NaN where there is none. Before its start a sample holds its opening level.
+    """
+
+    values: np.ndarray
+    starts: np.ndarray
+    onsets: np.ndarray
+
+    def first(self, count: int) -> "Samples":
+        return Samples(*(part[:count] for part in self))
+
+
+class Curves(NamedTuple):
+    """A class's mean (time, signal), the band of that mean, and its change per grid step."""
+
+    mean: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    slope: np.ndarray
+
+
+Draw = Callable[[np.random.Generator, int], Samples]
 
 # A batch has its own random stream, so changing these two changes every sample.
 VALUES_PER_BATCH = 2**17
@@ -19,14 +43,18 @@ VALUES_PER_BLOCK = 2**22
 
 def draw_batches(
     draw: Draw, values_per_sample: int, count: int, pool: Executor, seed: int, name: str
-) -> Iterator[np.ndarray]:
+) -> Iterator[Samples]:
     """Yield `count` samples in order. Sample i depends only on `seed`, the class `name` and i."""
     size = min(max(VALUES_PER_BATCH // values_per_sample, 1), MOST_SAMPLES_PER_BATCH)
     starts = range(0, count, size)
     batches_per_block = max(VALUES_PER_BLOCK // (size * values_per_sample), 4)
 
-    def batch(start: int) -> np.ndarray:
-        return draw(random_stream(seed, "sample", name, start), size)[: count - start]
+    def batch(start: int) -> Samples:
+        return draw(random_stream(seed, "sample", name, start), size).first(count - start)
 
     for first in range(0, len(starts), batches_per_block):
         yield from pool.map(batch, starts[first : first + batches_per_block])
+
+
+def join(batches: Iterable[Samples]) -> Samples:
+    return Samples(*map(np.concatenate, zip(*batches, strict=True)))

@@ -1,5 +1,6 @@
 """The model of Rath et al. (2022): a Student-t process per signal, coloured afterwards."""
 
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,13 +8,15 @@ from functools import cached_property
 import numpy as np
 
 from fusiontool.augment.models import colouring as colour
-from fusiontool.augment.models.drawing import Draw
+from fusiontool.augment.models.drawing import Curves
 from fusiontool.augment.models.scaling import Scaling
 from fusiontool.augment.statespace.filtering import Hyperparameters
 from fusiontool.augment.statespace.fitting import fit_hyperparameters
 from fusiontool.augment.statespace.sampling import PathSampler
 from fusiontool.augment.statespace.smoothing import Posterior, smooth
 from fusiontool.runtime.jit import compiled
+
+Paths = Callable[[np.random.Generator, int], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -47,17 +50,13 @@ class PublishedModel:
         """The smoothed mean (time, signal) in physical units."""
         return self.scaling.to_physical(np.column_stack([p.mean for p in self.posteriors]))
 
-    @property
-    def slope(self) -> np.ndarray:
-        """The mean's change per grid step."""
-        return np.column_stack([p.slope for p in self.posteriors]) * self.scaling.span
+    def curves(self, coverage: float) -> Curves:
+        span = self.scaling.span
+        half = np.column_stack([p.half_width(coverage) for p in self.posteriors]) * span
+        slope = np.column_stack([p.slope for p in self.posteriors]) * span
+        return Curves(self.mean, self.mean - half, self.mean + half, slope)
 
-    def band(self, coverage: float) -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper edge of the credible band of the mean."""
-        half = np.column_stack([p.half_width(coverage) for p in self.posteriors])
-        return self.mean - half * self.scaling.span, self.mean + half * self.scaling.span
-
-    def sampler(self, colouring: str, keep_positive: bool = True) -> Draw:
+    def sampler(self, colouring: str, keep_positive: bool = True) -> Paths:
         """Return a function that draws samples in physical units.
 
         With `keep_positive`, signals that no training shot has below zero are mirrored at zero.
@@ -73,7 +72,7 @@ class PublishedModel:
 
         return draw
 
-    def _deviations(self, colouring: str) -> Draw:
+    def _deviations(self, colouring: str) -> Paths:
         paths = PathSampler(self.posteriors)
         if colouring == "none":
             return paths.deviations

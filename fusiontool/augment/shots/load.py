@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from fusiontool.augment.config import DataConfig
-from fusiontool.augment.shots.prepare import ShotClass, prepare
+from fusiontool.augment.shots.prepare import prepare
 from fusiontool.augment.shots.read import read_shots, shared_signals, shot_files
+from fusiontool.augment.shots.shot_class import ShotClass
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,9 @@ class ShotSource:
     def load_like(self, model: ShotClass) -> ShotClass:
         """Load the only class with the signals and the step of another."""
         config = self.config.model_copy(update={"signals": model.signals, "step": model.step})
-        return replace(self, config=config).load()[0][0]
+        return replace(self, config=config).load(ragged=True)[0][0].shared()
 
-    def load(self) -> list[tuple[ShotClass, dict[str, Any]]]:
+    def load(self, ragged: bool) -> list[tuple[ShotClass, dict[str, Any]]]:
         """Read and prepare each class; see `prepare`."""
         config = self.config
         markers = [source for source in config.time_sources if isinstance(source, str)]
@@ -48,7 +49,7 @@ class ShotSource:
         classes = config.classes or {"all": list(shots)}
         members = {name: [shots[shot] for shot in names] for name, names in classes.items()}
         return prepare(
-            members, config.signals or shared_signals(shots.values(), config.onset), config
+            members, config.signals or shared_signals(shots.values(), config.onset), config, ragged
         )
 
 

@@ -2,62 +2,38 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from fusiontool.augment.config import DataConfig
-from fusiontool.augment.shots.resample import gaps, resample, typical_step
+from fusiontool.augment.shots.outliers import find_outliers
+from fusiontool.augment.shots.resample import gaps, in_holes, resample, typical_step
 from fusiontool.augment.shots.shot import Shot, Trace
+from fusiontool.augment.shots.shot_class import FEWEST_STEPS, ShotClass
 from fusiontool.augment.shots.timing import Timing, time_shots
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.progress import log
 
-FEWEST_STEPS = 3
 MOST_VALUES = 200_000_000
 # In steps. Times stored as float32 miss the grid by about this much.
 TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
-class ShotClass:
-    """A class's shots on a common grid: `values` (shot, time, signal) in physical units.
-
-    `onsets` are the times at which the shots turn unstable, or NaN.
-    """
-
-    name: str
-    shots: list[str]
-    signals: list[str]
-    units: list[str]
-    time: np.ndarray
-    values: np.ndarray
-    onsets: np.ndarray
-
-    @property
-    def step(self) -> float:
-        return float(self.time[-1] - self.time[0]) / (len(self.time) - 1)
-
-
-def shared_steps(classes: Sequence[ShotClass]) -> list[np.ndarray]:
-    """For each class, the indices of the grid points that all classes have."""
-    grids = [np.rint(shots.time / classes[0].step).astype(int) for shots in classes]
-    shared = reduce(np.intersect1d, grids)
-    return [np.searchsorted(grid, shared) for grid in grids]
-
-
-@dataclass(frozen=True)
 class _Aligned:
-    """One signal of one shot, with time 0 at the alignment point.
+    """One signal of one shot, with time 0 at the alignment point, up to the end of the plasma.
 
-    `first` and `last` bound the part that is both measured and to be kept.
+    `first` and `last` bound the part that is both measured and to be kept, and `missing` is the
+    share of the shot's window that it lacks. `rows` are the times of its rows, also the NaN ones.
     """
 
     owner: str
     trace: Trace
+    rows: np.ndarray
     first: float
     last: float
+    missing: float
     points: int
 
     @property
@@ -66,68 +42,99 @@ class _Aligned:
 
 
 def prepare(
-    members: Mapping[str, Sequence[Shot]], signals: Sequence[str], config: DataConfig
+    members: Mapping[str, Sequence[Shot]], signals: Sequence[str], config: DataConfig, ragged: bool
 ) -> list[tuple[ShotClass, dict[str, Any]]]:
-    """Return each class on its grid, with an account of what was done to it."""
+    """Return each class on its grid, with an account of what was done to it.
+
+    A `ragged` grid spans all there is, and shots may lack any part of it. Otherwise it spans what
+    all shots share.
+    """
     shots = {shot.name: shot for group in members.values() for shot in group}
     timings = time_shots(list(shots.values()), signals, config)
     aligned = {
         name: [_align(shot, signal, timings[name], config) for signal in signals]
         for name, shot in shots.items()
     }
+    for group in members.values():
+        _check_missing([aligned[shot.name] for shot in group], config, ragged)
     step = config.step or _data_step([part for parts in aligned.values() for part in parts])
     prepared = []
     for name, group in members.items():
-        parts = [part for shot in group for part in aligned[shot.name]]
-        grid = _shared_grid(name, parts, step)
-        if config.window and np.abs(grid).max() < config.window - 2 * step:
-            shortest = min(parts, key=lambda part: max(-part.first, part.last))
-            log.warning(
-                "Class '%s' is shorter than data.window, as is the %s.", name, shortest.owner
-            )
-        for part in parts:
-            _check_gaps(part, grid, config)
-        values = np.array([resample(part.trace, grid, step) for part in parts])
-        values = values.reshape(len(group), len(signals), -1).transpose(0, 2, 1).copy()
         names = [shot.name for shot in group]
-        units = [_units(group, signal) for signal in signals]
+        parts = [part for shot in names for part in aligned[shot] if part.missing < 1]
+        grid = _grid(name, parts, step, config, ragged)
+        by_signal = zip(*(aligned[shot] for shot in names), strict=True)
+        values, clean, outliers = zip(
+            *(_on_grid(one, grid, step) for one in by_signal), strict=True
+        )
+        prepared_class = ShotClass(
+            name=name,
+            shots=names,
+            signals=list(signals),
+            units=[_units(group, signal) for signal in signals],
+            time=grid,
+            values=np.stack(values, axis=2),
+            clean=np.stack(clean, axis=2),
+            onsets=np.array([timings[shot].onset - timings[shot].zero for shot in names]),
+            disruptions=_disruptions([timings[shot] for shot in names], name in config.disruptive),
+        )
         account = {
             "aligned_on": listing(dict.fromkeys(timings[shot].aligned_on for shot in names)),
             "time_range": [float(grid[0]), float(grid[-1])],
             "step": step,
             **_count_points(parts, grid, step),
+            "outliers": _name_outliers(names, signals, outliers),
         }
-        onsets = np.array([timings[shot].onset - timings[shot].zero for shot in names])
-        prepared.append(
-            (ShotClass(name, names, list(signals), units, grid, values, onsets), account)
-        )
+        prepared.append((prepared_class, account))
     return prepared
+
+
+def _disruptions(timings: Sequence[Timing], is_declared: bool) -> np.ndarray:
+    """Times from the alignment point. A shot declared disruptive disrupts at its end."""
+    known = np.array([timing.disruption - timing.zero for timing in timings])
+    ends = [timing.end - timing.zero if is_declared else np.nan for timing in timings]
+    return np.where(np.isnan(known), ends, known)
 
 
 def _align(shot: Shot, signal: str, timing: Timing, config: DataConfig) -> _Aligned:
     owner = f"signal '{signal}' of {shot}"
-    time, values, units = shot.measured(signal)
+    rows = shot.signals[signal].time - timing.zero
+    time, values, units = shot.signals[signal].measured()
     # Points past the end of the plasma must not leak into the last value by interpolation.
-    inside = time <= timing.last + TOLERANCE * np.diff(time, prepend=time[0])
+    inside = time <= timing.last + TOLERANCE * np.diff(time, prepend=time[:1])
+    trace = Trace(time[inside] - timing.zero, values[inside], units)
     window = config.window or np.inf
     first = max(timing.first - timing.zero, -window if config.align == "end" else 0)
     last = min(timing.last - timing.zero, window)
-    recorded = np.ptp(np.clip(shot.signals[signal].time[[0, -1]] - timing.zero, first, last))
-    trace = Trace(time[inside] - timing.zero, values[inside], units)
-    covered = np.clip(trace.time[[0, -1]], first, last) if inside.any() else np.zeros(2)
-    if covered[1] <= covered[0]:
+    if len(rows) and min(rows[-1], last) <= max(rows[0], first):
         raise InputError(
-            f"The {owner} runs from {time[0]:g} to {time[-1]:g} s, outside the stretch to keep, "
-            f"{first + timing.zero:g} to {last + timing.zero:g} s. Check data.window, data.end, "
-            "data.flat_top and data.time_unit."
+            f"The {owner} runs from {rows[0] + timing.zero:g} to {rows[-1] + timing.zero:g} s, "
+            f"outside the stretch to keep, {first + timing.zero:g} to {last + timing.zero:g} s. "
+            "Check data.window, data.end, data.flat_top and data.time_unit."
         )
-    missing = 1 - (np.ptp(covered) - np.diff(gaps(trace.time).clip(first, last)).sum()) / recorded
-    if missing > config.max_missing:
-        raise InputError(
-            f"The {owner} is {missing:.0%} missing, more than data.max_missing allows. "
-            "Leave out the shot or the signal, or narrow data.window."
-        )
-    return _Aligned(owner, trace, covered[0], covered[1], len(time))
+    if len(trace.time) < 2:
+        return _Aligned(owner, trace, rows, 0, -1, 1, len(time))
+    start, stop = np.clip(trace.time[[0, -1]], first, last)
+    covered = stop - start - np.diff(gaps(trace.time).clip(first, last)).sum()
+    missing = 1 - covered / np.ptp(np.clip(rows[[0, -1]], first, last))
+    return _Aligned(owner, trace, rows, start, stop, missing, len(time))
+
+
+def _check_missing(shots: Sequence[Sequence[_Aligned]], config: DataConfig, ragged: bool) -> None:
+    for parts in zip(*shots, strict=True):
+        if all(part.missing == 1 for part in parts):
+            raise InputError(
+                f"The {parts[0].owner} is all NaN (100% missing) in the window, and no other shot "
+                "of its class has it. Leave out that signal."
+            )
+        for part in (part for part in parts if part.missing > config.max_missing):
+            state = "all NaN (100% missing)" if part.missing == 1 else f"{part.missing:.0%} missing"
+            if not ragged:
+                raise InputError(
+                    f"The {part.owner} is {state}, more than data.max_missing allows. "
+                    "Leave out the shot or the signal, or narrow data.window."
+                )
+            log.warning("The %s is %s.", part.owner, state)
 
 
 def _data_step(parts: Sequence[_Aligned]) -> float:
@@ -137,23 +144,67 @@ def _data_step(parts: Sequence[_Aligned]) -> float:
     return typical_step(intervals)
 
 
-def _shared_grid(name: str, parts: Sequence[_Aligned], step: float) -> np.ndarray:
-    latest = max(parts, key=lambda part: part.first)
-    earliest = min(parts, key=lambda part: part.last)
-    first, last = np.ceil(latest.first / step - TOLERANCE), earliest.last / step + TOLERANCE
+def _grid(
+    name: str, parts: Sequence[_Aligned], step: float, config: DataConfig, ragged: bool
+) -> np.ndarray:
+    opening = (min if ragged else max)(parts, key=lambda part: part.first)
+    closing = (max if ragged else min)(parts, key=lambda part: part.last)
+    first, last = np.ceil(opening.first / step - TOLERANCE), closing.last / step + TOLERANCE
     steps = np.floor(last) - first + 1
     if steps < FEWEST_STEPS:
         raise InputError(
-            f"Class '{name}' shares fewer than {FEWEST_STEPS} steps of {step:g} s: the "
-            f"{latest.owner} starts at {latest.first:g} s, and the {earliest.owner} stops at "
-            f"{earliest.last:g} s. Check data.step, data.window and data.time_unit."
+            f"Class '{name}' has fewer than {FEWEST_STEPS} steps of {step:g} s: the "
+            f"{opening.owner} starts at {opening.first:g} s, and the {closing.owner} stops at "
+            f"{closing.last:g} s. Check data.step, data.window and data.time_unit."
         )
     if steps * len(parts) > MOST_VALUES:
         raise InputError(
             f"Class '{name}' would hold {steps * len(parts):.3g} values at a step of {step:g} s; "
             f"the limit is {MOST_VALUES:.0e}. Raise data.step or narrow data.window."
         )
-    return np.round((first + np.arange(steps)) * step, 12)
+    grid = np.round((first + np.arange(steps)) * step, 12)
+    if config.window and np.abs(grid).max() < config.window - 2 * step:
+        limiting = opening if config.align == "end" else closing
+        log.warning("Class '%s' is shorter than data.window, as is the %s.", name, limiting.owner)
+    if (
+        not ragged
+        and closing.last < max(part.last for part in parts) - step / 2
+        and config.align == "end"
+    ):
+        log.warning("Class '%s' stops at %g s, as does the %s.", name, grid[-1], closing.owner)
+    for part in () if ragged else parts:
+        _check_gaps(part, grid, config)
+    return grid
+
+
+def _on_grid(
+    parts: Sequence[_Aligned], grid: np.ndarray, step: float
+) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+    """One signal in each shot: as `values`, as `clean`, and its outliers' times."""
+    values, clean = np.full((2, len(parts), len(grid)), np.nan)
+    flags, times = find_outliers([part.trace.values for part in parts]), []
+    for index, (part, is_outlier) in enumerate(zip(parts, flags, strict=True)):
+        inside = (grid >= part.first - TOLERANCE * step) & (grid <= part.last + TOLERANCE * step)
+        time, measured, units = part.trace
+        times.append(time[is_outlier & (time >= part.first) & (time <= part.last)])
+        if inside.any() and part.missing < 1:
+            values[index, inside] = resample(part.trace, grid[inside], step)
+            trusted = Trace(time[~is_outlier], measured[~is_outlier], units)
+            inside &= ~in_holes(trusted.time, part.rows, grid, step)
+            clean[index, inside] = resample(trusted, grid[inside], step)
+    return values, clean, times
+
+
+def _name_outliers(
+    shots: Sequence[str], signals: Sequence[str], times: Sequence[Sequence[np.ndarray]]
+) -> dict[str, list[str]]:
+    named = {
+        signal: [
+            f"{shot} at {t:.4g} s" for shot, some in zip(shots, found, strict=True) for t in some
+        ]
+        for signal, found in zip(signals, times, strict=True)
+    }
+    return {signal: found for signal, found in named.items() if found}
 
 
 def _check_gaps(part: _Aligned, grid: np.ndarray, config: DataConfig) -> None:

@@ -16,7 +16,19 @@ from fusiontool.runtime.names import match_name, natural_order, normalise
 SUFFIXES = (".h5", ".hdf5", ".hdf", ".nc", ".csv", ".tsv", ".parquet")
 COUNTDOWN = "time_until_disrupt"
 # Left out when the config names no signals.
-BOOKKEEPING = {COUNTDOWN, "idx", "index", "label", "class", "phase", "alarm_tag", "commit_hash"}
+BOOKKEEPING = {
+    COUNTDOWN,
+    "idx",
+    "index",
+    "label",
+    "class",
+    "phase",
+    "alarm_tag",
+    "commit_hash",
+    "split",
+    "synthetic",
+    "density_limit_phase",
+}
 
 
 def shot_files(config: DataConfig, wanted: Collection[str], skip: Collection[Path]) -> list[Path]:

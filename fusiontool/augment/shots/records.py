@@ -28,14 +28,21 @@ class Record:
 
 
 def table_records(path: Path, config: DataConfig) -> Iterator[Record]:
-    """A long CSV or Parquet table."""
+    """A long CSV or Parquet table, or the table of one shot whose number is the file's name."""
     from fusiontool.runtime.tables import read_table
 
-    keys = [config.shot_column, config.time_column]
-    table = read_table(path, keys, COLUMN_REMEDY)
-    ids = table.text(config.shot_column)
+    table = read_table(path, [config.time_column], COLUMN_REMEDY)
     time = table.numbers(config.time_column) * SECONDS_PER_UNIT[config.time_unit]
-    key_columns = [table.find(key) for key in keys]
+    key_columns = [table.find(config.time_column), match_name(config.shot_column, table.columns)]
+    if key_columns[1] is not None:
+        ids = table.text(config.shot_column)
+    elif (np.diff(time) > 0).all() and path.stem.isdigit():
+        ids = np.full(len(time), path.stem)
+    else:
+        raise InputError(
+            f"{path} has no column '{config.shot_column}' among {listing(table.columns, 20)}, and "
+            f"is not one shot named by its number. {COLUMN_REMEDY}"
+        )
     columns = [name for name in table.columns if name not in key_columns]
     # Named signals are taken as they are, so that a stray word in one is reported.
     signals = columns if config.signals else list(filter(table.is_numeric, columns))

@@ -25,7 +25,8 @@ def resample(trace: Trace, grid: np.ndarray, step: float) -> np.ndarray:
         partial = (edges - time[before]) * (excess[before] + np.interp(edges, time, excess)) / 2
         area = np.r_[0, np.cumsum(np.diff(time) * (excess[1:] + excess[:-1]) / 2)][before] + partial
         result[dense] = values[0] + (area[1] - area[0]) / (edges[1] - edges[0])
-    return result
+    # Rounding must not take a signal that rests at zero below it.
+    return result.clip(values.min(), values.max())
 
 
 def gaps(time: np.ndarray) -> np.ndarray:
@@ -36,6 +37,19 @@ def gaps(time: np.ndarray) -> np.ndarray:
     lengths = np.diff(time)
     is_gap = lengths > 3 * median_filter(lengths, size=5, mode="mirror")
     return np.column_stack([time[:-1][is_gap], time[1:][is_gap]])
+
+
+def in_holes(time: np.ndarray, rows: np.ndarray, grid: np.ndarray, step: float) -> np.ndarray:
+    """Which grid points have no measurement in their cell because some are missing there.
+
+    `time` are the measurements' times, and `rows` those of all rows, measured or not.
+    """
+    is_hole = np.diff(np.searchsorted(rows, time)) > 1
+    is_hole |= np.isin(time[:-1], gaps(time)[:, 0])
+    after = np.searchsorted(time, grid)
+    edges = np.r_[-np.inf, time, np.inf]
+    distance = np.minimum(grid - edges[after], edges[after + 1] - grid)
+    return np.r_[True, is_hole, True][after] & (distance > step / 2)
 
 
 def typical_step(intervals: np.ndarray) -> float:

@@ -25,13 +25,15 @@ Lookup = Callable[[Shot], tuple[float, ...] | None]
 
 
 class Timing(NamedTuple):
-    """The stretch of a shot to keep, its alignment point, and its precursor's onset or NaN."""
+    """The stretch of a shot to keep, its alignment point, and its onset and disruption or NaN."""
 
     first: float
     last: float
+    end: float
     zero: float
     aligned_on: str
     onset: float
+    disruption: float
 
 
 def time_shots(
@@ -43,7 +45,8 @@ def time_shots(
     find_onset = lookup("onset", config, [ONSET_COLUMNS], _first_non_zero)
     timings = {}
     for shot in shots:
-        traces = [shot.measured(name) for name in signals]
+        traces = [shot.signals[name].measured() for name in signals]
+        traces = [trace for trace in traces if len(trace.time) > 1] or [shot.measured(signals[0])]
         if (found := find_end(shot)) is not None:
             is_signal = isinstance(config.end, str)
             end, end_kind = found[0], f"the end of '{config.end}'" if is_signal else "data.end"
@@ -61,7 +64,8 @@ def time_shots(
         else:
             zero, kind = min(trace.time[0] for trace in traces), "the first sample"
         (onset,) = find_onset(shot) or (np.nan,)
-        timings[shot.name] = Timing(first, min(last, end), zero, kind, onset)
+        disruption = np.nan if shot.disruption_time is None else shot.disruption_time
+        timings[shot.name] = Timing(first, min(last, end), end, zero, kind, onset, disruption)
     return timings
 
 

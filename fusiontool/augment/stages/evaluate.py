@@ -10,10 +10,14 @@ from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.evaluation import report
 from fusiontool.augment.evaluation.assess import Assessment, assess
 from fusiontool.augment.evaluation.clustering import ClassMap
-from fusiontool.augment.files import FittedClass, read_model
-from fusiontool.augment.models.drawing import draw_batches
+from fusiontool.augment.evaluation.holdout import cross_validate
+from fusiontool.augment.files.model import read_model
+from fusiontool.augment.files.samples import read_samples
+from fusiontool.augment.models.drawing import Samples, draw_batches, join
+from fusiontool.augment.models.fitted import FittedClass
+from fusiontool.augment.models.generators import Generators
 from fusiontool.augment.shots.load import ShotSource
-from fusiontool.augment.shots.prepare import ShotClass
+from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.stages.layout import Layout
 from fusiontool.report.page import Picture
 from fusiontool.runtime.errors import InputError, listing
@@ -26,6 +30,7 @@ from fusiontool.runtime.result import Result
 from fusiontool.runtime.tables import write_table
 
 MOST_VALUES = 20_000_000
+SAMPLES_IF_BALANCED = 1000
 
 
 def evaluate(config: AugmentConfig, force: bool = False) -> Result:
@@ -54,17 +59,26 @@ def evaluate(config: AugmentConfig, force: bool = False) -> Result:
 def assess_classes(config: AugmentConfig) -> list[tuple[Assessment, list[Picture]]]:
     """Score and draw one class at a time, so that only its samples are in memory."""
     layout = Layout(config)
-    with open_hdf5(layout.model) as file, reading(layout.model):
-        fitted = read_model(file)
-    reference = layout.reference
-    quiet = _load_reference(reference, [shots for shots, _ in fitted]) if reference else None
-    class_map, classes = ClassMap([shots for shots, _ in fitted], config.seed), []
+    fitted = read_model(layout.model)
+    shared = [one.shots.shared() for one in fitted]
+    quiet = (
+        _load_reference(layout.reference, [one.shots for one in fitted])
+        if layout.reference
+        else None
+    )
+    own = config.sample.colouring if config.method == "published" else config.method
+    class_map, classes = ClassMap(shared, config.seed), []
     with thread_pool(config.jobs) as pool, progress("Evaluating classes", len(fitted)) as advance:
-        for one in fitted:
-            samples = _sample_sets(config, layout, one, pool)
-            assessment = assess(one.shots, samples, quiet, config.evaluate, config.seed, pool)
-            classes.append((assessment, report.class_pictures(one, assessment, samples)))
-            class_map.add(one.shots.name, samples)
+        for one, shots in zip(fitted, shared, strict=True):
+            whole = _sample_sets(config, layout, one, own, pool)
+            samples = {name: _cut(*pair, shots) for name, pair in whole.items()}
+            assessment = assess(shots, samples, quiet, config.evaluate, config.seed, pool)
+            if "unseen" in config.evaluate.metrics:
+                assessment.unseen.update(cross_validate(one.shots, own, config, pool))
+            values = {name: drawn.values for name, drawn in samples.items()}
+            pictures = report.class_pictures(one, whole[own][1].values, assessment, values)
+            classes.append((assessment, pictures))
+            class_map.add(shots.name, values)
             advance(1)
     for variant in samples if "som" in config.evaluate.metrics else ():
         for (assessment, _), scores in zip(classes, class_map.scores(variant), strict=True):
@@ -83,22 +97,40 @@ def _load_reference(source: ShotSource, classes: Sequence[ShotClass]) -> ShotCla
 
 
 def _sample_sets(
-    config: AugmentConfig, layout: Layout, fitted: FittedClass, pool: Executor
-) -> dict[str, np.ndarray]:
-    """The stored samples, and as many of each variant to compare, drawn with the same seed."""
-    shots, model = fitted
-    size, variants = shots.values[0].size, config.evaluate.compare
-    count = min(config.evaluate.samples, max(MOST_VALUES // (size * (1 + len(variants))), 20))
-    with open_hdf5(layout.samples) as file, reading(layout.samples):
-        sets: dict[str, np.ndarray] = {config.sample.colouring: file[shots.name]["samples"][:count]}
-    count = min(count, config.sample.count)
-    for variant in (variant for variant in variants if variant not in sets):
-        draw = model.sampler(variant, config.sample.keep_positive)
-        batches = draw_batches(draw, size, count, pool, config.seed, shots.name)
-        sets[variant] = np.concatenate(list(batches))
+    config: AugmentConfig, layout: Layout, fitted: FittedClass, own: str, pool: Executor
+) -> dict[str, tuple[np.ndarray, Samples]]:
+    """The times and samples of `own` and of each variant to compare, all with the same seed."""
+    shots, generators = fitted.shots, Generators(fitted.shots, config, pool)
+    generators.fitted[config.method] = fitted
+    names = dict.fromkeys([own, *(v for v in config.evaluate.compare if v != config.method)])
+    count = min(
+        config.evaluate.samples, max(MOST_VALUES // (shots.values[0].size * len(names)), 20)
+    )
+    sets = {}
+    if config.sample.count == "balance":
+        # That may be too few to score. The stored samples are the first of those drawn here.
+        count = min(count, SAMPLES_IF_BALANCED)
+    else:
+        count = min(count, config.sample.count)
+        with open_hdf5(layout.samples) as file, reading(layout.samples):
+            sets[own] = shots.time, read_samples(file[shots.name], np.s_[:count])
+    for name in (name for name in names if name not in sets):
+        time, draw = generators(name)
+        size = len(time) * len(shots.signals)
+        sets[name] = time, join(draw_batches(draw, size, count, pool, config.seed, shots.name))
     return sets
 
 
+def _cut(time: np.ndarray, samples: Samples, shots: ShotClass) -> Samples:
+    first = int(np.searchsorted(time, shots.time[0]))
+    values = samples.values[:, first : first + len(shots.time)]
+    return Samples(values, samples.starts - first, samples.onsets - first)
+
+
 def _headline(metrics: dict[str, Any]) -> dict[str, Any]:
-    shown = [name for name in ("wasserstein", "mmd_p_shots", "dtw") if name in metrics]
+    shown = [
+        name
+        for name in ("coverage", "energy_distance", "near_copy_ratio", "wasserstein")
+        if name in metrics
+    ]
     return {name: metrics[name]["mean"] for name in shown or list(metrics)[:3]}

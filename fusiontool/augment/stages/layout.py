@@ -16,15 +16,20 @@ class Layout:
         self.config = config
         self.model = config.output / "model.h5"
         self.samples = config.output / "samples.h5"
+        self.sample_table = config.output / "samples.nc"
         self.metrics = config.output / "metrics.json"
         self.metrics_table = config.output / "metrics.csv"
         self.report = config.output / "report.html"
         self.evaluation_record = config.output / "evaluate.provenance.json"
+        self.benefit_table = config.output / "benefit.csv"
         self.simulated = config.output / "simulated" / "shots.h5"
 
     @cached_property
     def source(self) -> ShotSource:
-        return ShotSource.find(self.config.data, [self.model, self.samples, self.metrics_table])
+        return ShotSource.find(
+            self.config.data,
+            [self.model, self.samples, self.sample_table, self.metrics_table, self.benefit_table],
+        )
 
     @cached_property
     def reference(self) -> ShotSource | None:

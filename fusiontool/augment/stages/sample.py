@@ -1,14 +1,18 @@
 """`augment sample`: draw synthetic shots from the fitted model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-import numpy as np
+import h5py
 
 from fusiontool.augment.config import AugmentConfig
-from fusiontool.augment.files import read_model, write_samples
-from fusiontool.augment.models.drawing import draw_batches
+from fusiontool.augment.files.model import read_model
+from fusiontool.augment.files.samples import write_samples
+from fusiontool.augment.files.table import column_names, write_sample_table
+from fusiontool.augment.models.drawing import Samples, draw_batches
+from fusiontool.augment.models.fitted import FittedClass
 from fusiontool.augment.stages.layout import Layout
-from fusiontool.runtime.hdf5 import open_hdf5
+from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.outputs import prepare_outputs, require_space
 from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import Advance, log, progress
@@ -18,43 +22,59 @@ from fusiontool.runtime.result import Result
 
 def sample(config: AugmentConfig, force: bool = False) -> Result:
     """Write `samples.h5`, block by block, so that memory does not grow with `sample.count`."""
-    layout, settings = Layout(config), config.sample
-    prepare_outputs([layout.samples], layout.source.inputs)
+    layout, as_table = Layout(config), config.sample.format == "table"
+    outputs = [layout.samples, layout.sample_table] if as_table else [layout.samples]
+    prepare_outputs(outputs, layout.source.inputs)
     record = layout.sample_record
-    if not force and (stored := current(record, layout.samples)):
-        return Result([layout.samples], stored.summary, skipped=True)
+    if not force and all(stored := [current(record, path) for path in outputs]) and stored[0]:
+        return Result(outputs, stored[0].summary, skipped=True)
 
-    with open_hdf5(layout.model) as file:
-        fitted = read_model(file)
-    size = settings.count * sum(shots.values[0].nbytes for shots, _ in fitted)
-    require_space(layout.samples, size, "Lower sample.count.")
+    fitted = read_model(layout.model)
+    counts = _counts(config, fitted)
+    size = sum(
+        count * one.shots.values[0].nbytes for count, one in zip(counts, fitted, strict=True)
+    )
+    require_space(layout.samples, size * (3 if as_table else 1), "Lower sample.count.")
+    if as_table:
+        column_names(fitted[0].shots.signals)
+    with create_hdf5(layout.samples) as file:
+        record = record.with_summary({"classes": _write_classes(file, config, fitted, counts)})
+        stamp(file, record)
+        if as_table:
+            with create_hdf5(layout.sample_table) as table:
+                write_sample_table(table, file, [one.shots for one in fitted], config.seed)
+                stamp(table, record)
+    return Result(outputs, record.summary)
+
+
+def _counts(config: AugmentConfig, fitted: Sequence[FittedClass]) -> list[int]:
+    sizes = [len(one.shots.shots) for one in fitted]
+    if config.sample.count != "balance":
+        return [config.sample.count] * len(sizes)
+    if min(sizes) == max(sizes):
+        raise InputError(f"sample.count is balance, but every class has {sizes[0]} shots already.")
+    return [max(sizes) - size for size in sizes]
+
+
+def _write_classes(
+    file: h5py.File, config: AugmentConfig, fitted: Sequence[FittedClass], counts: Sequence[int]
+) -> dict[str, Any]:
     classes = {}
-    with (
-        create_hdf5(layout.samples) as file,
-        thread_pool(config.jobs) as pool,
-        progress("Sampling", settings.count * len(fitted)) as advance,
-    ):
-        for shots, model in fitted:
-            colouring = settings.colouring if len(shots.shots) > 1 else "none"
-            if colouring != settings.colouring:
-                log.warning("Class '%s' has one shot: nothing to colour with.", shots.name)
-            draw = model.sampler(colouring, settings.keep_positive)
-            batches = draw_batches(
-                draw, shots.values[0].size, settings.count, pool, config.seed, shots.name
-            )
-            write_samples(file, shots, settings.count, _counted(batches, advance))
-            classes[shots.name] = {
-                "samples": settings.count,
-                "steps": len(shots.time),
-                "signals": len(shots.signals),
-                "colouring": colouring,
-            }
-        summary = {"classes": classes}
-        stamp(file, record.with_summary(summary))
-    return Result([layout.samples], summary)
+    with thread_pool(config.jobs) as pool, progress("Sampling", sum(counts)) as advance:
+        for one, count in zip(fitted, counts, strict=True):
+            shots, draw = one.shots, one.sampler(config.sample)
+            if len(shots.shots) == 1:
+                log.warning("Class '%s' has one shot, so its samples stay close to it.", shots.name)
+            batches = draw_batches(draw, shots.values[0].size, count, pool, config.seed, shots.name)
+            write_samples(file, one, count, _counted(batches, advance))
+            summary: dict[str, Any] = {"samples": count, "steps": len(shots.time)}
+            if config.method == "published":
+                summary["colouring"] = config.sample.colouring if len(shots.shots) > 1 else "none"
+            classes[shots.name] = summary
+    return classes
 
 
-def _counted(batches: Iterable[np.ndarray], advance: Advance) -> Iterator[np.ndarray]:
+def _counted(batches: Iterable[Samples], advance: Advance) -> Iterator[Samples]:
     for batch in batches:
         yield batch
-        advance(len(batch))
+        advance(len(batch.values))

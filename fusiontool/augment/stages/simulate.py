@@ -1,7 +1,7 @@
 """`augment simulate`: make simulated shots to try the pipeline on."""
 
 from fusiontool.augment.config import AugmentConfig
-from fusiontool.augment.files import write_simulated
+from fusiontool.augment.files.table import write_simulated
 from fusiontool.augment.shots.simulate import SCENARIOS, simulate_shot
 from fusiontool.augment.stages.layout import Layout
 from fusiontool.runtime.outputs import prepare_outputs

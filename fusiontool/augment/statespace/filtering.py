@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma
 
-from fusiontool.augment.statespace.kernels import StateSpace, matern
+from fusiontool.augment.statespace.kernels import Dynamics, matern
 from fusiontool.runtime.jit import compiled
 
 # A matrix passed as nested tuples has its size in its type, so numba unrolls the loops over it.
@@ -45,8 +45,8 @@ def as_tuples(matrix: np.ndarray) -> Matrix:
     return tuple(map(tuple, matrix.tolist()))
 
 
-def run_filter(model: StateSpace, values: np.ndarray, noise: np.ndarray) -> Filtered:
-    """Filter `values` (T,), observed with the variances `noise` (T,)."""
+def run_filter(model: Dynamics, values: np.ndarray, noise: np.ndarray) -> Filtered:
+    """Filter `values` (T,), observed with the variances `noise` (T,). NaN values are skipped."""
     steps, order = len(values), len(model.transition)
     filtered = Filtered(
         means=np.empty((steps, order)),
@@ -60,6 +60,33 @@ def run_filter(model: StateSpace, values: np.ndarray, noise: np.ndarray) -> Filt
     return filtered
 
 
+class Likelihood(NamedTuple):
+    """−log p, its derivatives by the model's matrices, by the noise and by log(ν − 2), and γ."""
+
+    value: float
+    by_matrices: Dynamics
+    by_noise: float
+    by_degrees_of_freedom: float
+    scale: float
+
+
+def student_t_likelihood(
+    model: Dynamics, nu: float, values: np.ndarray, noise: np.ndarray
+) -> Likelihood:
+    filtered = run_filter(model, values, noise)
+    precisions = filtered.precisions
+    if not precisions.all():
+        precisions = precisions[precisions != 0]
+    N, beta = len(precisions), filtered.misfit
+    log_ratio = np.log1p(beta / (nu - 2))
+    value = lgamma(nu / 2) - lgamma((nu + N) / 2)
+    value += (N * log((nu - 2) * pi) - np.log(precisions).sum() + (nu + N) * log_ratio) / 2
+    weight = (nu + N) / (nu - 2 + beta)
+    dA, dQ, dP0, dr = _backward(as_tuples(model.transition), weight, *filtered)
+    dnu = ((nu - 2) * (digamma(nu / 2) - digamma((nu + N) / 2) + log_ratio) + N - weight * beta) / 2
+    return Likelihood(float(value), Dynamics(dA, dQ, dP0), dr, dnu, (nu - 2 + beta) / (nu - 2 + N))
+
+
 def negative_log_likelihood(
     order: int, parameters: Hyperparameters, values: np.ndarray, extra_noise: np.ndarray
 ) -> tuple[float, np.ndarray]:
@@ -67,24 +94,12 @@ def negative_log_likelihood(
 
     The measurement variance at step k is σₙ² + `extra_noise[k]`.
     """
-    model = matern(order, parameters.length, parameters.variance)
-    filtered = run_filter(model, values, parameters.noise_variance + extra_noise)
-    nu, N, beta = parameters.degrees_of_freedom, len(values), filtered.misfit
-    log_ratio = np.log1p(beta / (nu - 2))
-    value = (
-        lgamma(nu / 2)
-        - lgamma((nu + N) / 2)
-        + (N * log((nu - 2) * pi) - np.log(filtered.precisions).sum() + (nu + N) * log_ratio) / 2
-    )
-    weight = (nu + N) / (nu - 2 + beta)
-    dA, dQ, dP0, dr = _backward(as_tuples(model.transition), weight, *filtered)
-    gradient = [
-        np.vdot(dA, model.transition_slope) + np.vdot(dQ, model.process_noise_slope),
-        np.vdot(dQ, model.process_noise) + np.vdot(dP0, model.stationary),
-        dr * parameters.noise_variance,
-        ((nu - 2) * (digamma(nu / 2) - digamma((nu + N) / 2) + log_ratio) + N - weight * beta) / 2,
-    ]
-    return float(value), np.array(gradient)
+    length, variance, noise_variance, nu = parameters
+    kernel = matern(order, length, variance)
+    found = student_t_likelihood(kernel.dynamics, nu, values, noise_variance + extra_noise)
+    by_kernel = kernel.gradient(found.by_matrices)
+    gradient = [*by_kernel, found.by_noise * noise_variance, found.by_degrees_of_freedom]
+    return found.value, np.array(gradient)
 
 
 @compiled
@@ -105,6 +120,8 @@ def _forward(
     for k in range(len(y)):
         # Update: K = P Hᵀ / S, m ← m + K v, P ← P − K S Kᵀ.
         v, precision = y[k] - m[0], 1 / (P[0, 0] + r[k])
+        if np.isnan(v):
+            v = precision = 0.0
         innovations[k], precisions[k] = v, precision
         for i in range(n):
             gain = P[i, 0] * precision

@@ -33,7 +33,8 @@ def fit_hyperparameters(
         value, gradient = negative_log_likelihood(order, _from_logs(point), values, extra_noise)
         return value / steps, gradient / steps
 
-    variance, noise = np.mean(values**2), np.var(np.diff(values)) / 4
+    known = values[np.isfinite(values)]
+    variance, noise = np.mean(known**2), np.var(np.diff(known)) / 4
     starts = [
         np.clip((length, variance, noise, 4.0), lower, upper)
         for length in np.geomspace(2, max(steps / 2, 3), 3)

@@ -14,15 +14,27 @@ from scipy.special import gammainc
 ORDERS = {"matern12": 1, "matern32": 2, "matern52": 3}
 
 
-class StateSpace(NamedTuple):
-    """One grid step of a Matérn process. The slopes are derivatives by log(length)."""
+class Dynamics(NamedTuple):
+    """A, Q and P₀ of a state whose first component is observed."""
 
-    rate: float
     transition: np.ndarray
     process_noise: np.ndarray
     stationary: np.ndarray
+
+
+class Matern(NamedTuple):
+    """One grid step of a Matérn process. `rate` is λΔt, and the slopes are by log(length)."""
+
+    rate: float
+    dynamics: Dynamics
     transition_slope: np.ndarray
     process_noise_slope: np.ndarray
+
+    def gradient(self, by_matrices: Dynamics) -> tuple[float, float]:
+        """Turn derivatives by A, Q and P₀ into those by log(length) and log(variance)."""
+        (dA, dQ, dP0), (_, Q, P0) = by_matrices, self.dynamics
+        by_length = np.vdot(dA, self.transition_slope) + np.vdot(dQ, self.process_noise_slope)
+        return by_length, np.vdot(dQ, Q) + np.vdot(dP0, P0)
 
 
 class _Expansion(NamedTuple):
@@ -47,7 +59,7 @@ def _expansion(order: int) -> _Expansion:
     return _Expansion(F, powers, moments * spectral_density, spectral_density)
 
 
-def matern(order: int, length: float, variance: float) -> StateSpace:
+def matern(order: int, length: float, variance: float) -> Matern:
     """Discretise the Matérn kernel of smoothness `order` − 1/2, with `length` in grid steps.
 
     Q comes from its integral. The usual P₀ − A P₀ Aᵀ cancels to noise at long length scales.
@@ -57,11 +69,9 @@ def matern(order: int, length: float, variance: float) -> StateSpace:
     A = np.exp(-x) * (powers.T @ x ** np.arange(order)).T
     Q = variance * (moments.T @ gammainc(np.arange(1, 2 * order), 2 * x))
     response = A[:, -1]
-    return StateSpace(
+    return Matern(
         rate=x,
-        transition=A,
-        process_noise=Q,
-        stationary=variance * moments.sum(axis=0),
+        dynamics=Dynamics(A, Q, variance * moments.sum(axis=0)),
         transition_slope=-x * F @ A,
         process_noise_slope=-x * variance * spectral_density * response[:, None] * response,
     )

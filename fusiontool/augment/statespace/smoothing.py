@@ -35,9 +35,9 @@ def smooth(
 ) -> Posterior:
     """Condition the process on `values` (T,), observed with variance σₙ² + `extra_noise`."""
     model = matern(order, parameters.length, parameters.variance)
-    filtered = run_filter(model, values, parameters.noise_variance + extra_noise)
-    A, Q, P = model.transition, model.process_noise, filtered.covariances
-    nu = parameters.degrees_of_freedom + len(values)
+    filtered = run_filter(model.dynamics, values, parameters.noise_variance + extra_noise)
+    (A, Q, _), P = model.dynamics, filtered.covariances
+    nu = parameters.degrees_of_freedom + np.count_nonzero(filtered.precisions)
     gamma = (parameters.degrees_of_freedom - 2 + filtered.misfit) / (nu - 2)
 
     # Given the data, xₖ = G xₖ₊₁ + (I − G A) mₖ + noise of covariance W.

@@ -1,0 +1,1 @@
+"""Whether synthetic shots make a predictor better on unseen real ones."""

@@ -1,0 +1,108 @@
+"""One split: train with each augmentation and without, and score on the shots left out."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+
+import numpy as np
+
+from fusiontool.augment.benefit.predictors import PREDICTORS
+from fusiontool.augment.benefit.tasks import ClassTask, DisruptionTask, Measures
+from fusiontool.augment.benefit.windows import Windows
+from fusiontool.augment.config import AugmentConfig
+from fusiontool.augment.models.generators import Generators
+from fusiontool.augment.shots.shot_class import ShotClass
+from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.parallel import cpu_budget
+from fusiontool.runtime.seeds import random_stream
+
+UNAUGMENTED = "no augmentation"
+MOST_SYNTHETIC_WINDOWS = 50_000
+# Of the training weight. The real shots keep the rest, however many samples there are.
+SYNTHETIC_SHARE = 0.8
+
+
+def split_shots(
+    classes: Sequence[ShotClass],
+    task: DisruptionTask | ClassTask,
+    count: int,
+    rng: np.random.Generator,
+) -> tuple[list[ShotClass], list[ShotClass]]:
+    """Each class's training shots and its test shots."""
+    training, test = [], []
+    for shots in classes:
+        order = rng.permutation(len(shots.shots))
+        is_quiet = isinstance(task, DisruptionTask) and np.isnan(shots.disruptions).all()
+        size = max(len(order) // 2, 1) if is_quiet else count
+        if size >= len(order):
+            raise InputError(
+                f"Class '{shots.name}' has {len(order)} shots, so training on {size} leaves none "
+                "to test on. Lower benefit.training_shots, or add shots."
+            )
+        training.append(shots.select(order[:size]))
+        test.append(shots.select(order[size:]))
+    return training, test
+
+
+def run_split(
+    classes: Sequence[ShotClass],
+    task: DisruptionTask | ClassTask,
+    config: AugmentConfig,
+    split: int,
+    pool: Executor,
+) -> dict[tuple[str, str], Measures]:
+    """Return the measures by (predictor, augmentation)."""
+    settings, rng = config.benefit, random_stream(config.seed, "benefit", split)
+    training, test = split_shots(classes, task, settings.training_shots, rng)
+    pooled = np.concatenate([shots.clean.reshape(-1, len(shots.signals)) for shots in training])
+    centre, spread = np.nanmean(pooled, axis=0), np.nanstd(pooled, axis=0)
+
+    def cut(sets: Sequence[tuple[np.ndarray, np.ndarray]]) -> Windows:
+        """`sets` holds each class's values and their times to the disruption."""
+        parts = [
+            Windows.cut(
+                (values - centre) / np.where(spread, spread, 1), k, left, settings.window_steps
+            )
+            for k, (values, left) in enumerate(sets)
+        ]
+        return Windows.join(parts)
+
+    real, unseen = (
+        cut([(s.values, s.time_until_disrupt) for s in part]) for part in (training, test)
+    )
+    generators, seed = (
+        [Generators(shots, config, pool) for shots in training],
+        int(rng.integers(2**31)),
+    )
+    measures: dict[tuple[str, str], Measures] = {}
+    for name in (UNAUGMENTED, *settings.methods):
+        windows, weights = real, np.ones(len(real.values))
+        if name != UNAUGMENTED:
+            rng = random_stream(config.seed, "benefit", split, name)
+            drawn = [
+                _draw(*pair, name, settings.samples, rng)
+                for pair in zip(training, generators, strict=True)
+            ]
+            synthetic = cut(drawn).at_most(MOST_SYNTHETIC_WINDOWS, rng)
+            windows = Windows.join([real, synthetic])
+            weights = np.r_[(1 - SYNTHETIC_SHARE) * weights, _weights(task, real, synthetic)]
+        for predictor in settings.predictors:
+            arguments = (windows.values, task.labels(windows), weights, unseen.values)
+            probabilities = PREDICTORS[predictor](*arguments, seed, cpu_budget(config.jobs))
+            measures[predictor, name] = task.measure(unseen, probabilities)
+    return measures
+
+
+def _draw(
+    shots: ShotClass, generators: Generators, name: str, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    time, draw = generators(name)
+    values, starts, _ = draw(rng, count)
+    values[np.arange(len(time)) < starts[:, None]] = np.nan
+    return values, shots.time_until_disrupt[np.isin(shots.time, time)]
+
+
+def _weights(task: DisruptionTask | ClassTask, real: Windows, synthetic: Windows) -> np.ndarray:
+    """Each label keeps the total weight that it has in the real shots, so only variety differs."""
+    labels = task.labels(synthetic)
+    totals = np.bincount(task.labels(real), minlength=labels.max() + 1)
+    return SYNTHETIC_SHARE * totals[labels] / np.bincount(labels)[labels]

@@ -1,0 +1,90 @@
+"""Two plain predictors. Each trains on weighted windows and returns class probabilities.
+
+Windows (window, signal, step) are standardised and may hold NaN.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+TREES = 100
+BOOSTING = {"eta": 0.1, "max_depth": 4, "subsample": 0.8, "colsample_bytree": 0.8, "max_bin": 64}
+NETWORK_STEPS, BATCH, CHANNELS = 400, 128, 32
+# Beyond this many deviations a value is a spike, which would swamp the network.
+LARGEST_INPUT = 8
+
+Predictor = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int], np.ndarray]
+"""(training windows, labels, weights, test windows, seed, threads) -> (test window, class)."""
+
+
+def boosted_trees(
+    windows: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    test: np.ndarray,
+    seed: int,
+    threads: int,
+) -> np.ndarray:
+    import xgboost
+
+    classes = labels.max() + 1
+    task = {"objective": "multi:softprob", "num_class": classes}
+    task = task if classes > 2 else {"objective": "binary:logistic"}
+    data = xgboost.DMatrix(_statistics(windows), labels, weight=weights, nthread=threads)
+    booster = xgboost.train({**BOOSTING, **task, "seed": seed, "nthread": threads}, data, TREES)
+    found = booster.inplace_predict(_statistics(test))
+    return found if classes > 2 else np.column_stack([1 - found, found])
+
+
+def _statistics(windows: np.ndarray) -> np.ndarray:
+    """Each signal's latest value, mean, deviation and change over the window."""
+    latest = windows[:, :, -1]
+    return np.hstack([latest, windows.mean(axis=2), windows.std(axis=2), latest - windows[:, :, 0]])
+
+
+def small_network(
+    windows: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    test: np.ndarray,
+    seed: int,
+    threads: int,
+) -> np.ndarray:
+    import torch
+    from torch import nn
+
+    def tensor(values: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(np.nan_to_num(values).clip(-LARGEST_INPUT, LARGEST_INPUT))
+
+    # Layers this small run slower on several threads.
+    torch.set_num_threads(1)
+    _, signals, steps = windows.shape
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        network = nn.Sequential(
+            nn.Conv1d(signals, CHANNELS, 3, padding=1),
+            nn.ReLU(),
+            nn.Flatten(),
+            nn.Linear(CHANNELS * steps, CHANNELS),
+            nn.ReLU(),
+            nn.Linear(CHANNELS, int(labels.max()) + 1),
+        )
+    optimiser = torch.optim.AdamW(network.parameters(), 3e-3, fused=True)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, NETWORK_STEPS)
+    inputs, targets = tensor(windows), torch.from_numpy(labels)
+    rng = np.random.default_rng(seed)
+    for batch in rng.choice(len(labels), (NETWORK_STEPS, BATCH), p=weights / weights.sum()):
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(network(inputs[batch]), targets[batch]).backward()
+        optimiser.step()
+        schedule.step()
+    with torch.no_grad():
+        return (
+            torch.cat([network(part) for part in tensor(test).split(4096)])
+            .double()
+            .softmax(1)
+            .numpy()
+        )
+
+
+PREDICTORS: dict[str, Predictor] = {"xgboost": boosted_trees, "network": small_network}

@@ -1,0 +1,97 @@
+"""What the config says about a class's signals: their bounds, and which follow from others."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from fusiontool.augment.shots.shot_class import ShotClass
+from fusiontool.runtime.errors import InputError, suggestion
+
+# A sensor at rest reads slightly below zero. Up to this share of its maximum, that is its floor.
+NEGATIVE_AT_REST = 0.01
+MOST_BEYOND_BOUNDS = 0.05
+MOST_PRODUCT_ERROR = 0.1
+
+
+def find_bounds(
+    shots: ShotClass, declared: Mapping[str, tuple[float | None, float | None]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each signal's lower and upper bound, infinite where it has none."""
+    least, most = np.nanmin(shots.clean, axis=(0, 1)), np.nanmax(shots.clean, axis=(0, 1))
+    is_positive = (least >= -NEGATIVE_AT_REST * most) & (least < most)
+    lower, upper = np.where(is_positive, np.minimum(least, 0), -np.inf), np.full(len(most), np.inf)
+    for name, (low, high) in declared.items():
+        index = _index(shots, name, "model.bounds")
+        lower[index], upper[index] = (
+            -np.inf if low is None else low,
+            np.inf if high is None else high,
+        )
+        values = shots.clean[:, :, index]
+        beyond = (
+            np.sum((values < lower[index]) | (values > upper[index])) / np.isfinite(values).sum()
+        )
+        if beyond > MOST_BEYOND_BOUNDS or lower[index] >= upper[index]:
+            raise InputError(
+                f"model.bounds: {beyond:.0%} of '{name}' in class '{shots.name}' lies outside "
+                f"[{lower[index]:g}, {upper[index]:g}]; it runs from {least[index]:g} to "
+                f"{most[index]:g}."
+            )
+    return lower, upper
+
+
+class Product(NamedTuple):
+    """Signal number `signal` is `factor` times the others to their `powers` (signal,).
+
+    If `is_signed`, it changes sign with those that have odd powers. Otherwise only sizes count.
+    """
+
+    signal: int
+    powers: np.ndarray
+    factor: float
+    is_signed: bool
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        used = np.flatnonzero(self.powers)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            product = self.factor * np.prod(np.abs(values[..., used]) ** self.powers[used], axis=-1)
+        odd = self.is_signed & (self.powers % 2 == 1)
+        return product * np.prod(np.sign(values[..., odd]), axis=-1)
+
+
+def find_products(shots: ShotClass, declared: Mapping[str, Mapping[str, float]]) -> list[Product]:
+    """Fit each declared product's factor, and refuse one that the shots do not obey."""
+    products = []
+    for name, terms in declared.items():
+        index, powers = _index(shots, name, "model.derived"), np.zeros(len(shots.signals))
+        for term, power in terms.items():
+            if term in declared:
+                raise InputError(f"model.derived: '{name}' uses '{term}', which is itself derived.")
+            powers[_index(shots, term, f"model.derived.{name}")] = power
+        fits = [_fit(Product(index, powers, 1.0, signed), shots.clean) for signed in (False, True)]
+        error, product = min(fits, key=lambda fit: fit[0])
+        if not error <= MOST_PRODUCT_ERROR:
+            raise InputError(
+                f"model.derived: '{name}' is not that product in class '{shots.name}': a tenth of "
+                f"its values are off by {error:.0%} or more."
+            )
+        products.append(product)
+    return products
+
+
+def _fit(product: Product, values: np.ndarray) -> tuple[float, Product]:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = values[..., product.signal] / product.of(values)
+    ratios = ratios[np.isfinite(ratios) & (ratios != 0)]
+    if not ratios.size:
+        return np.inf, product
+    factor = float(np.quantile(ratios, 0.5, method="lower"))
+    return float(np.quantile(np.abs(ratios / factor - 1), 0.9)), product._replace(factor=factor)
+
+
+def _index(shots: ShotClass, name: str, key: str) -> int:
+    if name not in shots.signals:
+        raise InputError(
+            f"{key}: '{name}' is not in data.signals. {suggestion(name, shots.signals)}"
+        )
+    return shots.signals.index(name)

@@ -1,0 +1,58 @@
+"""Every way of making more shots, by name: the two methods and two simple baselines."""
+
+from concurrent.futures import Executor
+from functools import partial
+from typing import get_args
+
+import numpy as np
+
+from fusiontool.augment.config import AugmentConfig, Colouring
+from fusiontool.augment.metrics.unseen import rms_distances
+from fusiontool.augment.models.drawing import Draw, Samples
+from fusiontool.augment.models.fitted import FittedClass
+from fusiontool.augment.models.scaling import Scaling
+from fusiontool.augment.shots.shot_class import ShotClass
+
+# Of a signal's range without its outliers.
+JITTER = 0.03
+NEIGHBOURS = 5
+
+
+class Generators:
+    """Fits each method to `shots` once, when it is first needed."""
+
+    def __init__(self, shots: ShotClass, config: AugmentConfig, pool: Executor) -> None:
+        self._shots, self._config, self._pool = shots, config, pool
+        self.fitted: dict[str, FittedClass] = {}
+
+    def __call__(self, name: str) -> tuple[np.ndarray, Draw]:
+        """Return the times that the generator covers, and its function to draw with."""
+        if name in ("jitter", "smote"):
+            return self._shots.time, partial(_jitter if name == "jitter" else _smote, self._shots)
+        method, settings = name, self._config.sample
+        if name in get_args(Colouring):
+            method, settings = "published", settings.model_copy(update={"colouring": name})
+        if method not in self.fitted:
+            self.fitted[method] = FittedClass.fit(
+                self._shots, method, self._config.model, self._pool
+            )
+        return self.fitted[method].shots.time, self.fitted[method].sampler(settings)
+
+
+def _jitter(shots: ShotClass, rng: np.random.Generator, count: int) -> Samples:
+    """Copies of the shots with white noise added."""
+    chosen = rng.integers(len(shots.shots), size=count)
+    noise = JITTER * Scaling.of(shots.clean).span * rng.standard_normal(shots.values[chosen].shape)
+    return Samples(shots.values[chosen] + noise, np.zeros(count), shots.onset_steps[chosen])
+
+
+def _smote(shots: ShotClass, rng: np.random.Generator, count: int) -> Samples:
+    """Random points on the line from a shot to one of its nearest neighbours."""
+    scaled = Scaling.of(shots.clean).to_unit(shots.clean)
+    nearest = np.argsort(rms_distances(scaled, scaled), axis=1)
+    neighbours = nearest[:, 1 : NEIGHBOURS + 1] if len(nearest) > 1 else nearest
+    chosen = rng.integers(len(nearest), size=count)
+    partners = neighbours[chosen, rng.integers(neighbours.shape[1], size=count)]
+    way = np.nan_to_num(shots.values[partners] - shots.values[chosen])
+    values = shots.values[chosen] + rng.random((count, 1, 1)) * way
+    return Samples(values, np.zeros(count), shots.onset_steps[chosen])

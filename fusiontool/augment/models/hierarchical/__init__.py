@@ -1,0 +1,1 @@
+"""The default model, which draws a new shot of a class rather than its mean."""
