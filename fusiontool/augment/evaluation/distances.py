@@ -20,6 +20,7 @@ from fusiontool.runtime.seeds import random_stream
 PROJECTIONS = 1000
 MOST_FITTED_POINTS = 600
 MOST_EMBEDDED_POINTS = 5000
+MOST_PERMUTED_VALUES, FEWEST_PERMUTED_SHOTS = 5000, 10
 MOST_DTW_STEPS = 2000
 MOST_DTW_CELLS = 2e10
 
@@ -94,18 +95,27 @@ def _wasserstein(pair: Pair) -> Scores:
 
 def _mmd(pair: Pair) -> Scores:
     values = np.full((3, pair.real.shape[2]), np.nan)
+    tested = max(MOST_PERMUTED_VALUES // pair.real.shape[1], FEWEST_PERMUTED_SHOTS)
+    chosen = random_stream(pair.seed, "mmd").permutation(len(pair.real))[:tested]
     bandwidths = pair.pool.map(lambda both: median_bandwidth(*both), pair.each_signal())
     for signal, (both, bandwidth) in enumerate(zip(pair.each_signal(), bandwidths, strict=True)):
         if bandwidth > 1e-12:
-            test, rng = MmdTest(*both, bandwidth), random_stream(pair.seed, "mmd", signal)
+            test = MmdTest(*both, bandwidth)
             values[0, signal] = test.statistic
-            for row in (1, 2) if pair.permutations else ():
-                values[row, signal] = test.p_value(rng, pair.permutations, pair.pool, row == 2)
+            if pair.permutations:
+                if len(both[0]) > tested:
+                    test = MmdTest(both[0][chosen], both[1], bandwidth)
+                rng = random_stream(pair.seed, "mmd", signal)
+                for row in (1, 2):
+                    values[row, signal] = test.p_value(rng, pair.permutations, pair.pool, row == 2)
     reason = "most values are equal, so the kernel has no width"
     scores = {
         name: Score(row, reason=reason)
         for name, row in zip(("mmd", "mmd_p_pooled", "mmd_p_shots"), values, strict=True)
     }
+    if len(pair.real) > tested:
+        for name in ("mmd_p_pooled", "mmd_p_shots"):
+            scores[name] = replace(scores[name], note=f"on {tested} shots chosen at random")
     if comb(len(pair.real) + len(pair.other), len(pair.real)) < 20:
         scores["mmd_p_shots"] = Score(reason="so few shots and samples cannot reach p = 0.05")
     return scores

@@ -17,6 +17,7 @@ NODES_PER_VALUE = 8
 REACH = 7 * NODES_PER_BANDWIDTH
 # Permutations are split the same way for any number of threads.
 STREAMS = 4
+_LAGRANGE = np.linalg.inv(np.vander(np.arange(NODES_PER_VALUE) - 3.0, increasing=True))
 _KERNEL = np.exp(-0.5 * (np.arange(-REACH, REACH + 1) / NODES_PER_BANDWIDTH) ** 2)
 
 
@@ -34,8 +35,8 @@ class MmdTest:
         self._size, self._steps = smaller.size, first.shape[1]
         positions = (values - np.median(values[:: self._steps])) * (NODES_PER_BANDWIDTH / bandwidth)
         cells = np.floor(positions)
-        self._nodes, self._weights = _pack(cells), _interpolation_weights(positions - cells)
-        self._totals = _spread(self._nodes, self._weights)
+        self._nodes, self._offsets = _pack(cells), positions - cells
+        self._totals = _spread(self._nodes, self._offsets)
         self._field = np.convolve(self._totals, _KERNEL, "same")
         self.statistic = float(self._statistics(np.random.default_rng(0), 0, 1)[0])
         """The unbiased MMD²."""
@@ -53,7 +54,7 @@ class MmdTest:
 
     def _statistics(self, rng: np.random.Generator, count: int, unit: int) -> np.ndarray:
         n, m = self._size, len(self._nodes) - self._size
-        within, with_all = _sums(rng, self._nodes, self._weights, self._field, n, unit, count)
+        within, with_all = _sums(rng, self._nodes, self._offsets, self._field, n, unit, count)
         others = self._totals @ self._field - 2 * with_all + within
         between = with_all - within
         return (within - n) / (n * (n - 1)) + (others - m) / (m * (m - 1)) - 2 * between / (n * m)
@@ -68,34 +69,39 @@ def _pack(cells: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _interpolation_weights(offsets: np.ndarray) -> np.ndarray:
-    """Lagrange weights of the nodes −3 to 4 for points at `offsets` in [0, 1)."""
-    weights = np.empty((len(offsets), NODES_PER_VALUE))
-    for index in range(len(offsets)):
+def _spread(cells: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    moments = np.zeros((cells.max() + 1, NODES_PER_VALUE))
+    for index in range(len(cells)):
+        _add_powers(moments, cells[index], offsets[index])
+    totals = np.zeros(len(moments) + 2 * (REACH + NODES_PER_VALUE))
+    for cell in range(len(moments)):
         for node in range(NODES_PER_VALUE):
-            product, divisor = 1.0, 1.0
-            for other in range(NODES_PER_VALUE):
-                if other != node:
-                    product *= offsets[index] + (NODES_PER_VALUE // 2 - 1 - other)
-                    divisor *= node - other
-            weights[index, node] = product / divisor
-    return weights
+            totals[cell + node] += _weight(moments, cell, node)
+    return totals
 
 
 @compiled
-def _spread(nodes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    totals = np.zeros(nodes.max() + 2 * (REACH + NODES_PER_VALUE))
-    for index in range(len(nodes)):
-        for k in range(NODES_PER_VALUE):
-            totals[nodes[index] + k] += weights[index, k]
-    return totals
+def _add_powers(moments: np.ndarray, cell: int, offset: float) -> None:
+    power = 1.0
+    for k in range(NODES_PER_VALUE):
+        moments[cell, k] += power
+        power *= offset
+
+
+@compiled
+def _weight(moments: np.ndarray, cell: int, node: int) -> float:
+    """A node's summed Lagrange weight, which is linear in the summed powers of the offsets."""
+    total = 0.0
+    for k in range(NODES_PER_VALUE):
+        total += moments[cell, k] * _LAGRANGE[k, node]
+    return total
 
 
 @compiled
 def _sums(
     rng: np.random.Generator,
     nodes: np.ndarray,
-    weights: np.ndarray,
+    offsets: np.ndarray,
     field: np.ndarray,
     size: int,
     unit: int,
@@ -121,15 +127,16 @@ def _sums(
                 cells[used] = cell
                 used += last_used[cell] != draw
                 last_used[cell] = draw
-                for k in range(NODES_PER_VALUE):
-                    by_cell[cell, k] += weights[np.uint64(index), k]
+                _add_powers(by_cell, cell, offsets[np.uint64(index)])
         touched = 0
         for cell in cells[:used]:
             for k in range(NODES_PER_VALUE):
-                if load[cell + k] == 0 and by_cell[cell, k] != 0:
+                weight = _weight(by_cell, cell, k)
+                if load[cell + k] == 0 and weight != 0:
                     loaded[touched] = cell + k
                     touched += 1
-                load[cell + k] += by_cell[cell, k]
+                load[cell + k] += weight
+            for k in range(NODES_PER_VALUE):
                 by_cell[cell, k] = 0
         # Emptying each node once it is counted leaves every pair to be met exactly once.
         for node in loaded[:touched]:

@@ -67,7 +67,7 @@ def roughness_distance(samples: np.ndarray, unseen: np.ndarray) -> float:
         if (known := np.isfinite(real)).any():
             # Samples count only at the times that the unseen shots have, and as often.
             times = np.nonzero(known)[0]
-            pooled = drawn[times, : max(200_000 // len(times), 1)]
+            pooled = drawn[times, : max(40_000 // len(times), 1)]
             quantiles = [np.quantile(v, ROUGHNESS_QUANTILES) for v in (pooled, real[known])]
             gaps.append(np.abs(quantiles[0] - quantiles[1]).mean())
     return float(np.mean(gaps)) if gaps else np.nan
