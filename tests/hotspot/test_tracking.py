@@ -87,6 +87,36 @@ def test_a_track_survives_flashes_and_dark_frames(extract):
     assert (tracks.frame.min(), tracks.frame.max()) == (0, 39)
 
 
+@pytest.mark.parametrize(
+    "corners",
+    [
+        (0, 0, 64, 41),
+        (0, 100, 67, 248),
+        (200, 0, 310, 60),
+        (150, 90, 330, 250),
+        (40, 170, 460, 180),
+    ],
+)
+def test_bright_events_at_the_edge_or_of_any_size_are_one_track(extract, corners):
+    (x0, y0, x1, y1), frames = corners, wall(4)
+    frames[:, y0:y1, x0:x1] += 3200
+    tracks = extract(counts(frames))
+    assert len(tracks) == 4
+    assert box(tracks) == pytest.approx(corners, abs=2)
+
+
+def test_a_tiny_spot_keeps_its_track_when_a_large_one_lights_up_beside_it(extract):
+    frames = wall(12)
+    frames[:, 148:152, 294:298] += 2000
+    frames[5:] += spot(250, 150, 3200)
+    assert extract(counts(frames)).groupby("track").size().tolist() == [12, 7]
+
+
+def test_the_rim_of_a_small_round_field_is_no_event(extract):
+    y, x = np.indices((ROWS, COLUMNS))
+    assert extract(counts(wall(4) * (np.hypot(y - 180, x - 250) < 150))).empty
+
+
 def test_masked_events_are_ignored(extract, project):
     mask = np.full((ROWS, COLUMNS), 255, "u1")
     mask[:, :150] = 0

@@ -72,6 +72,13 @@ def test_a_faulty_clock_is_refused(tmp_path, stamps, message):
         read(tmp_path / "video.h5")
 
 
+def test_a_stack_that_looks_time_last_needs_a_key(tmp_path):
+    write_stack(tmp_path / "video.h5", FRAMES.transpose(1, 2, 0))
+    with pytest.raises(InputError, match=r"or 23 frames of 50 x 34\. Set video\.time_axis"):
+        read(tmp_path / "video.h5")
+    np.testing.assert_array_equal(read(tmp_path / "video.h5", time_axis="last")[0][0], FRAMES)
+
+
 def test_several_stacks_need_a_key(tmp_path):
     with h5py.File(tmp_path / "video.h5", "w") as file:
         file["raw"], file["dark"] = FRAMES, 0 * FRAMES

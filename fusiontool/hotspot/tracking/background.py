@@ -15,6 +15,13 @@ from fusiontool.runtime.jit import compiled
 BIN, CELL = 2, 4
 CELLS_PER_NOISE_TILE = 4
 LINES_SAMPLED = 48
+# Texture raises the threshold by at most this factor, so that it cannot hide a bright event.
+MOST_CLUTTER_IN_NOISE = 5.0
+# Light this far above the usual background is an event however wide it is: in multiples of that
+# background, and at least in multiples of the noise.
+GLARE_IN_LEVELS, GLARE_IN_NOISE = 2.0, 50.0
+# A stripe stronger than this many times the noise must run the whole length of the frame.
+STRONG_STRIPE = 15.0
 # The median of four normal values scatters this much less than one of them.
 BINNED_NOISE_RATIO = 0.546
 # Rounding to whole counts is the only noise in a black or saturated frame.
@@ -45,26 +52,40 @@ def estimate_background(binned: np.ndarray, size: int, is_integer: bool) -> Back
     """`size` is the width in pixels from which light counts as background."""
     means, roughness = _cell_statistics(binned)
     level = _open(means, radius=size // (2 * BIN * CELL))
+    noise = _local_noise(roughness)
+    usual = np.sort(level[::2, ::2], axis=None)[3 * level[::2, ::2].size // 4]
+    level = np.minimum(
+        level, usual + max(GLARE_IN_LEVELS * abs(usual), GLARE_IN_NOISE * noise.mean())
+    )
     by_column = np.sort(_sampled_residuals(binned, level), axis=1)
     by_row = np.sort(_sampled_residuals(binned.T, level.T), axis=1)
     centre = _middle(by_column[:, by_column.shape[1] // 2])
-    clutter = min(_lower_spread(by_column), _lower_spread(by_row))
-    floor = max(clutter, ROUNDING_NOISE if is_integer else 1e-6 * np.abs(means).max())
+    clutter = min(
+        _lower_spread(by_column), _lower_spread(by_row), MOST_CLUTTER_IN_NOISE * noise.mean()
+    )
+    floor = float(max(clutter, ROUNDING_NOISE if is_integer else 1e-6 * np.abs(means).max()))
     return Background(
         level=level + centre,
-        rows=_stripes(by_row - centre),
-        columns=_stripes(by_column - centre),
-        noise=np.maximum(_local_noise(roughness), np.float32(floor)),
+        rows=_stripes(by_row - centre, floor),
+        columns=_stripes(by_column - centre, floor),
+        noise=np.maximum(noise, np.float32(floor)),
         light=float(means.mean()),
     )
 
 
 def _open(means: np.ndarray, radius: int) -> np.ndarray:
-    """A grey opening. One more cell of dilation keeps a round field's rim from standing out."""
-    padded = np.pad(means, radius, mode="edge")
-    eroded = cv2.erode(padded, np.ones((2 * radius + 1,) * 2, np.uint8))
-    opened = cv2.dilate(eroded, np.ones((2 * radius + 3,) * 2, np.uint8))
-    return opened[radius:-radius, radius:-radius]
+    """A grey opening by shapes that lie wholly inside the frame, so a spot at its edge stands out.
+
+    Squares reach the frame's corners, and discs the rim of a round field. A little more
+    dilation covers the cells that the rim cuts.
+    """
+    size = (2 * min(radius, (min(means.shape) - 1) // 2) + 1,) * 2
+    shapes = [cv2.getStructuringElement(kind, size) for kind in (cv2.MORPH_RECT, cv2.MORPH_ELLIPSE)]
+    outside = float(means.min())
+    square, disc = (cv2.morphologyEx(means, cv2.MORPH_OPEN, s, borderValue=outside) for s in shapes)
+    return cv2.dilate(
+        np.maximum(square, disc), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+    )
 
 
 def _middle(values: np.ndarray) -> np.float32:
@@ -80,17 +101,21 @@ def _lower_spread(residuals: np.ndarray) -> np.float32:
     return _middle(residuals[:, count // 2] - residuals[:, round(0.16 * count)])
 
 
-def _stripes(residuals: np.ndarray) -> np.ndarray:
+def _stripes(residuals: np.ndarray, noise: float) -> np.ndarray:
     """The offset that three quarters of each sorted line share: a long arc is not a stripe."""
     quarter = residuals.shape[1] // 4
-    return np.maximum(residuals[:, quarter], 0) + np.minimum(residuals[:, -1 - quarter], 0)
+    raised = np.minimum(
+        residuals[:, quarter], residuals[:, quarter // 4] + np.float32(STRONG_STRIPE * noise)
+    )
+    return np.maximum(raised, 0) + np.minimum(residuals[:, -1 - quarter], 0)
 
 
 def _local_noise(roughness: np.ndarray) -> np.ndarray:
     height, width = roughness.shape
     size = (-(-width // CELLS_PER_NOISE_TILE), -(-height // CELLS_PER_NOISE_TILE))
     tiles = cv2.medianBlur(cv2.resize(roughness, size, interpolation=cv2.INTER_AREA), 5)
-    return cv2.resize(tiles, (width, height))
+    # The median would let a black surround lower the noise just inside a field's rim.
+    return cv2.resize(cv2.dilate(tiles, np.ones((3, 3), np.uint8)), (width, height))
 
 
 @compiled

@@ -11,7 +11,7 @@ from fusiontool.hotspot.tracking.background import (
     bin_frame,
     estimate_background,
 )
-from fusiontool.hotspot.tracking.regions import AREA, NOISE, find_regions, without_fragments
+from fusiontool.hotspot.tracking.regions import AREA, NOISE, find_fragments, find_regions
 from fusiontool.runtime.errors import InputError
 
 
@@ -19,6 +19,7 @@ class FrameEvents(NamedTuple):
     """`detections` has a row of `Detection` fields each. `capped` says that some were dropped."""
 
     detections: np.ndarray
+    is_fragment: np.ndarray
     light: float
     capped: bool
 
@@ -38,12 +39,10 @@ class Detector:
         background = estimate_background(binned, config.background_size, is_integer)
         seed = config.threshold / BINNED_NOISE_RATIO
         regions = find_regions(frame, binned, background, self._watched, seed)
-        regions = without_fragments(
-            regions[regions[:, AREA] >= config.min_area], config.max_per_frame + 1
-        )
+        regions = regions[regions[:, AREA] >= config.min_area]
         regions[:, NOISE] /= BINNED_NOISE_RATIO
-        capped = len(regions) > config.max_per_frame
-        return FrameEvents(regions[: config.max_per_frame], background.light, capped)
+        kept = regions[: config.max_per_frame]
+        return FrameEvents(kept, find_fragments(kept), background.light, len(kept) < len(regions))
 
 
 def _watched_pixels(config: DetectConfig, shape: tuple[int, int]) -> np.ndarray:

@@ -61,7 +61,7 @@ def extract_video(
     index, most_tracks, overview = 0, -1, np.empty(0)
     for block in video.blocks(pool):
         for frame, events in zip(block, pool.map(detect, block), strict=True):
-            seen, ended = tracker.update(index, events.detections)
+            seen, ended = tracker.update(index, events.detections, events.is_fragment)
             recorder.close(ended)
             recorder.remember(seen, frame)
             frames["light"][index], frames["capped"][index] = events.light, events.capped
@@ -74,7 +74,8 @@ def extract_video(
     file.attrs["frame_shape"] = video.frame_shape
     file.attrs["full_scale"] = _full_scale(video, config.video.bit_depth, writer.brightest)
     capped = int(frames["capped"].sum())
-    return {"frames": video.length, "tracks": writer.tracks, "capped_frames": capped}
+    size = "{1} x {0}".format(*video.frame_shape)
+    return {"frames": video.length, "size": size, "tracks": writer.tracks, "capped_frames": capped}
 
 
 def _full_scale(video: Video, bit_depth: int | None, brightest: float) -> float:

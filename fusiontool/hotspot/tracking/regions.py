@@ -58,21 +58,16 @@ def find_regions(
 
 
 @compiled
-def without_fragments(regions: np.ndarray, most: int) -> np.ndarray:
-    """Drop the specks at a ragged spot's torn edge, and stop after `most` regions.
+def find_fragments(regions: np.ndarray) -> np.ndarray:
+    """Flag the specks at the torn edge of a brighter, ragged spot. `regions` go brightest first.
 
-    Arcs and slivers absorb nothing: a hot spot may be starting beside them.
+    Arcs and slivers have no fragments: a hot spot may be starting beside them.
     """
-    kept = np.empty((most, FIELDS))
-    count = 0
-    for region in regions:
-        is_fragment = False
-        for spot in kept[:count]:
-            is_fragment |= _is_fragment_of(region, spot)
-        if not is_fragment and count < most:
-            kept[count] = region
-            count += 1
-    return kept[:count].copy()
+    flags = np.zeros(len(regions), np.bool_)
+    for index in range(len(regions)):
+        for spot in regions[:index]:
+            flags[index] |= _is_fragment_of(regions[index], spot)
+    return flags
 
 
 @compiled

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from fusiontool.hotspot.config import TrackConfig
 from fusiontool.hotspot.tracking.boxes import overlap
-from fusiontool.hotspot.tracking.regions import ANGLE, AREA, LENGTH, PEAK, WIDTH, X, Y
+from fusiontool.hotspot.tracking.regions import ANGLE, AREA, LENGTH, PEAK, WIDTH, X0, X1, Y0, Y1
 from fusiontool.runtime.jit import compiled
 
 # Boxes with this intersection over union are the same object, however far its centre moved.
@@ -19,8 +19,9 @@ SAME_PLACE = 0.25
 GATE_PER_DISTANCE = 0.35
 GAP_OF_FAST_TRACK = 6
 GAP_OF_UNCONFIRMED_TRACK = 1
+STEADY_HITS = 4
 VELOCITY_SMOOTHING = 0.3
-MOST_CHANGE_IN_FLIGHT = 1.2
+MOST_CHANGE_IN_A_LEAP, MOST_CHANGE_IN_FLIGHT = 1.2, 1.8
 # Leaving a track and a detection unlinked costs this much. A link on the gate's edge costs 1.
 NO_LINK = 3.0
 
@@ -52,15 +53,24 @@ class Tracker:
         self._confirmed = 0
         self.tracks: list[Track] = []
 
-    def update(self, frame: int, detections: np.ndarray) -> Step:
-        """Take a frame's detections. Gaps count by `frame`, so empty frames may be left out."""
+    def update(
+        self, frame: int, detections: np.ndarray, is_fragment: np.ndarray | None = None
+    ) -> Step:
+        """Take a frame's detections. Gaps count by `frame`, so empty frames may be left out.
+
+        A fragment starts no track, but can continue one that was there before its neighbour.
+        """
         ended = [track for track in self.tracks if frame - track.frame - 1 > self._gap(track)]
         if ended:
             self.tracks = [track for track in self.tracks if track not in ended]
-        left = self._link(self.tracks, frame, detections, _following_costs, self._config.gate)
+        is_fragment = np.zeros(len(detections), bool) if is_fragment is None else is_fragment
+        left, gate = detections[~is_fragment], self._config.gate
+        left = left[self._link(self.tracks, frame, left, _following_costs, gate)]
+        recent = [t for t in self.tracks if t.hits >= STEADY_HITS and 0 < frame - t.frame <= 2]
+        self._link(recent, frame, detections[is_fragment], _following_costs, gate)
         # An object seen once has no velocity yet, so it may have leapt anywhere within reach.
         newcomers = [track for track in self.tracks if track.hits == 1 and track.frame == frame - 1]
-        left = self._link(newcomers, frame, left, _leaping_costs, self._config.max_speed)
+        left = left[self._link(newcomers, frame, left, _leaping_costs, self._config.max_speed)]
         self.tracks += [Track(detection, frame) for detection in left]
         return Step([track for track in self.tracks if track.frame == frame], ended)
 
@@ -80,22 +90,22 @@ class Tracker:
         costs_of: Callable[..., np.ndarray],
         reach: float,
     ) -> np.ndarray:
-        """Extend `tracks` by their best detections, and return the detections left over."""
+        """Extend `tracks` by their best detections, and flag the detections left over."""
+        is_left = np.ones(len(detections), bool)
         if not tracks or not len(detections):
-            return detections
+            return is_left
         last = np.array([track.detection for track in tracks])
         motion = np.array([(*t.velocity, frame - t.frame, t.is_fast) for t in tracks], dtype=float)
         costs = costs_of(last, motion, detections, reach)
-        is_left = np.ones(len(detections), bool)
         for row, column in zip(*linear_sum_assignment(costs), strict=True):
             if costs[row, column] < NO_LINK:
                 self._extend(tracks[row], frame, detections[column])
                 is_left[column] = False
-        return detections[is_left]
+        return is_left
 
     def _extend(self, track: Track, frame: int, detection: np.ndarray) -> None:
         elapsed = frame - track.frame
-        vx, vy = ((detection[X : Y + 1] - track.detection[X : Y + 1]) / elapsed).tolist()
+        vx, vy = (shift / elapsed for shift in _shift(track.detection, detection))
         stayed = overlap(track.detection, detection) >= SAME_PLACE
         # Two speckles can fall near each other by chance, but rarely on one spot or in one line.
         is_convincing = track.hits > 1 or (
@@ -121,7 +131,7 @@ def _following_costs(
         reach = gate + GATE_PER_DISTANCE * np.hypot(vx, vy) * (ahead if is_fast else 1)
         for column in range(len(detections)):
             new = detections[column]
-            dx, dy = new[X] - old[X], new[Y] - old[Y]
+            dx, dy = _shift(old, new)
             distance = np.sqrt((dx - ahead * vx) ** 2 + (dy - ahead * vy) ** 2) / reach
             if not is_fast:
                 distance = min(distance, np.sqrt(dx**2 + dy**2) / gate)
@@ -145,12 +155,18 @@ def _leaping_costs(
         old = last[row]
         for column in range(len(detections)):
             new = detections[column]
-            distance = np.hypot(new[X] - old[X], new[Y] - old[Y]) / max_speed
+            distance = np.hypot(*_shift(old, new)) / max_speed
             change = _change(old, new) if distance <= 1 else np.inf
-            if change < MOST_CHANGE_IN_FLIGHT:
+            if change < MOST_CHANGE_IN_A_LEAP:
                 askew = _askew(old, old, new) + _askew(new, old, new)
                 costs[row, column] = min(distance + change + 3 * askew, NO_LINK)
     return costs
+
+
+@compiled
+def _shift(old: np.ndarray, new: np.ndarray) -> tuple[float, float]:
+    """Of the box's centre. The centre of light would jump when a streak passes a bright spot."""
+    return (new[X0] + new[X1] - old[X0] - old[X1]) / 2, (new[Y0] + new[Y1] - old[Y0] - old[Y1]) / 2
 
 
 @compiled
@@ -162,7 +178,8 @@ def _change(old: np.ndarray, new: np.ndarray) -> float:
 @compiled
 def _askew(shape: np.ndarray, old: np.ndarray, new: np.ndarray) -> float:
     """0 if `shape` is round or lies along the way from `old` to `new`, and up to 1 across it."""
-    heading = np.arctan2(new[Y] - old[Y], new[X] - old[X])
+    dx, dy = _shift(old, new)
+    heading = np.arctan2(dy, dx)
     return abs(np.sin(heading - shape[ANGLE])) * (1 - shape[WIDTH] / shape[LENGTH])
 
 

@@ -116,6 +116,17 @@ def _is_time_last(dataset: h5py.Dataset, clock: np.ndarray | None, config: Video
     if config.time_axis is not None:
         return config.time_axis == "last"
     fits_last_only = clock is not None and dataset.shape[0] != len(clock) == dataset.shape[-1]
+    first, middle, last = dataset.shape
+    if (
+        clock is None
+        and not _is_edicam(dataset)
+        and first <= middle < 2 * first
+        and middle > 2 * last
+    ):
+        raise InputError(
+            f"{dataset.file.filename} may hold {first} frames of {last} x {middle} pixels or "
+            f"{last} frames of {middle} x {first}. Set video.time_axis to first or last."
+        )
     return _is_edicam(dataset) or fits_last_only
 
 
