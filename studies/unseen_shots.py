@@ -85,7 +85,8 @@ def _labelled(data: Path, stem: str, folder: Path) -> AugmentConfig:
     path = data / "shots" / "other" / f"{stem}.csv"
     shots = pd.read_csv(path, dtype=str).groupby("label")["shot"].unique()
     classes = {label: list(members) for label, members in shots.items()}
-    values = {"data": {"path": path, "classes": classes}, "benefit": {"splits": SPLITS}}
+    settings = {"splits": SPLITS, "methods": ["hierarchical"]}
+    values = {"data": {"path": path, "classes": classes}, "benefit": settings}
     return AugmentConfig(output=folder / stem, seed=SEED, **values)
 
 
@@ -150,7 +151,7 @@ def _benefit_rows(task: str, config: AugmentConfig) -> Iterator[list[str]]:
     for predictor, methods in results.items():
         plain, *others = (found["average_precision"] for found in methods.values())
         cells = [f"{s['change']:+.3f} ± {s['change_high'] - s['change']:.3f}" for s in others]
-        yield [task, predictor, f"{plain['mean']:.3f}", *cells]
+        yield [task, predictor, f"{plain['mean']:.3f}", *cells, *[None] * (4 - len(cells))]
 
 
 if __name__ == "__main__":

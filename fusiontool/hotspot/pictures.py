@@ -1,6 +1,6 @@
 """Small pictures of events for the reports: crops, light curve and place in the frame.
 
-They are drawn with OpenCV, which is a hundred times as fast as a figure per event.
+They are drawn with OpenCV, because a figure per event would take too long.
 """
 
 from collections.abc import Mapping, Sequence

@@ -14,6 +14,7 @@ from fusiontool.augment.models.fitted import FittedClass
 from fusiontool.augment.models.hierarchical.link import Link
 from fusiontool.augment.models.hierarchical.modes import find_modes
 from fusiontool.augment.shots.outliers import find_outliers
+from fusiontool.augment.shots.shot import Trace
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.statespace.layers import Layers, layered_likelihood
 from fusiontool.augment.statespace.sampling import PriorSampler
@@ -32,9 +33,9 @@ def population(count, seed=0, signals=3):
     return 10 + offsets + drifts[:, STEPS:] + 0.03 * rng.normal(size=(count, STEPS, signals))
 
 
-def fit(values, onsets=np.nan, disruptions=0.0, **keys):
+def fit(values, onsets=np.nan, disruptions=0.0, names=None, **keys):
     count, steps, signals = values.shape
-    names = [[str(k) for k in range(n)] for n in (count, signals)]
+    names = [list(map(str, range(count))), names or list(map(str, range(signals)))]
     labels = [np.broadcast_to(times, count) for times in (onsets, disruptions)]
     shots = ShotClass("c", *names, [""] * signals, TIME[-steps:], values, values, *labels)
     with ThreadPoolExecutor(2) as pool:
@@ -118,16 +119,31 @@ def test_modes_may_differ_only_in_how_they_end():
     assert len(set(zip(fit(shots).model.modes, np.arange(10) < 4, strict=True))) == 2
 
 
-def test_two_shots_of_opposite_current_are_two_modes():
-    shots = population(3) * [[[1, 1, 1]], [[-1, 1, 1]], [[1, 1, 1]]]
-    assert np.abs(draw(fit(shots)).values[:, :, 0]).min() > 5
+@pytest.mark.parametrize(("name", "sizes"), [("x", [1, -1, 1]), ("Ip", [1, -0.35, 0.6, -0.8])])
+def test_a_current_keeps_one_direction_in_each_sample(name, sizes):
+    shots = population(len(sizes), signals=1) * np.reshape(sizes, (-1, 1, 1))
+    samples = draw(fit(shots, names=[name])).values[:, :, 0]
+    assert np.abs(np.sign(samples).mean(axis=1)).min() == 1
+    assert 0.2 < np.mean(samples > 0) < 0.8
+    assert np.mean(np.abs(samples) < 2) < 0.1
+
+
+def test_a_hundredfold_rise_keeps_its_quiet_level_and_its_onset():
+    leads = np.random.default_rng(4).uniform(0.25, 0.45, (6, 1, 1))
+    shots = (
+        1e-4
+        * np.exp(0.4 * (population(6, signals=1) - 10))
+        * 100 ** np.maximum(1 + TIME[:, None] / leads, 0)
+    )
+    values, _, onsets = draw(fit(shots))
+    low, high = np.quantile(values[:, :40], [0.05, 0.95])
+    assert 0.4e-4 < low < high < 2.5e-4
+    assert np.median(0.02 * (STEPS - 1 - onsets)) == pytest.approx(np.median(leads), rel=0.2)
 
 
 @pytest.mark.parametrize("count", [4, 6, 30])
 def test_one_mode_is_rarely_split(count):
-    splits = [
-        find_modes(population(count, seed), np.zeros(count, int)).any() for seed in range(150)
-    ]
+    splits = [find_modes(population(count, seed)).any() for seed in range(150)]
     assert np.mean(splits) <= 0.04
 
 
@@ -219,20 +235,29 @@ def test_any_size_and_a_constant_signal_are_valid(count, steps, signals):
     assert samples[:, :, 1].std(axis=0).min() > 0
 
 
-def test_outliers_are_spikes_and_failed_fits_but_not_collapses_or_elms():
-    traces = list(population(4)[:, :, 0].copy())
-    for values in traces:
-        values[-3:] = [6, 2, 0.5]
-    traces[0][20], traces[1][30:33], traces[2][-1] = 100, 0, 0
-    assert [np.flatnonzero(f).tolist() for f in find_outliers(traces)] == [
-        [20],
-        [30, 31, 32],
-        [79],
-        [],
+@pytest.mark.parametrize(
+    ("shots", "place", "value", "is_fault"),
+    [
+        ([0], [20], 100, True),
+        ([0], [0, 1], 100, True),
+        ([0], [20, 21, 22], 100, True),
+        ([0], [78, 79], 100, True),
+        ([1], [30, 31, 32], 0, True),
+        ([0, 1, 2, 3], [77, 78, 79], 0, True),
+        ([0, 1, 2, 3], [79], 0, False),
+        ([0, 1, 2], [79], 100, False),
+        ([0, 1, 2, 3], list(range(5, 70, 6)), 40, False),
+        ([0], list(range(50, 80)), 0, False),
+    ],
+)
+def test_outliers_are_spikes_and_failed_fits_not_collapses_or_elms(shots, place, value, is_fault):
+    values = population(4)[:, :, 0].copy()
+    values[:, -3:] = [6, 2, 0.5]
+    values[np.ix_(shots, place)] = value
+    found = [
+        np.flatnonzero(flags).tolist() for flags in find_outliers([Trace(TIME, v) for v in values])
     ]
-    for values in traces:
-        values[-1], values[5:70:6] = 0, 40
-    assert [np.flatnonzero(f).tolist() for f in find_outliers(traces)] == [[], [30, 31, 32], [], []]
+    assert found == [place if is_fault and shot in shots else [] for shot in range(4)]
 
 
 def test_energy_distance_matches_the_plain_formula_and_is_least_for_the_truth():

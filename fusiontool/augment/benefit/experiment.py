@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 
 import numpy as np
 
-from fusiontool.augment.benefit.predictors import PREDICTORS
+from fusiontool.augment.benefit.predictors import PREDICTORS, TrainingSet
 from fusiontool.augment.benefit.tasks import ClassTask, DisruptionTask, Measures
 from fusiontool.augment.benefit.windows import Windows
 from fusiontool.augment.config import AugmentConfig
@@ -31,6 +31,9 @@ def split_shots(
     training, test = [], []
     for shots in classes:
         order = rng.permutation(len(shots.shots))
+        # One training shot must have every signal.
+        first = np.isfinite(shots.values).all(axis=2).any(axis=1)[order].argmax()
+        order[[0, first]] = order[[first, 0]]
         is_quiet = isinstance(task, DisruptionTask) and np.isnan(shots.disruptions).all()
         size = max(len(order) // 2, 1) if is_quiet else count
         if size >= len(order):
@@ -85,9 +88,10 @@ def run_split(
             synthetic = cut(drawn).at_most(MOST_SYNTHETIC_WINDOWS, rng)
             windows = Windows.join([real, synthetic])
             weights = np.r_[(1 - SYNTHETIC_SHARE) * weights, _weights(task, real, synthetic)]
+        examples = TrainingSet(windows.values, task.labels(windows), weights)
         for predictor in settings.predictors:
-            arguments = (windows.values, task.labels(windows), weights, unseen.values)
-            probabilities = PREDICTORS[predictor](*arguments, seed, cpu_budget(config.jobs))
+            predict = PREDICTORS[predictor]
+            probabilities = predict(examples, unseen.values, seed, cpu_budget(config.jobs))
             measures[predictor, name] = task.measure(unseen, probabilities)
     return measures
 

@@ -3,7 +3,7 @@
 Windows (window, signal, step) are standardised and may hold NaN.
 """
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,20 +13,17 @@ NETWORK_STEPS, BATCH, CHANNELS = 400, 128, 32
 # Beyond this many deviations a value is a spike, which would swamp the network.
 LARGEST_INPUT = 8
 
-Predictor = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int], np.ndarray]
-"""(training windows, labels, weights, test windows, seed, threads) -> (test window, class)."""
+
+class TrainingSet(NamedTuple):
+    windows: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
 
 
-def boosted_trees(
-    windows: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    test: np.ndarray,
-    seed: int,
-    threads: int,
-) -> np.ndarray:
+def boosted_trees(training: TrainingSet, test: np.ndarray, seed: int, threads: int) -> np.ndarray:
     import xgboost
 
+    windows, labels, weights = training
     classes = labels.max() + 1
     task = {"objective": "multi:softprob", "num_class": classes}
     task = task if classes > 2 else {"objective": "binary:logistic"}
@@ -42,14 +39,7 @@ def _statistics(windows: np.ndarray) -> np.ndarray:
     return np.hstack([latest, windows.mean(axis=2), windows.std(axis=2), latest - windows[:, :, 0]])
 
 
-def small_network(
-    windows: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    test: np.ndarray,
-    seed: int,
-    threads: int,
-) -> np.ndarray:
+def small_network(training: TrainingSet, test: np.ndarray, seed: int, threads: int) -> np.ndarray:
     import torch
     from torch import nn
 
@@ -58,6 +48,7 @@ def small_network(
 
     # Layers this small run slower on several threads.
     torch.set_num_threads(1)
+    windows, labels, weights = training
     _, signals, steps = windows.shape
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
@@ -87,4 +78,4 @@ def small_network(
         )
 
 
-PREDICTORS: dict[str, Predictor] = {"xgboost": boosted_trees, "network": small_network}
+PREDICTORS = {"xgboost": boosted_trees, "network": small_network}

@@ -86,7 +86,8 @@ def benefit_page(results: Results, splits: int, horizon: float | None) -> Page:
         page.figure(
             _warning_figure(results),
             f"A missed disruption, or an alarm over {PREMATURE_HORIZONS * horizon:.3g} s early, "
-            "counts as no warning. Each threshold is set on the quiet test shots.",
+            "counts as no warning. Each point takes the best threshold "
+            "within that rate on the test shots.",
         )
     return page
 
@@ -117,7 +118,7 @@ def _warning_figure(results: Results) -> bytes:
             for method, found in methods.items():
                 style = "k--" if method == UNAUGMENTED else ".-"
                 axis.plot(100 * FALSE_ALARM_RATES, found["warning_curve"], style, label=method)
-            axis.set(title=predictor, xlabel="Quiet shots with a false alarm (%)")
+            axis.set(title=predictor, xlabel="False alarms allowed (% of quiet shots)")
         axes[0, 0].set_ylabel("Mean warning time (s)")
         figure.legend(*axis.get_legend_handles_labels(), loc="outside lower center", ncols=5)
         return as_png(figure)

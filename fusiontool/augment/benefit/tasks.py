@@ -39,14 +39,15 @@ class DisruptionTask:
         }
 
     def _warning_times(self, windows: Windows, risk: np.ndarray) -> np.ndarray:
-        """The mean warning, 0 for a miss, with the threshold set for each false-alarm rate."""
+        """The mean warning, 0 for a miss, at the best threshold within each false-alarm rate."""
         starts = np.flatnonzero(np.diff(windows.shots, prepend=-1))
         is_quiet = np.isnan(windows.countdown[starts])
         quiet_peaks = np.maximum.reduceat(risk, starts)[is_quiet]
         thresholds = np.quantile(quiet_peaks, 1 - FALSE_ALARM_RATES, method="inverted_cdf")
         alarms = np.where(risk > thresholds[:, None], windows.countdown, 0)
         first = np.maximum.reduceat(alarms, starts, axis=1)[:, ~is_quiet]
-        return np.where(first <= PREMATURE_HORIZONS * self.horizon, first, 0).mean(axis=1)
+        timely = np.where(first <= PREMATURE_HORIZONS * self.horizon, first, 0)
+        return np.maximum.accumulate(timely.mean(axis=1))
 
 
 @dataclass(frozen=True)

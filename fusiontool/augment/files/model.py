@@ -43,7 +43,8 @@ def write_model(file: h5py.File, fitted: Sequence[FittedClass]) -> None:
             _write_published(group, model, shots.step)
         else:
             variable(group, "mode", ("shot",), model.modes)
-            _write_fields(group, "hierarchical", {"means": model.means, "traits": model.traits})
+            arrays = {name: getattr(model, name) for name in ("signs", "means", "traits")}
+            _write_fields(group, "hierarchical", arrays)
             for part in ("link", "scaling", "timeline", "spread"):
                 _write_fields(group, f"hierarchical/{part}", getattr(model, part)._asdict())
 
@@ -69,6 +70,7 @@ def _read_class(name: str, group: h5py.Group) -> FittedClass:
         scaling=Scaling(**_read_fields(parts["scaling"])),
         modes=group["mode"][()],
         timeline=Timeline(**_read_fields(parts["timeline"])),
+        signs=parts["signs"][()],
         traits=parts["traits"][()],
         means=parts["means"][()],
         spread=Spread(**_read_fields(parts["spread"])),

@@ -1,26 +1,44 @@
 """What the config says about a class's signals: their bounds, and which follow from others."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from fusiontool.augment.models.hierarchical.averages import known_mean
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.runtime.errors import InputError, suggestion
+from fusiontool.runtime.names import normalise
 
-# A sensor at rest reads slightly below zero. Up to this share of its maximum, that is its floor.
-NEGATIVE_AT_REST = 0.01
+# A sensor at rest reads slightly below zero. Up to this share of its maximum, it has a floor.
+NEGATIVE_AT_REST = 0.05
 MOST_BEYOND_BOUNDS = 0.05
 MOST_PRODUCT_ERROR = 0.1
+LEAST_SIZE_RATIO = 0.5
+DIRECTED = re.compile(r"i_?p(la)?|(plasma_)?current|b_?t(or)?|toroidal_(magnetic_|b_)?field")
 
 
-def find_bounds(
+class Limits(NamedTuple):
+    """Times their `signs` (shot, signal), the signals lie between `lower` and `upper`."""
+
+    signs: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+def find_limits(
     shots: ShotClass, declared: Mapping[str, tuple[float | None, float | None]]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each signal's lower and upper bound, infinite where it has none."""
-    least, most = np.nanmin(shots.clean, axis=(0, 1)), np.nanmax(shots.clean, axis=(0, 1))
+) -> Limits:
+    """A side without a bound is infinite."""
+    signs = np.where([name in declared for name in shots.signals], 1, _signs(shots))
+    sizes = shots.clean * signs[:, None]
+    least, most = np.nanmin(sizes, axis=(0, 1)), np.nanmax(sizes, axis=(0, 1))
     is_positive = (least >= -NEGATIVE_AT_REST * most) & (least < most)
-    lower, upper = np.where(is_positive, np.minimum(least, 0), -np.inf), np.full(len(most), np.inf)
+    lower, upper = (
+        np.where(is_positive, np.minimum(2 * least, 0), -np.inf),
+        np.full(len(most), np.inf),
+    )
     for name, (low, high) in declared.items():
         index = _index(shots, name, "model.bounds")
         lower[index], upper[index] = (
@@ -37,7 +55,23 @@ def find_bounds(
                 f"[{lower[index]:g}, {upper[index]:g}]; it runs from {least[index]:g} to "
                 f"{most[index]:g}."
             )
-    return lower, upper
+    return Limits(signs, lower, upper)
+
+
+def _signs(shots: ShotClass) -> np.ndarray:
+    """The direction, in each shot, of signals that have a size and a direction; else 1.
+
+    Those are the current and the field, and any signal that stays on one side of zero within each
+    shot and has about the same size in all.
+    """
+    levels = known_mean(shots.clean, 1, 0)
+    sizes = np.where(levels != 0, np.abs(levels), np.nan)
+    agrees = np.where(np.isnan(shots.clean), np.nan, shots.clean * levels[:, None] >= 0)
+    is_alike = np.fmin.reduce(sizes) > LEAST_SIZE_RATIO * np.fmax.reduce(sizes)
+    is_named = [bool(DIRECTED.fullmatch(normalise(name))) for name in shots.signals]
+    is_directed = is_named | (is_alike & (known_mean(agrees, 1, 1) > 0.98).all(axis=0))
+    signs = np.sign(levels)
+    return np.where(is_directed, np.where(signs, signs, np.sign(signs.sum(axis=0) + 0.5)), 1)
 
 
 class Product(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fusiontool.augment.config import ModelConfig, SampleConfig
-from fusiontool.augment.models.constraints import Product, find_bounds, find_products
+from fusiontool.augment.models.constraints import Product, find_limits, find_products
 from fusiontool.augment.models.drawing import Draw, Samples
 from fusiontool.augment.models.hierarchical.model import HierarchicalModel
 from fusiontool.augment.models.published import PublishedModel
@@ -34,11 +34,13 @@ class FittedClass(NamedTuple):
             shots = shots.shared()
             return cls(shots, PublishedModel.fit(shots.values, order, pool), products)
         shots = shots.trimmed()
-        lower, upper = find_bounds(shots, config.bounds)
-        values = np.where((shots.clean < lower) | (shots.clean > upper), np.nan, shots.clean)
         onsets = shots.onset_steps if np.isfinite(shots.onsets).any() else None
         return cls(
-            shots, HierarchicalModel.fit(values, onsets, (lower, upper), order, pool), products
+            shots,
+            HierarchicalModel.fit(
+                shots.clean, onsets, find_limits(shots, config.bounds), order, pool
+            ),
+            products,
         )
 
     @property
@@ -46,7 +48,7 @@ class FittedClass(NamedTuple):
         """Onsets that were found from the signals are labels only if the shots disrupt."""
         if np.isfinite(self.shots.onsets).any():
             return True
-        if isinstance(self.model, PublishedModel) or np.isnan(self.shots.disruptions).any():
+        if isinstance(self.model, PublishedModel) or np.isnan(self.shots.time_until_disrupt).any():
             return False
         return bool(np.isfinite(self.model.timeline.onsets).any())
 

@@ -182,7 +182,7 @@ def _on_grid(
 ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
     """One signal in each shot: as `values`, as `clean`, and its outliers' times."""
     values, clean = np.full((2, len(parts), len(grid)), np.nan)
-    flags, times = find_outliers([part.trace.values for part in parts]), []
+    flags, times = find_outliers([part.trace for part in parts]), []
     for index, (part, is_outlier) in enumerate(zip(parts, flags, strict=True)):
         inside = (grid >= part.first - TOLERANCE * step) & (grid <= part.last + TOLERANCE * step)
         time, measured, units = part.trace

@@ -1,9 +1,12 @@
 """`hotspot extract`: find and track the bright events in each video."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import cv2
 
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
@@ -91,6 +94,7 @@ def _extract_one(config: HotspotConfig, path: Path, target: Path, record: Proven
         open_video(path, config.video, config.frame_rate) as video,
         create_hdf5(target) as file,
         thread_pool(config.jobs) as pool,
+        _opencv_on_one_thread(),
         progress(f"Extracting {path.stem}", video.length) as advance,
     ):
         record = record.with_summary(extract_video(video, config, file, pool, advance))
@@ -98,6 +102,17 @@ def _extract_one(config: HotspotConfig, path: Path, target: Path, record: Proven
     if capped := record.summary["capped_frames"]:
         log.warning("%s: %d frames had more events than detect.max_per_frame.", path.stem, capped)
     return record
+
+
+@contextmanager
+def _opencv_on_one_thread() -> Iterator[None]:
+    """The pool's threads already spend the whole CPU budget."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(before)
 
 
 def _rows(config: HotspotConfig, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:

@@ -9,10 +9,11 @@ from scipy.ndimage import uniform_filter1d
 from scipy.special import stdtrit
 
 from fusiontool.augment.models.colouring import matrix_root
+from fusiontool.augment.models.constraints import Limits
 from fusiontool.augment.models.drawing import Curves, Samples
 from fusiontool.augment.models.hierarchical.averages import common_course, filled, known_mean
 from fusiontool.augment.models.hierarchical.link import Link
-from fusiontool.augment.models.hierarchical.modes import find_modes, modes_by_sign
+from fusiontool.augment.models.hierarchical.modes import find_modes
 from fusiontool.augment.models.hierarchical.onsets import find_onsets
 from fusiontool.augment.models.hierarchical.spread import Spread, fit_spread
 from fusiontool.augment.models.hierarchical.timeline import Timeline
@@ -43,6 +44,7 @@ class HierarchicalModel:
     """
 
     order: int
+    signs: np.ndarray
     link: Link
     scaling: Scaling
     modes: np.ndarray
@@ -56,15 +58,18 @@ class HierarchicalModel:
         cls,
         shots: np.ndarray,
         onsets: np.ndarray | None,
-        bounds: tuple[np.ndarray, np.ndarray],
+        limits: Limits,
         order: int,
         pool: Executor,
     ) -> "HierarchicalModel":
         """`shots` (shot, time, signal) may hold NaN. Without `onsets`, the signals give them."""
-        link = Link.of(shots, *bounds)
+        signs, lower, upper = limits
+        shots = shots * signs[:, None]
+        shots[(shots < lower) | (shots > upper)] = np.nan
+        link = Link.of(shots, lower, upper)
         scaling = Scaling.of(link.forward(shots))
         scaled = scaling.to_unit(link.forward(shots))
-        modes = find_modes(scaled, modes_by_sign(shots))
+        modes = find_modes(scaled)
         timeline = Timeline.of(scaled)
         if onsets is None:
             onsets = find_onsets(scaled - known_mean(scaled, 1)[:, None], timeline)
@@ -81,9 +86,9 @@ class HierarchicalModel:
         freedom = np.isfinite(scaled) * (1 - 1 / np.maximum(company, 1))
         spread = fit_spread(residuals, freedom, order, pool)
         traits = _traits(aligned - means[modes], spread.fast_length)
-        return cls(order, link, scaling, modes, timeline, means, spread, traits)._as_rough_as(
-            scaled
-        )
+        return cls(
+            order, signs, link, scaling, modes, timeline, means, spread, traits
+        )._as_rough_as(scaled)
 
     def curves(self, coverage: float) -> Curves:
         """Of the most common mode, with the typical onset."""
@@ -93,12 +98,15 @@ class HierarchicalModel:
         mean, lower, upper = self._to_physical(
             self.means[mode] + np.multiply.outer([0, -1, 1], half)
         )
-        return Curves(mean, lower, upper, np.gradient(mean, axis=0))
+        sign = np.sign(self.signs[self.modes == mode].sum(axis=0) + 0.5)
+        lower, upper = np.sort([sign * lower, sign * upper], axis=0)
+        return Curves(sign * mean, lower, upper, np.gradient(sign * mean, axis=0))
 
     def draw(self, rng: np.random.Generator, count: int) -> Samples:
-        slow, fast = self._draw_parts(rng, count)
+        donors = self._donors(rng, count)
+        slow, fast = self._draw_parts(rng, donors)
         fast += slow.values
-        return slow._replace(values=self._to_physical(fast))
+        return slow._replace(values=self._to_physical(fast) * self.signs[donors, None])
 
     def _to_physical(self, values: np.ndarray) -> np.ndarray:
         return self.link.inverse(self.scaling.to_physical(values))
@@ -107,14 +115,18 @@ class HierarchicalModel:
     def _freedom(self) -> int:
         return max(len(self.modes) - len(self.means), LEAST_FREEDOM)
 
-    def _draw_parts(self, rng: np.random.Generator, count: int) -> tuple[Samples, np.ndarray]:
+    def _donors(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Each sample takes after one training shot: in mode, signs, roughness and partly shape."""
+        odds = 1 + PRIOR_SHOTS_PER_MODE / np.bincount(self.modes)[self.modes]
+        return rng.choice(len(odds), count, p=odds / odds.sum())
+
+    def _draw_parts(
+        self, rng: np.random.Generator, donors: np.ndarray
+    ) -> tuple[Samples, np.ndarray]:
         """Scaled samples without their fast layer, and that layer."""
-        spread, steps = self.spread, self.means.shape[1]
+        spread, count, steps = self.spread, len(donors), self.means.shape[1]
         offset_root, fast_root, slow_paths, fast_paths = self._samplers
-        # Each sample takes after one training shot: in mode, in roughness and partly in shape.
         sizes = np.bincount(self.modes)[self.modes]
-        odds = 1 + PRIOR_SHOTS_PER_MODE / sizes
-        donors = rng.choice(len(odds), count, p=odds / odds.sum())
         nu = self._freedom
         scale = np.minimum(np.sqrt(nu / rng.chisquare(nu, count)), LARGEST_SCALE)
         # The mean's own error adds 1/n of the variance between shots; the donor brings a share.
@@ -148,7 +160,8 @@ class HierarchicalModel:
         The likelihood alone overshoots, as it covers rare jolts by more noise throughout.
         """
         count = int(np.clip(CALIBRATION_VALUES // shots[0].size, 2, 200))
-        (slow, _, _), fast = self._draw_parts(random_stream(0, "calibration"), count)
+        rng = random_stream(0, "calibration")
+        (slow, _, _), fast = self._draw_parts(rng, self._donors(rng, count))
         real, slow, fast = (np.diff(part, 2, axis=1) for part in (shots, slow, fast))
         # Each sample counts only where one of the shots has data.
         known = np.isfinite(real)[np.arange(count) % len(real)]

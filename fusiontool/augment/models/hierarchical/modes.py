@@ -22,25 +22,11 @@ MOST_MODES = 8
 # The empty stretch between two modes, in deviations within them.
 LEAST_GAP = 3.0
 STRETCHES = 5
-LEAST_SIZE_RATIO = 0.4
 
 
-def modes_by_sign(shots: np.ndarray) -> np.ndarray:
-    """Separate the directions of a signal, such as the current, that stays far from zero.
-
-    Too few shots for the F-test must still not yield samples between the two.
-    """
-    levels = known_mean(shots, 1, 0)
-    sizes = np.where(levels != 0, np.abs(levels), np.nan)
-    is_one_signed = known_mean(np.where(np.isnan(shots), np.nan, shots * levels[:, None] > 0), 1, 1)
-    is_far = np.fmin.reduce(sizes) > LEAST_SIZE_RATIO * np.fmax.reduce(sizes)
-    signs = np.sign(levels[:, is_far & (is_one_signed > 0.98).all(axis=0)])
-    signs = np.where(signs, signs, np.sign(signs.sum(axis=0) + 0.5))
-    return np.unique(signs, axis=0, return_inverse=True)[1].ravel()
-
-
-def find_modes(shots: np.ndarray, modes: np.ndarray) -> np.ndarray:
-    """Split `modes`, numbered from 0, as far as `shots` (shot, time, signal) demand."""
+def find_modes(shots: np.ndarray) -> np.ndarray:
+    """Return each shot's mode, numbered from 0. `shots` is (shot, time, signal)."""
+    modes = np.zeros(len(shots), int)
     while True:
         deviations, least, best = _within_modes(shots, modes), SIGNIFICANCE, None
         for feature, jitter, weight in _features(deviations):

@@ -41,12 +41,8 @@ class Spread(NamedTuple):
 
 def fit_spread(residuals: np.ndarray, freedom: np.ndarray, order: int, pool: Executor) -> Spread:
     """`freedom` is the share of each residual's variance that fitting the mean has left in it."""
-    curvature = np.pad(np.diff(residuals, 2, axis=1), ((0, 0), (2, 0), (0, 0)), "edge") ** 2
-    per_shot = known_mean(curvature, 1, 0)[:, None]
-    curvature = curvature / np.where(per_shot > 0, per_shot, np.nan)
     total, usual = _profile(residuals**2, freedom)
-    jitter, usual_jitter = _profile(curvature, np.isfinite(curvature) * 1.0, independent=True)
-    growth = jitter / np.where(usual_jitter > 0, usual_jitter, 1)
+    growth = _jitter_growth(residuals)
     is_calm = (growth < CALM_VARIANCE_RATIO) & (
         (total <= CALM_VARIANCE_RATIO * usual) | (usual == 0)
     )
@@ -56,16 +52,13 @@ def fit_spread(residuals: np.ndarray, freedom: np.ndarray, order: int, pool: Exe
     scales = np.column_stack([scale for _, scale in fitted])
 
     fast_variance = (layers.fast_variance + layers.noise_variance) * scales.mean(axis=0)
-    fast = fast_variance * growth
-    levels = known_mean(calm, 1)
+    fast, levels = fast_variance * growth, known_mean(calm, 1)
+    # What the fast layer leaves of the variance goes to the offset and the slow layer. The floors
+    # keep a noisy signal's small offsets from vanishing in that subtraction.
     usual_level = np.maximum(usual - fast_variance, 0.7 * known_mean(levels**2, 0, 0))
     level = np.maximum(total - fast, np.minimum(usual_level, total) / 2)
-    offset_share = layers.offset_variance / (layers.offset_variance + layers.slow_variance)
-    # The first rise of a precursor can make the likelihood take offsets for drifts.
     drift = _profile((residuals - levels[:, None]) ** 2, freedom)[1] - fast_variance
-    offset_share = np.maximum(
-        offset_share, 1 - DRIFT_MARGIN * drift.clip(min=0) / (usual_level + 1e-30)
-    ).clip(max=0.99)
+    offset_share = _offset_share(layers, drift.clip(min=0) / (usual_level + 1e-30))
     offset = offset_share * np.minimum(level, usual_level)
     drifts = (residuals - offset_share * levels[:, None]) / np.sqrt(level - offset + 1e-30)
     stretches = bin_means(drifts, even_bins(residuals.shape[1], 6))[0]
@@ -80,6 +73,24 @@ def fit_spread(residuals: np.ndarray, freedom: np.ndarray, order: int, pool: Exe
         roughness=np.sqrt(scales / scales.mean(axis=0)),
         correlations=np.array([_correlation(part) for part in (levels, stretches, changes)]),
     )
+
+
+def _jitter_growth(residuals: np.ndarray) -> np.ndarray:
+    """The variance of second differences as (time, signal), over its usual value."""
+    squares = np.pad(np.diff(residuals, 2, axis=1), ((0, 0), (2, 0), (0, 0)), "edge") ** 2
+    per_shot = known_mean(squares, 1, 0)[:, None]
+    squares /= np.where(per_shot > 0, per_shot, np.nan)
+    jitter, usual = _profile(squares, np.isfinite(squares) * 1.0, independent=True)
+    return jitter / np.where(usual > 0, usual, 1)
+
+
+def _offset_share(layers: Layers, drift_share: np.ndarray) -> np.ndarray:
+    """The first rise of a precursor can make the likelihood take offsets for drifts.
+
+    So the drift that shots show at a typical time, `drift_share`, sets a least share for offsets.
+    """
+    fitted = layers.offset_variance / (layers.offset_variance + layers.slow_variance)
+    return np.maximum(fitted, 1 - DRIFT_MARGIN * drift_share).clip(max=0.99)
 
 
 def _fit_signal(order: int, series: np.ndarray) -> tuple[Layers, np.ndarray]:

@@ -11,7 +11,8 @@ import numpy as np
 from fusiontool.augment.models.hierarchical.averages import common_course, known_mean
 from fusiontool.runtime.jit import compiled
 
-# Starts are aligned only if that leaves less than this share of the variance.
+# Starts are aligned only if that leaves less than this share of the variance on average, or half
+# of it in one signal.
 ALIGNED_VARIANCE = 0.7
 # This share of the shortest shot is shifted with its start but not stretched.
 RAMP_SHARE = 0.25
@@ -39,7 +40,8 @@ class Timeline(NamedTuple):
         mean = common_course(aligned.to_template(shots))
         expected = aligned.from_template([mean] * count, starts, plain.onsets)
         ratios = _variance(shots - expected) / (_variance(shots - common_course(shots)) + 1e-30)
-        return aligned if ratios.mean() < ALIGNED_VARIANCE else plain
+        helps_one = ratios[ratios > 0].min(initial=1) < ALIGNED_VARIANCE / 2 and ratios.mean() < 1
+        return aligned if helps_one or ratios.mean() < ALIGNED_VARIANCE else plain
 
     def to_template(self, shots: np.ndarray) -> np.ndarray:
         """Stretch each shot to start at 0 and to have the typical onset."""
