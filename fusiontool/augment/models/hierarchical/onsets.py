@@ -63,14 +63,18 @@ def _departure(shots: np.ndarray) -> tuple[float, np.ndarray]:
     jitter = np.maximum(jitter, 1e-6)
     # The final collapse would outweigh any precursor.
     steps = steps[: -max(len(steps) // 40, 1)]
+    onset = np.nan
     while len(steps) >= FEWEST_BINS:
         bend, before, after = _best_bend(steps, course[steps] / jitter)
-        if np.linalg.norm(after) > 2 * np.linalg.norm(before):
-            size = np.abs(after - before).max() * (steps[-1] - bend)
-            return (float(bend) if size > LEAST_PRECURSOR else np.nan), jitter
-        # The mean settled here, as after a ramp-up, so look further on.
-        steps = steps[steps > bend]
-    return np.nan, jitter
+        if np.linalg.norm(after) <= 2 * np.linalg.norm(before):
+            # The mean settled here, as after a ramp-up, so look further on.
+            steps = steps[steps > bend]
+        elif np.abs(after - before).max() * (steps[-1] - bend) > LEAST_PRECURSOR:
+            # This may be the quench, with a gentler precursor before it.
+            onset, steps = float(bend), steps[steps <= bend]
+        else:
+            break
+    return onset, jitter
 
 
 def _best_bend(steps: np.ndarray, mean: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
