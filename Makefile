@@ -41,7 +41,7 @@ bench: .venv/.installed-bench
 tables: install
 	$(BIN)/python -m studies.augment_tables runs/tables
 
-# The scores of docs/hierarchical.md. Takes about a quarter of an hour.
+# The scores of docs/hierarchical.md. Takes about ten minutes.
 unseen: install
 	$(BIN)/python -m studies.unseen_shots runs/unseen
 

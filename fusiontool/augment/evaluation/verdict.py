@@ -45,8 +45,9 @@ def verdict(assessment: Assessment) -> Iterator[str]:
     if (p_values := scores.get("mmd_p_shots", Score())).mean is not None:
         # Bonferroni's correction: the signals are tested together.
         rejected = p_values.values < SIGNIFICANCE / np.isfinite(p_values.values).sum()
-        names = listing(np.array(signals)[rejected]) if rejected.any() else "no signal"
-        yield f"The whole-shot MMD test finds a difference from the training shots in {names}."
+        names = listing(np.array(signals)[rejected])
+        found = f"a difference in {names}" if rejected.any() else "no difference"
+        yield f"Against the training shots, the whole-shot MMD test finds {found}."
 
 
 def on_unseen_shots(unseen: dict[str, Scores]) -> Iterator[str]:
@@ -69,16 +70,16 @@ def on_unseen_shots(unseen: dict[str, Scores]) -> Iterator[str]:
     yield f"The samples' 90% band holds {coverage.mean:.0%} of the values of unseen shots: {width}."
     if copies.mean is not None and copies.mean < 0.5:
         yield "The samples lie much closer to the training shots than new shots do."
-    winners = []
+    winners: list[str] = []
+    losers: list[str] = []
     for name, scores in rivals:
-        if (lead := energy.values - scores["energy_distance"].values).mean() > 0:
-            is_clear = lead.mean() > half_interval(lead)
-            winners.append(f"{RIVALS[name]} ({'clearly' if is_clear else 'within the noise'})")
+        lead = energy.values - scores["energy_distance"].values
+        margin = "clearly" if abs(lead.mean()) > half_interval(lead) else "within the noise"
+        (winners if lead.mean() > 0 else losers).append(f"{RIVALS[name]} ({margin})")
     if winners:
         yield f"By energy distance to unseen shots, these do better: {listing(winners)}."
-    else:
-        beaten = listing(RIVALS[name] for name, _ in rivals)
-        yield f"By energy distance to unseen shots, they beat all of these: {beaten}."
+    if losers:
+        yield f"By energy distance to unseen shots, these do worse: {listing(losers)}."
 
 
 def _farther(scores: Scores, context: Scores) -> tuple[list[str], list[str]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import xgboost
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from fusiontool.hotspot.classes import CLASSES
 from fusiontool.hotspot.config import HotspotConfig
@@ -88,7 +88,8 @@ class PublishedModel:
         )
 
     def save(self, folder: Path) -> None:
-        save_file(self.network.state_dict(), folder / NETWORK_FILE)
+        # `save_file` would make the file private, and colleagues share models.
+        (folder / NETWORK_FILE).write_bytes(save(self.network.state_dict()))
         self.booster.save_model(folder / CLASSIFIER_FILE)
         settings = {"method": "published", "classes": self.classes, "crop_size": self.crop_size}
         (folder / SETTINGS_FILE).write_text(json.dumps(settings, indent=2) + "\n")
