@@ -196,6 +196,14 @@ def test_ramp_ups_at_different_times_stay_sharp():
     assert drawn_starts.std() > 5
 
 
+def test_signals_that_are_flat_in_each_shot_stay_near_their_levels():
+    # These gaps leave the flat signals with no jitter at all, but for one stretch.
+    shots = np.tile(np.array([0.0, 1.0])[:, None, None], (1, 30, 3))
+    shots[:, :, 0] = population(2, 45)[:, :30, 0]
+    shots[np.random.default_rng(45).random(shots.shape) < 0.3] = np.nan
+    assert draw(fit(shots), 100).values[:, :, 1:].max() < 20
+
+
 def test_bounds_hold_without_piling_up():
     shots = population(6)
     shots[:, :, 0] = np.exp(3 * (shots[:, :, 0] - 10))

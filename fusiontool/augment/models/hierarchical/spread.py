@@ -52,7 +52,9 @@ def fit_spread(residuals: np.ndarray, freedom: np.ndarray, order: int, pool: Exe
     scales = np.column_stack([scale for _, scale in fitted])
 
     fast_variance = (layers.fast_variance + layers.noise_variance) * scales.mean(axis=0)
-    fast, levels = fast_variance * growth, known_mean(calm, 1)
+    # A signal that is flat between its steps has no usual jitter, and so a boundless growth.
+    fast = np.minimum(fast_variance * growth, np.maximum(fast_variance, 2 * total))
+    levels = known_mean(calm, 1)
     # What the fast layer leaves of the variance goes to the offset and the slow layer. The floors
     # keep a noisy signal's small offsets from vanishing in that subtraction.
     usual_level = np.maximum(usual - fast_variance, 0.7 * known_mean(levels**2, 0, 0))
