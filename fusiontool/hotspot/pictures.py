@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fusiontool.hotspot.classes import ANOMALY, HOT_SPOT, NO_HOT_SPOT
+from fusiontool.hotspot.tracking.boxes import CORNERS
 from fusiontool.hotspot.tracking.crops import Patch
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.report.page import Picture
@@ -80,7 +81,7 @@ def _outline(
 ) -> tuple[int, int]:
     """Draw a track's median box and, if it leaves that box, its path; return the box's corner."""
     colour = BLUE_GREEN_RED[label]
-    box = np.median(rows[["x0", "y0", "x1", "y1"]].to_numpy(), axis=0) * scale
+    box = np.median(rows[CORNERS].to_numpy(), axis=0) * scale
     x0, y0, x1, y1 = np.rint(box + margin * np.array([-1, -1, 1, 1])).astype(int).tolist()
     cv2.rectangle(image, (x0, y0), (x1, y1), colour)
     path = np.rint(rows[["x", "y"]].to_numpy() * scale).astype(np.int32)

@@ -72,10 +72,8 @@ def run_split(
     real, unseen = (
         cut([(s.values, s.time_until_disrupt) for s in part]) for part in (training, test)
     )
-    generators, seed = (
-        [Generators(shots, config, pool) for shots in training],
-        int(rng.integers(2**31)),
-    )
+    generators = [Generators(shots, config, pool) for shots in training]
+    seed = int(rng.integers(2**31))
     measures: dict[tuple[str, str], Measures] = {}
     for name in (UNAUGMENTED, *settings.methods):
         windows, weights = real, np.ones(len(real.values))

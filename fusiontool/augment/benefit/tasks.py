@@ -40,7 +40,7 @@ class DisruptionTask:
 
     def _warning_times(self, windows: Windows, risk: np.ndarray) -> np.ndarray:
         """The mean warning, 0 for a miss, at the best threshold within each false-alarm rate."""
-        starts = np.flatnonzero(np.diff(windows.shots, prepend=-1))
+        starts = windows.shot_starts
         is_quiet = np.isnan(windows.countdown[starts])
         quiet_peaks = np.maximum.reduceat(risk, starts)[is_quiet]
         thresholds = np.quantile(quiet_peaks, 1 - FALSE_ALARM_RATES, method="inverted_cdf")
@@ -58,7 +58,7 @@ class ClassTask:
         return windows.classes
 
     def measure(self, windows: Windows, probabilities: np.ndarray) -> Measures:
-        starts = np.flatnonzero(np.diff(windows.shots, prepend=-1))
+        starts = windows.shot_starts
         by_shot = np.add.reduceat(probabilities, starts)
         by_shot /= by_shot.sum(axis=1, keepdims=True)
         truth = windows.classes[starts, None] == np.arange(by_shot.shape[1])

@@ -21,7 +21,7 @@ class Windows(NamedTuple):
 
     @classmethod
     def cut(cls, shots: np.ndarray, label: int, countdown: np.ndarray, steps: int) -> "Windows":
-        """One window for each step at which a shot has data. `countdown` is (shot, time)."""
+        """One window for each step at which a shot has data. `countdown` runs along time."""
         has_data = np.isfinite(shots).any(axis=2)
         first = has_data.argmax(axis=1)[:, None]
         # Before its first step a shot repeats that step.
@@ -36,6 +36,11 @@ class Windows(NamedTuple):
         offsets = np.cumsum([0, *(part.shots.max(initial=-1) + 1 for part in parts)])
         parts = [p._replace(shots=p.shots + o) for p, o in zip(parts, offsets, strict=False)]
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def shot_starts(self) -> np.ndarray:
+        """The index of each shot's first window."""
+        return np.flatnonzero(np.diff(self.shots, prepend=-1))
 
     def at_most(self, count: int, rng: np.random.Generator) -> "Windows":
         chosen = np.sort(rng.permutation(len(self.values))[:count])

@@ -50,9 +50,12 @@ class Embedding:
             raise Unsupported("it needs at least 8 time points that differ")
         return KernelPca.tuned(some_points(self._real, MOST_FITTED_POINTS, self._seed))
 
+    @cached_property
+    def _spread(self) -> float:
+        return self.pca.embed(self.pca.points)[:, 0].std() or 1.0
+
     def __call__(self, series: np.ndarray) -> np.ndarray:
-        spread = self.pca.embed(self.pca.points)[:, 0].std() or 1.0
-        return self.pca.embed(some_points(series, MOST_EMBEDDED_POINTS, self._seed)) / spread
+        return self.pca.embed(some_points(series, MOST_EMBEDDED_POINTS, self._seed)) / self._spread
 
 
 @dataclass(frozen=True)

@@ -35,16 +35,12 @@ def find_limits(
     sizes = shots.clean * signs[:, None]
     least, most = np.nanmin(sizes, axis=(0, 1)), np.nanmax(sizes, axis=(0, 1))
     is_positive = (least >= -NEGATIVE_AT_REST * most) & (least < most)
-    lower, upper = (
-        np.where(is_positive, np.minimum(2 * least, 0), -np.inf),
-        np.full(len(most), np.inf),
-    )
+    lower = np.where(is_positive, np.minimum(2 * least, 0), -np.inf)
+    upper = np.full(len(most), np.inf)
     for name, (low, high) in declared.items():
         index = _index(shots, name, "model.bounds")
-        lower[index], upper[index] = (
-            -np.inf if low is None else low,
-            np.inf if high is None else high,
-        )
+        lower[index] = -np.inf if low is None else low
+        upper[index] = np.inf if high is None else high
         values = shots.clean[:, :, index]
         beyond = (
             np.sum((values < lower[index]) | (values > upper[index])) / np.isfinite(values).sum()

@@ -68,9 +68,7 @@ class FittedClass(NamedTuple):
 
     def _published(self, model: PublishedModel, config: SampleConfig) -> Draw:
         """As in the paper, every sample takes the shots' mean onset."""
-        paths, onsets = (
-            model.sampler(config.colouring, config.keep_positive),
-            self.shots.onset_steps,
-        )
+        paths = model.sampler(config.colouring, config.keep_positive)
+        onsets = self.shots.onset_steps
         onset = np.nanmean(onsets) if np.isfinite(onsets).any() else np.nan
         return lambda rng, count: Samples(paths(rng, count), np.zeros(count), np.full(count, onset))

@@ -24,7 +24,6 @@ class Event(NamedTuple):
     """`peaks` holds its brightness in counts for every frame, and `sprite_at` its shape."""
 
     label: str
-    kind: str
     peaks: np.ndarray
     sprite_at: Callable[[int], Sprite]
 
@@ -134,7 +133,7 @@ def make_events(rng: np.random.Generator, view: View, light: np.ndarray) -> list
     def add(label: str, kind: str, share: float, peaks: Callable[[], np.ndarray]) -> None:
         for site in view.sites[kind]:
             if rng.random() < share:
-                events.append(Event(label, kind, peaks(), lambda _, site=site: site))  # type: ignore[misc]
+                events.append(Event(label, peaks(), lambda _, site=site: site))  # type: ignore[misc]
 
     def heated() -> np.ndarray:
         return rng.uniform(1200, 3400) * _heating(rng, light)
@@ -197,4 +196,4 @@ def _flight(rng: np.random.Generator, shape: tuple[int, ...], frames: int) -> Ev
     def sprite_at(frame: int) -> Sprite:
         return sprites.streak(path[frame - first], path[frame - first + 1], thickness)
 
-    return Event(ANOMALY, "debris" if is_debris else "pellet", peaks, sprite_at)
+    return Event(ANOMALY, peaks, sprite_at)

@@ -14,6 +14,16 @@ def known_mean(
     )
 
 
+def without_levels(shots: np.ndarray) -> np.ndarray:
+    """Each of `shots` (shot, time, signal) less its own mean over time."""
+    return shots - known_mean(shots, 1)[:, None]
+
+
+def variance_within_shots(shots: np.ndarray) -> np.ndarray:
+    """Per signal, the mean square about each shot's own level."""
+    return known_mean(without_levels(shots) ** 2, (0, 1), 0)
+
+
 def common_course(shots: np.ndarray) -> np.ndarray:
     """The mean (time, signal) of `shots`, without a step wherever one of them starts or stops.
 
@@ -35,11 +45,11 @@ def filled(course: np.ndarray) -> np.ndarray:
     return result
 
 
-def bin_means(shots: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The means (shot, bin, signal) over the stretches of time from `starts`, and their counts."""
+def bin_means(shots: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The means (shot, bin, signal) over the stretches of time from `starts`."""
     counts = np.add.reduceat(np.isfinite(shots), starts, axis=1, dtype=int)
     sums = np.add.reduceat(np.nan_to_num(shots), starts, axis=1)
-    return np.where(counts, sums / np.maximum(counts, 1), np.nan), counts
+    return np.where(counts, sums / np.maximum(counts, 1), np.nan)
 
 
 def even_bins(steps: int, count: int) -> np.ndarray:

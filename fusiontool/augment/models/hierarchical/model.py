@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from fusiontool.augment.models.colouring import matrix_root
 from fusiontool.augment.models.constraints import Limits
 from fusiontool.augment.models.drawing import Curves, Samples
-from fusiontool.augment.models.hierarchical.averages import common_course, filled, known_mean
+from fusiontool.augment.models.hierarchical.averages import common_course, filled, without_levels
 from fusiontool.augment.models.hierarchical.link import Link
 from fusiontool.augment.models.hierarchical.modes import find_modes
 from fusiontool.augment.models.hierarchical.onsets import find_onsets
@@ -67,12 +67,13 @@ class HierarchicalModel:
         shots = shots * signs[:, None]
         shots[(shots < lower) | (shots > upper)] = np.nan
         link = Link.of(shots, lower, upper)
-        scaling = Scaling.of(link.forward(shots))
-        scaled = scaling.to_unit(link.forward(shots))
+        unbounded = link.forward(shots)
+        scaling = Scaling.of(unbounded)
+        scaled = scaling.to_unit(unbounded)
         modes = find_modes(scaled)
         timeline = Timeline.of(scaled)
         if onsets is None:
-            onsets = find_onsets(scaled - known_mean(scaled, 1)[:, None], timeline)
+            onsets = find_onsets(without_levels(scaled), timeline)
         timeline = timeline._replace(onsets=onsets)
         aligned = timeline.to_template(scaled)
         overall = filled(common_course(aligned))
@@ -86,9 +87,8 @@ class HierarchicalModel:
         freedom = np.isfinite(scaled) * (1 - 1 / np.maximum(company, 1))
         spread = fit_spread(residuals, freedom, order, pool)
         traits = _traits(aligned - means[modes], spread.fast_length)
-        return cls(
-            order, signs, link, scaling, modes, timeline, means, spread, traits
-        )._as_rough_as(scaled)
+        model = cls(order, signs, link, scaling, modes, timeline, means, spread, traits)
+        return model._as_rough_as(scaled)
 
     def curves(self, coverage: float) -> Curves:
         """Of the most common mode, with the typical onset."""
@@ -147,12 +147,8 @@ class HierarchicalModel:
     def _samplers(self) -> tuple[np.ndarray, np.ndarray, PriorSampler, PriorSampler]:
         offset, slow, fast = matrix_root(self.spread.correlations)
         slow_paths = PriorSampler(self.order, self.spread.slow_length, slow)
-        return (
-            offset,
-            fast,
-            slow_paths,
-            PriorSampler(self.order, self.spread.fast_length, fast),
-        )
+        fast_paths = PriorSampler(self.order, self.spread.fast_length, fast)
+        return offset, fast, slow_paths, fast_paths
 
     def _as_rough_as(self, shots: np.ndarray) -> "HierarchicalModel":
         """Scale the fast layer so that samples bend from step to step as much as the shots do.

@@ -15,6 +15,7 @@ from fusiontool.augment.models.hierarchical.averages import (
     common_course,
     even_bins,
     known_mean,
+    variance_within_shots,
 )
 
 SIGNIFICANCE = 0.02
@@ -59,10 +60,10 @@ def _within_modes(shots: np.ndarray, modes: np.ndarray) -> np.ndarray:
 def _features(deviations: np.ndarray) -> Iterator[tuple[np.ndarray, float, float]]:
     """Yield a number per shot, the jitter that a gap must exceed, and its share of the test."""
     levels, (shots, steps, signals) = known_mean(deviations, 1), deviations.shape
-    jitter = np.sqrt(known_mean((deviations - levels[:, None]) ** 2, (0, 1), 0))
+    jitter = np.sqrt(variance_within_shots(deviations))
     for signal in range(signals):
         yield levels[:, signal], jitter[signal], 0.5 / signals
-    stretches = bin_means(deviations, even_bins(steps, STRETCHES))[0]
+    stretches = bin_means(deviations, even_bins(steps, STRETCHES))
     for stretch, signal in np.ndindex(stretches.shape[1:]):
         yield stretches[:, stretch, signal], jitter[signal], 0.2 / stretches[0].size
     spread = np.sqrt(known_mean(deviations**2, (0, 1), 0))

@@ -8,6 +8,8 @@ from fusiontool.augment.models.hierarchical.averages import (
     even_bins,
     filled,
     known_mean,
+    variance_within_shots,
+    without_levels,
 )
 from fusiontool.augment.models.hierarchical.timeline import Timeline
 
@@ -19,12 +21,10 @@ LEAST_PRECURSOR = 4.0
 
 def find_onsets(shots: np.ndarray, timeline: Timeline) -> np.ndarray:
     """Return onsets in grid steps, or NaN if the class has no precursor."""
-    coarse = bin_means(timeline.to_template(shots), even_bins(timeline.steps, SEARCH_BINS))[0]
+    coarse = bin_means(timeline.to_template(shots), even_bins(timeline.steps, SEARCH_BINS))
     onsets = _register(coarse) * (timeline.steps - 1) / (coarse.shape[1] - 1)
-    knots = timeline.knots(timeline.starts, timeline.onsets)
-    return np.array(
-        [np.interp(t, timeline.template, k) for t, k in zip(onsets, knots, strict=True)]
-    )
+    knots, template = timeline.knots(timeline.starts, timeline.onsets), timeline.template
+    return np.array([np.interp(t, template, k) for t, k in zip(onsets, knots, strict=True)])
 
 
 def _register(shots: np.ndarray) -> np.ndarray:
@@ -49,8 +49,7 @@ def _register(shots: np.ndarray) -> np.ndarray:
 
 
 def _misfit(differences: np.ndarray, jitter: np.ndarray) -> np.ndarray:
-    centred = differences - known_mean(differences, 1)[:, None]
-    return np.nansum(np.log1p((centred / jitter) ** 2 / 4), axis=(1, 2))
+    return np.nansum(np.log1p((without_levels(differences) / jitter) ** 2 / 4), axis=(1, 2))
 
 
 def _departure(shots: np.ndarray) -> tuple[float, np.ndarray]:
@@ -58,7 +57,7 @@ def _departure(shots: np.ndarray) -> tuple[float, np.ndarray]:
     course = common_course(shots)
     steps = np.flatnonzero((2 * np.isfinite(shots).sum(axis=0) >= len(shots)).all(axis=1))
     deviations = (shots - course)[:, steps[: 2 * len(steps) // 3]]
-    jitter = np.sqrt(known_mean((deviations - known_mean(deviations, 1)[:, None]) ** 2, (0, 1), 0))
+    jitter = np.sqrt(variance_within_shots(deviations))
     jitter = np.maximum(jitter, np.sqrt(known_mean(np.diff(shots, axis=1) ** 2, (0, 1), 0) / 2) / 2)
     jitter = np.maximum(jitter, 1e-6)
     # The final collapse would outweigh any precursor.

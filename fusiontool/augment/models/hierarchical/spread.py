@@ -63,7 +63,7 @@ def fit_spread(residuals: np.ndarray, freedom: np.ndarray, order: int, pool: Exe
     offset_share = _offset_share(layers, drift.clip(min=0) / (usual_level + 1e-30))
     offset = offset_share * np.minimum(level, usual_level)
     drifts = (residuals - offset_share * levels[:, None]) / np.sqrt(level - offset + 1e-30)
-    stretches = bin_means(drifts, even_bins(residuals.shape[1], 6))[0]
+    stretches = bin_means(drifts, even_bins(residuals.shape[1], 6))
     changes = np.diff(calm, axis=1) / np.sqrt(scales)[:, None]
     return Spread(
         offset=np.sqrt(offset),

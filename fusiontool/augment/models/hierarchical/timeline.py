@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusiontool.augment.models.hierarchical.averages import common_course, known_mean
+from fusiontool.augment.models.hierarchical.averages import common_course, variance_within_shots
 from fusiontool.runtime.jit import compiled
 
 # Starts are aligned only if that leaves less than this share of the variance on average, or half
@@ -39,14 +39,15 @@ class Timeline(NamedTuple):
         aligned = plain._replace(starts=starts)
         mean = common_course(aligned.to_template(shots))
         expected = aligned.from_template([mean] * count, starts, plain.onsets)
-        ratios = _variance(shots - expected) / (_variance(shots - common_course(shots)) + 1e-30)
+        unaligned = variance_within_shots(shots - common_course(shots))
+        ratios = variance_within_shots(shots - expected) / (unaligned + 1e-30)
         helps_one = ratios[ratios > 0].min(initial=1) < ALIGNED_VARIANCE / 2 and ratios.mean() < 1
         return aligned if helps_one or ratios.mean() < ALIGNED_VARIANCE else plain
 
     def to_template(self, shots: np.ndarray) -> np.ndarray:
         """Stretch each shot to start at 0 and to have the typical onset."""
-        knots = self.knots(self.starts, self.onsets)
-        return np.array([warp(s, own, self.template) for s, own in zip(shots, knots, strict=True)])
+        knots, template = self.knots(self.starts, self.onsets), self.template
+        return np.array([warp(s, own, template) for s, own in zip(shots, knots, strict=True)])
 
     def from_template(
         self, courses: Iterable[np.ndarray], starts: np.ndarray, onsets: np.ndarray
@@ -84,10 +85,6 @@ class Timeline(NamedTuple):
         if len(logs) < 2:
             return (float(np.exp(logs[0])) if len(logs) else np.nan), 0.0
         return float(np.exp(logs.mean())), float(logs.std(ddof=1) * np.sqrt(1 + 1 / len(logs)))
-
-
-def _variance(deviations: np.ndarray) -> np.ndarray:
-    return known_mean((deviations - known_mean(deviations, 1)[:, None]) ** 2, (0, 1), 0)
 
 
 @compiled
