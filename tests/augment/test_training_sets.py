@@ -134,6 +134,12 @@ def test_benefit_serves_plain_classes_and_finds_nothing_in_noise(project, differ
     assert low <= results["xgboost"]["hierarchical"]["accuracy"]["mean"] <= high
 
 
+def test_benefit_refuses_a_shot_that_could_reach_both_sides_of_a_split(simulated):
+    classes = "data.classes={a: [1001, 1002, 1003], b: [1003, 1004, 1005]}"
+    message = simulated.refused("augment benefit", classes, "benefit.training_shots=2")
+    assert "shot 1003 in several classes" in message
+
+
 def test_windows_are_causal():
     shots = np.array([[np.nan, 1, 2, 3], [5, 6, 7, 8]])[:, :, None]
     windows = Windows.cut(shots, 0, np.array([3, 2, 1, 0]), steps=2)

@@ -1,5 +1,6 @@
 """What a predictor is asked: to warn of a disruption, or to name a shot's class."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from fusiontool.augment.benefit.windows import Windows
 from fusiontool.augment.config import BenefitConfig
 from fusiontool.augment.shots.shot_class import ShotClass
-from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.errors import InputError, listing
 
 FALSE_ALARM_RATES = np.array([0, 0.05, 0.1, 0.2, 0.3, 0.5])
 HEADLINE_RATE = 0.1
@@ -71,6 +72,12 @@ class ClassTask:
 
 def choose_task(classes: Sequence[ShotClass], config: BenefitConfig) -> DisruptionTask | ClassTask:
     """It is a disruption task if some classes disrupt and others do not."""
+    memberships = Counter(shot for shots in classes for shot in shots.shots)
+    if repeated := [shot for shot, count in memberships.items() if count > 1]:
+        raise InputError(
+            f"data.classes lists shot {listing(repeated)} in several classes, so a split could "
+            "train and test on the same shot. Keep each in one class."
+        )
     for shots in classes:
         if 0 < np.isnan(shots.disruptions).sum() < len(shots.shots):
             raise InputError(
