@@ -24,7 +24,7 @@ class DetectConfig(Section):
     min_area: PositiveInt = 5
     """Fewest pixels of an event."""
     background_size: Annotated[int, Field(ge=16, le=4096)] = 104
-    """Light that is wider than this in every direction counts as background, in pixels."""
+    """Light wider than this in every direction is background unless very bright, in pixels."""
     max_per_frame: PositiveInt = 200
     """Keep only this many of a frame's events, the brightest, and flag the frame."""
     mask: ConfigPath | None = None
@@ -44,7 +44,7 @@ class TrackConfig(Section):
 
 class TrainConfig(Section):
     weights: ConfigPath | None = None
-    """A safetensors file of ResNet50's ImageNet weights. Default: fetched from Hugging Face."""
+    """ResNet50's ImageNet weights, as safetensors or `.pth`. Default: from Hugging Face."""
     crop_size: Annotated[int, Field(ge=32, le=512)] = 224
     """Side to which crops are resized, in pixels."""
     epochs: PositiveInt = 5
@@ -54,7 +54,7 @@ class TrainConfig(Section):
     batch_tracks: PositiveInt = 7
     """Tracks per step of fine-tuning."""
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.2
-    """Share of the labelled videos kept out of training and used for the score."""
+    """Share of the labelled discharges kept out of training and used for the score."""
     unlabelled: Literal["skip", "no_hot_spot"] = "skip"
     """What to do with a labelled video's tracks that overlap no label."""
 
