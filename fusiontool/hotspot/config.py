@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from fusiontool.runtime.config import ConfigPath, Experiment, OneOrMore, Section
 
 Rectangle = tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt, NonNegativeInt]
+Cue = Literal["timing", "appearance"]
 
 
 class VideoConfig(Section):
@@ -45,6 +46,8 @@ class TrackConfig(Section):
 class TrainConfig(Section):
     weights: ConfigPath | None = None
     """ResNet50's ImageNet weights, as safetensors or `.pth`. Default: from Hugging Face."""
+    crops: Annotated[int, Field(ge=1, le=32)] = 5
+    """Equispaced crops per track."""
     crop_size: Annotated[int, Field(ge=32, le=512)] = 224
     """Side to which crops are resized, in pixels."""
     epochs: PositiveInt = 5
@@ -75,6 +78,8 @@ class SimulateConfig(Section):
     """Columns of a frame."""
     height: Annotated[int, Field(ge=256, le=4096)] = 1024
     """Rows of a frame."""
+    cue: Cue = "timing"
+    """What tells hot spots from reflections of the same size. With `appearance`, nothing moves."""
 
 
 class HotspotConfig(Experiment):

@@ -1,6 +1,7 @@
 """`hotspot simulate`: render labelled videos to try the pipeline on."""
 
 from collections import Counter
+from datetime import date, timedelta
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ def simulate(config: HotspotConfig, force: bool = False) -> Result:
     prepare_outputs([folder])
     record = Provenance.of("hotspot simulate", config, ("seed", "simulate"))
     takes = list(product(range(1, settings.discharges + 1), range(1, settings.cameras + 1)))
-    files = [folder / "labels.csv", *(folder / f"{_name(*take)}.h5" for take in takes)]
+    files = [folder / "labels.csv", *(folder / f"{_name(config.seed, *take)}.h5" for take in takes)]
     if not force and (stored := current(record, folder / RECORD, *files)):
         return Result([folder], stored.summary, skipped=True)
     _refuse_to_remove_other_files(folder)
@@ -49,12 +50,14 @@ def simulate(config: HotspotConfig, force: bool = False) -> Result:
     return Result([folder], summary)
 
 
-def _name(discharge: int, camera: int) -> str:
-    return f"20300101.{discharge:03d}_SIM{camera:02d}"
+def _name(seed: int, discharge: int, camera: int) -> str:
+    """Each seed has a day of its own, so that its discharges are not taken for another's."""
+    day = date(2030, 1, 1) + timedelta(days=seed % 1_000_000)
+    return f"{day:%Y%m%d}.{discharge:03d}_SIM{camera:02d}"
 
 
 def _refuse_to_remove_other_files(folder: Path) -> None:
-    ours = {folder / "labels.csv", folder / RECORD, *folder.glob("20300101.*_SIM*.h5")}
+    ours = {folder / "labels.csv", folder / RECORD, *folder.glob("*.???_SIM??.h5")}
     for path in folder.glob("*"):
         if path not in ours or not (folder / RECORD).exists():
             raise InputError(f"{folder} would be replaced, but {path} is not simulated. Move it.")
@@ -64,9 +67,9 @@ def _render(
     config: HotspotConfig, record: Provenance, folder: Path, discharge: int, camera: int
 ) -> list[tuple[Any, ...]]:
     """Write one video and return its labels. Cameras keep their view; discharges their light."""
-    settings, name = config.simulate, _name(discharge, camera)
+    settings, name = config.simulate, _name(config.seed, discharge, camera)
     shape = (settings.height, settings.width)
-    view = make_view(random_stream(config.seed, "view", camera), shape)
+    view = make_view(random_stream(config.seed, "view", camera), shape, settings.cue)
     light = plasma_light(random_stream(config.seed, "light", discharge), settings.frames)
     rng = random_stream(config.seed, "events", name)
     events = make_events(rng, view, light)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-CROPS_PER_TRACK = 5
 MOST_PATCHES_HELD = 32
 # Room around the square crop, for its surroundings and for moving or turning it.
 LEAST_MARGIN, MOST_MARGIN = 32, 64
@@ -49,18 +48,27 @@ def equispaced(length: int, count: int) -> np.ndarray:
     return np.rint(np.linspace(0, length - 1, count)).astype(int)
 
 
+def is_look(detections: int) -> bool:
+    """Whether the temporal model looks at a track when it has this many: 2, 4, 8 and so on."""
+    return detections > 1 and detections.bit_count() == 1
+
+
 class PatchReservoir:
     """Holds a track's patches, thinning them out evenly as it grows.
 
     Choices are exact up to 32 detections, and within 1/32 of the track's length beyond.
+    `looks` are never thinned: they are what was known of the track while it was young.
     """
 
     def __init__(self) -> None:
         self._held: dict[int, Patch] = {}
         self._count = 0
         self._stride = 1
+        self.looks: list[Patch] = []
 
     def add(self, patch: Patch) -> None:
+        if is_look(self._count + 1):
+            self.looks.append(patch)
         if (self._count - 1) % self._stride:
             # That one was held only for being the latest.
             del self._held[self._count - 1]

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 
 from fusiontool.hotspot.config import HotspotConfig
-from fusiontool.hotspot.tracking.crops import CROPS_PER_TRACK, Patch, PatchReservoir
+from fusiontool.hotspot.tracking.crops import Patch, PatchReservoir
 from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.regions import FIELDS
 from fusiontool.hotspot.tracking.store import FRAME, TrackWriter
@@ -30,8 +30,8 @@ class _History:
 class _Recorder:
     """Remembers the living tracks, and writes out those that end if they were confirmed."""
 
-    def __init__(self, writer: TrackWriter) -> None:
-        self._writer = writer
+    def __init__(self, writer: TrackWriter, crops: int) -> None:
+        self._writer, self._crops = writer, crops
         self._histories: dict[Track, _History] = defaultdict(_History)
 
     def remember(self, tracks: Iterable[Track], frame: np.ndarray) -> None:
@@ -46,7 +46,8 @@ class _Recorder:
             history = self._histories.pop(track)
             if track.number is not None:
                 rows = np.frombuffer(history.rows).reshape(-1, 1 + FIELDS)
-                self._writer.add(track.number, rows, history.patches.equispaced(CROPS_PER_TRACK))
+                crops = history.patches.equispaced(self._crops)
+                self._writer.add(track.number, rows, crops, history.patches.looks)
 
 
 def extract_video(
@@ -55,7 +56,7 @@ def extract_video(
     """Fill `file` with the video's tracks, and return a summary."""
     detect, tracker = Detector(config.detect, video.frame_shape), Tracker(config.track)
     writer = TrackWriter(file, pixel_type(video.dataset))
-    recorder = _Recorder(writer)
+    recorder = _Recorder(writer, config.train.crops)
     frames = np.zeros(video.length, FRAME)
     frames["time"] = np.nan if video.times is None else video.times
     index, most_tracks, overview = 0, -1, np.empty(0)

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
+from typing import Literal
 
 import h5py
 import numpy as np
@@ -31,21 +33,27 @@ class TrackWriter:
 
         self._detections = growing("detections", DETECTION, 512)
         self._crops = growing("crops", CROP, 128)
+        self._looks = growing("looks", CROP, 128)
         self._pixels = growing("crop_pixels", pixel_type, 2**16)
         self.tracks = 0
         self.brightest = 0.0
 
-    def add(self, number: int, rows: np.ndarray, patches: Sequence[Patch]) -> None:
+    def add(
+        self, number: int, rows: np.ndarray, crops: Sequence[Patch], looks: Sequence[Patch]
+    ) -> None:
         """`rows` hold the frame and then the `Detection` fields."""
         columns = [np.full(len(rows), number), *rows.T]
         _append(self._detections, np.rec.fromarrays(columns, dtype=DETECTION))
-        offsets = len(self._pixels) + np.cumsum([0] + [patch.pixels.size for patch in patches])
-        crops = [
-            (number, patch.frame, patch.left, patch.top, *patch.box, *patch.pixels.shape, offset)
-            for patch, offset in zip(patches, offsets, strict=False)
-        ]
-        _append(self._crops, np.array(crops, CROP))
-        pixels = np.concatenate([patch.pixels.ravel() for patch in patches])
+        by_frame = {patch.frame: patch.pixels.ravel() for patch in (*crops, *looks)}
+        starts = accumulate(map(len, by_frame.values()), initial=len(self._pixels))
+        offsets = dict(zip(by_frame, starts, strict=False))
+        for table, patches in ((self._crops, crops), (self._looks, looks)):
+            places = [
+                (number, p.frame, p.left, p.top, *p.box, *p.pixels.shape, offsets[p.frame])
+                for p in patches
+            ]
+            _append(table, np.array(places, CROP))
+        pixels = np.concatenate(list(by_frame.values()))
         _append(self._pixels, pixels)
         self.tracks += 1
         # Not the maximum, which may be a pixel stuck at 65535.
@@ -86,10 +94,12 @@ class VideoTracks:
     def numbers(self) -> np.ndarray:
         return self.detections["track"].unique()
 
-    def patches(self, numbers: Iterable[int]) -> Iterator[list[Patch]]:
+    def patches(
+        self, numbers: Iterable[int], kind: Literal["crops", "looks"] = "crops"
+    ) -> Iterator[list[Patch]]:
         """Yield the patches of each of the tracks `numbers`, in order of time."""
         with open_hdf5(self.path) as file, reading(self.path):
-            crops, pixels = file["crops"][()], file["crop_pixels"]
+            crops, pixels = file[kind][()], file["crop_pixels"]
             for number in numbers:
                 yield [_patch(crop, pixels) for crop in crops[crops["track"] == number].tolist()]
 

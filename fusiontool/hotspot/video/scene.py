@@ -1,7 +1,8 @@
 """What a simulated camera sees: its fixed view, and the events of one discharge.
 
 The scenes assume that a reflection follows the plasma's light at once, that a heated tile lags it
-and glows on, and that debris moves. Real video may differ.
+and glows on, and that debris moves. Real video may differ, so there is a second kind of scene in
+which all classes behave alike and only look different.
 """
 
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from fusiontool.hotspot.classes import ANOMALY, HOT_SPOT, NO_HOT_SPOT
+from fusiontool.hotspot.config import Cue
 from fusiontool.hotspot.video import sprites
 from fusiontool.hotspot.video.sprites import Sprite, smooth_noise
 
@@ -35,6 +37,7 @@ class View:
     dark: np.ndarray
     wall: np.ndarray
     sites: dict[str, list[Sprite]]
+    cue: Cue
 
     @property
     def crowding(self) -> float:
@@ -64,7 +67,7 @@ def _lag(values: np.ndarray, frames: float, start: float | None = None) -> np.nd
     return lfilter([1 - memory], [1, -memory], values, zi=[memory * before])[0]
 
 
-def make_view(rng: np.random.Generator, shape: tuple[int, int]) -> View:
+def make_view(rng: np.random.Generator, shape: tuple[int, int], cue: Cue = "timing") -> View:
     y, x = np.indices(shape, dtype=np.float32)
     centre = np.array(shape) * rng.uniform(0.46, 0.54, 2)
     radius = np.hypot(y - centre[0], x - centre[1]) / (max(shape) * rng.uniform(0.48, 0.56))
@@ -74,10 +77,11 @@ def make_view(rng: np.random.Generator, shape: tuple[int, int]) -> View:
     hot_pixels = rng.random(shape) < 1e-4
     dark[hot_pixels] += rng.uniform(300, 3500, hot_pixels.sum())
     wall = 1.1 * WALL_LIGHT * field * texture
-    return View(dark.astype(np.float32), wall.astype(np.float32), _place_sites(rng, radius < 0.92))
+    sites = _place_sites(rng, radius < 0.92, cue)
+    return View(dark.astype(np.float32), wall.astype(np.float32), sites, cue)
 
 
-def _place_sites(rng: np.random.Generator, field: np.ndarray) -> dict[str, list[Sprite]]:
+def _place_sites(rng: np.random.Generator, field: np.ndarray, cue: Cue) -> dict[str, list[Sprite]]:
     free, crowding = field.copy(), _crowding(field.shape)
 
     def place(sprite: Sprite, near: np.ndarray | None = None) -> list[Sprite]:
@@ -107,10 +111,10 @@ def _place_sites(rng: np.random.Generator, field: np.ndarray) -> dict[str, list[
 
     sites = {"arc": several(4, lambda: sprites.arc(rng, 0.6 * field.shape[0]))}
     sites["beside arc"] = [
-        site for arc in sites["arc"][:2] for site in place(sprites.ragged_spot(rng), _peak_of(arc))
+        site for arc in sites["arc"][:2] for site in place(sprites.spot(rng), _peak_of(arc))
     ]
-    sites["tile"] = several(6, lambda: sprites.ragged_spot(rng))
-    sites["look-alike"] = several(6, lambda: sprites.ragged_spot(rng))
+    sites["tile"] = several(6, lambda: sprites.spot(rng))
+    sites["look-alike"] = several(6, lambda: sprites.spot(rng, 1 if cue == "timing" else 0.3))
     sites["tiny"] = several(1, sprites.tiny_spot)
     sites["sliver"] = several(36, lambda: sprites.sliver(rng))
     sites["glint"] = []
@@ -119,6 +123,10 @@ def _place_sites(rng: np.random.Generator, field: np.ndarray) -> dict[str, list[
         stride = rng.uniform(20, 34) * np.array([np.cos(heading), np.sin(heading)])
         row = [sprites.glint(rng).centred_at(*_peak_of(first) + k * stride) for k in range(1, 6)]
         sites["glint"] += [first, *filter(claim, row)]
+    if cue == "appearance":
+        sites["streak"] = several(
+            5, lambda: sprites.streak(np.zeros(2), rng.uniform(-1, 1, 2) * 20 + 25, 2)
+        )
     return sites
 
 
@@ -131,6 +139,7 @@ def make_events(rng: np.random.Generator, view: View, light: np.ndarray) -> list
     events = []
 
     def add(label: str, kind: str, share: float, peaks: Callable[[], np.ndarray]) -> None:
+        peaks = peaks if view.cue == "timing" else either
         for site in view.sites[kind]:
             if rng.random() < share:
                 events.append(Event(label, peaks(), lambda _, site=site: site))  # type: ignore[misc]
@@ -141,6 +150,9 @@ def make_events(rng: np.random.Generator, view: View, light: np.ndarray) -> list
     def mirrored(low: float, high: float, lasting: float) -> Callable[[], np.ndarray]:
         return lambda: rng.uniform(low, high) * light * _visibility(rng, len(light), lasting)
 
+    def either() -> np.ndarray:
+        return heated() if rng.random() < 0.5 else mirrored(1000, 3000, lasting=0.6)()
+
     add(HOT_SPOT, "tile", 0.35, heated)
     add(HOT_SPOT, "beside arc", 0.45, heated)
     add(HOT_SPOT, "tiny", 0.35, lambda: np.full(len(light), rng.uniform(1500, 3000)))
@@ -148,6 +160,9 @@ def make_events(rng: np.random.Generator, view: View, light: np.ndarray) -> list
     add(NO_HOT_SPOT, "look-alike", 0.6, mirrored(1000, 3000, lasting=0.8))
     add(NO_HOT_SPOT, "sliver", 0.8, mirrored(350, 1600, lasting=0.3))
     add(NO_HOT_SPOT, "glint", 0.8, mirrored(400, 1500, lasting=0.7))
+    if view.cue == "appearance":
+        add(ANOMALY, "streak", 0.7, either)
+        return events
     flights = 1 + rng.poisson(2.5 * np.sqrt(view.crowding) * len(light) / 300)
     return events + [_flight(rng, view.dark.shape, len(light)) for _ in range(flights)]
 

@@ -56,14 +56,14 @@ def _finished(image: np.ndarray) -> Sprite:
     return Sprite(image[y : y + height, x : x + width])
 
 
-def ragged_spot(rng: np.random.Generator) -> Sprite:
-    """A glowing patch of wall, about 64 x 41 px, with a torn edge and a halo."""
+def spot(rng: np.random.Generator, raggedness: float = 1.0) -> Sprite:
+    """A glowing patch of wall, about 64 x 41 px, with a halo and by default a torn edge."""
     length = 64 * rng.lognormal(0, 0.35)
     width = min(length * rng.uniform(0.4, 0.85), 75)
     along, across = _axes(1.3 * length, rng.uniform(0, np.pi))
     radius = np.hypot(2 * along / length, 2 * across / width)
-    torn = radius * (1 + 0.14 * smooth_noise(rng, radius.shape, width / 4))
-    mottle = 1 + 0.11 * smooth_noise(rng, radius.shape, width / 6)
+    torn = radius * (1 + 0.14 * raggedness * smooth_noise(rng, radius.shape, width / 4))
+    mottle = 1 + 0.11 * raggedness * smooth_noise(rng, radius.shape, width / 6)
     return _finished(mottle / (1 + np.abs(torn) ** 10) + 0.2 * np.exp(-(radius**2) / 1.6))
 
 
