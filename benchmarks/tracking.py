@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from fusiontool.hotspot.config import HotspotConfig
-from fusiontool.hotspot.learning.labels import match_labels, read_labels
+from fusiontool.hotspot.learning.labels import read_labels
+from fusiontool.hotspot.learning.matching import match_labels
 from fusiontool.hotspot.stages.extract import extract
 from fusiontool.hotspot.stages.simulate import simulate
 

@@ -1,13 +1,46 @@
 """The keys of a hotspot config."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from fusiontool.runtime.config import ConfigPath, Experiment, OneOrMore, Section
 
 Rectangle = tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt, NonNegativeInt]
 Cue = Literal["timing", "appearance"]
+Augmentation = Literal["none", "RD5", "RR5", "RD5+RR5", "RD10+RR10", "RD10%+RR5"]
+Resampling = Literal["none", "SMOTE", "Borderline-SMOTE", "ADASYN", "SMOTEENN", "SMOTETomek"]
+
+
+def _check_pattern(pattern: str) -> str:
+    try:
+        groups = re.compile(pattern).groupindex
+    except re.error as error:
+        raise ValueError(f"this is no regular expression: {error}") from error
+    if not groups.keys() & {"discharge", "day", "camera"}:
+        raise ValueError("it needs a group (?P<discharge>...), (?P<day>...) or (?P<camera>...)")
+    return pattern
+
+
+def _dotted_lists(grid: Any, prefix: str = "") -> Any:
+    """Take nested keys, as `--set` writes them, for dotted ones, and one value for a list."""
+    if not isinstance(grid, dict):
+        return grid
+    flat: dict[str, list[Any]] = {}
+    for key, values in grid.items():
+        if isinstance(values, dict):
+            flat |= _dotted_lists(values, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = values if isinstance(values, list) else [values]
+    return flat
 
 
 class VideoConfig(Section):
@@ -46,20 +79,62 @@ class TrackConfig(Section):
 class TrainConfig(Section):
     weights: ConfigPath | None = None
     """ResNet50's ImageNet weights, as safetensors or `.pth`. Default: from Hugging Face."""
-    crops: Annotated[int, Field(ge=1, le=32)] = 5
-    """Equispaced crops per track."""
-    crop_size: Annotated[int, Field(ge=32, le=512)] = 224
-    """Side to which crops are resized, in pixels."""
-    epochs: PositiveInt = 5
-    """Passes of fine-tuning over the class-balanced tracks."""
-    learning_rate: PositiveFloat = 0.001
-    """Of stochastic gradient descent with momentum 0.9."""
-    batch_tracks: PositiveInt = 7
-    """Tracks per step of fine-tuning."""
-    holdout: Annotated[float, Field(ge=0, lt=1)] = 0.2
-    """Share of the labelled discharges kept out of training and used for the score."""
     unlabelled: Literal["skip", "no_hot_spot"] = "skip"
     """What to do with a labelled video's tracks that overlap no label."""
+    hot_spot_against_rest: bool = False
+    """Count anomalies as `no_hot_spot`, in training and in the scores."""
+    split_by: Literal["discharge", "day", "camera", "track"] = "discharge"
+    """What no split may divide."""
+    names: Annotated[str, AfterValidator(_check_pattern)] | None = None
+    """A regular expression whose groups `discharge`, `day` or `camera` find these in a video's
+    name. Default: W7-X names, and names such as `shot30421_cam2`."""
+    holdout: Annotated[float, Field(ge=0, lt=1)] = 0.2
+    """Share of the discharges that one round of scoring keeps out of training. 0: no score."""
+    rounds: PositiveInt | None = None
+    """Rounds of scoring, each on other discharges. Default: until all are scored for `temporal`,
+    and one for `published`."""
+    refit: bool = True
+    """Fit the delivered model on all labelled tracks. Otherwise it is the last round's."""
+    crops: Annotated[int, Field(ge=1, le=32)] = 5
+    """`published`: equispaced crops per track."""
+    crop_size: Annotated[int, Field(ge=32, le=512)] = 224
+    """`published`: side to which crops are resized, in pixels."""
+    augmentation: Augmentation = "none"
+    """`published`: displace (RD, in pixels or as a share of the side) and rotate (RR, in degrees)
+    each box at random by up to this much."""
+    epochs: PositiveInt = 5
+    """`published`: passes of fine-tuning over the class-balanced tracks."""
+    learning_rate: PositiveFloat = 0.001
+    """`published`: of stochastic gradient descent with momentum 0.9."""
+    batch_tracks: PositiveInt = 7
+    """`published`: tracks per step of fine-tuning."""
+    classifier: Literal["network", "svm", "xgboost"] = "xgboost"
+    """`published`: `network` takes the mean of its crops' probabilities."""
+    fusion: Literal["mean", "concatenate"] = "concatenate"
+    """`published`: how the crops' features are joined for `svm` and `xgboost`."""
+    resampling: Resampling = "none"
+    """`published`: how the classes are evened out for `svm` and `xgboost`."""
+    neighbours: PositiveInt = 5
+    """`published`: nearest tracks of its class towards which resampling moves a track."""
+    search: bool = True
+    """`published`: tune `svm` and `xgboost` by a stratified 5-fold search."""
+
+
+class TemporalConfig(Section):
+    crop_size: Annotated[int, Field(ge=32, le=256)] = 64
+    """Side to which an event and its surroundings are resized, in pixels."""
+    position: bool = False
+    """Also learn from the place on the sensor, which does not carry to another view."""
+    recall_weight: Annotated[float, Field(ge=0.1, le=100)] = 2.0
+    """The threshold aims at the best F-beta for hot spots with this beta. Higher misses fewer."""
+
+
+class SweepConfig(Section):
+    grid: Annotated[dict[str, list[Any]], BeforeValidator(_dotted_lists)] = {}
+    """Values to try for each key, such as `train.classifier: [svm, xgboost]`. Default: the
+    thesis's 150 settings and `temporal`."""
+    validation: Annotated[float, Field(gt=0, lt=1)] = 0.25
+    """Share of the discharges left by `train.holdout` on which the cells are compared."""
 
 
 class ClassifyConfig(Section):
@@ -83,8 +158,8 @@ class SimulateConfig(Section):
 
 
 class HotspotConfig(Experiment):
-    method: Literal["published"] = "published"
-    """`published` is the model of Serrano Lozano (2021)."""
+    method: Literal["temporal", "published"] = "temporal"
+    """`temporal` learns from appearance and timing. `published` is Serrano Lozano's (2021)."""
     videos: OneOrMore[ConfigPath] = []
     """Files, folders or globs. A video's name is its file's stem."""
     labels: ConfigPath | None = None
@@ -97,5 +172,28 @@ class HotspotConfig(Experiment):
     detect: DetectConfig = DetectConfig()
     track: TrackConfig = TrackConfig()
     train: TrainConfig = TrainConfig()
+    temporal: TemporalConfig = TemporalConfig()
+    sweep: SweepConfig = SweepConfig()
     classify: ClassifyConfig = ClassifyConfig()
     simulate: SimulateConfig = SimulateConfig()
+
+
+def _in_train(*names: str) -> tuple[str, ...]:
+    return tuple(f"train.{name}" for name in names)
+
+
+SPLIT_KEYS = ("seed", *_in_train("unlabelled", "split_by", "names", "holdout"))
+SHARED_KEYS = ("method", "detect", "track", *_in_train("weights", "hot_spot_against_rest"))
+NETWORK_KEYS = _in_train(
+    "crops", "crop_size", "augmentation", "epochs", "learning_rate", "batch_tracks"
+)
+CLASSIFIER_KEYS = _in_train("classifier", "fusion", "resampling", "neighbours", "search")
+
+
+def model_keys(config: HotspotConfig) -> tuple[str, ...]:
+    """The keys that the config's method reads, apart from `SPLIT_KEYS`."""
+    if config.method == "temporal":
+        return (*SHARED_KEYS, "temporal")
+    if config.train.classifier == "network":
+        return (*SHARED_KEYS, *NETWORK_KEYS, "train.classifier")
+    return (*SHARED_KEYS, *NETWORK_KEYS, *CLASSIFIER_KEYS)

@@ -5,19 +5,31 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from fusiontool.hotspot.classes import CLASSES
+from fusiontool.hotspot.classes import CLASSES, HOT_SPOT
 from fusiontool.hotspot.tracking.store import VideoTracks
 
 PROBABILITY_COLUMNS = [f"p_{name}" for name in CLASSES]
 
 
-def event_table(videos: Sequence[VideoTracks], probabilities: np.ndarray) -> pd.DataFrame:
-    """`probabilities` has a row for each track of each video, in order."""
-    events = pd.concat(map(_describe, videos), ignore_index=True)
-    events.insert(2, "label", np.array(CLASSES)[probabilities.argmax(axis=1)])
-    for offset, name in enumerate(PROBABILITY_COLUMNS):
-        events.insert(3 + offset, name, probabilities[:, offset])
-    return events
+def decide(probabilities: np.ndarray, threshold: float | None) -> np.ndarray:
+    """The likeliest class, except that a `threshold` alone decides what is a hot spot."""
+    scores, hot = probabilities.copy(), CLASSES.index(HOT_SPOT)
+    if threshold is not None:
+        scores[:, hot] = np.where(probabilities[:, hot] >= threshold, np.inf, -np.inf)
+    return np.array(CLASSES)[scores.argmax(axis=1)]
+
+
+def event_table(videos: Sequence[VideoTracks]) -> pd.DataFrame:
+    """Where and when each track of each video was."""
+    return pd.concat(map(_describe, videos), ignore_index=True)
+
+
+def with_labels(
+    events: pd.DataFrame, probabilities: np.ndarray, threshold: float | None
+) -> pd.DataFrame:
+    verdicts = pd.DataFrame(probabilities, events.index, PROBABILITY_COLUMNS)
+    verdicts.insert(0, "label", decide(probabilities, threshold))
+    return pd.concat([events.iloc[:, :2], verdicts, events.iloc[:, 2:]], axis=1)
 
 
 def _describe(video: VideoTracks) -> pd.DataFrame:

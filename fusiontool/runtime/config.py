@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -120,11 +120,23 @@ def load_config(
         if not equals or not key.strip():
             raise InputError(f"--set takes dotted.key=value, not '{override}'.")
         values = _replaced(values, key.strip().split("."), _parse(text, f"--set {key}"))
+    return _validated(schema, values, str(path), path.absolute().parent)
+
+
+def with_values(config: ExperimentT, changes: Mapping[str, Any], source: str) -> ExperimentT:
+    """A copy of `config` with other values at dotted keys. `source` is what errors name."""
+    values = config.model_dump(exclude_unset=True)
+    for key, value in changes.items():
+        values = _replaced(values, key.split("."), value)
+    return _validated(type(config), values, source, Path.cwd())
+
+
+def _validated(schema: type[ExperimentT], values: Any, source: str, folder: Path) -> ExperimentT:
     try:
-        return schema.model_validate(values, context={"folder": path.absolute().parent})
+        return schema.model_validate(values, context={"folder": folder})
     except ValidationError as error:
         problems = [_explain(details) for details in error.errors()[:3]]
-        raise InputError(f"{path}: {' '.join(problems)}") from error
+        raise InputError(f"{source}: {' '.join(problems)}") from error
 
 
 def _parse(text: bytes | str, source: str) -> Any:

@@ -2,7 +2,9 @@
 
 import glob
 import hashlib
+import time
 from collections.abc import Collection, Iterable
+from functools import cache
 from pathlib import Path
 
 from fusiontool.runtime.errors import InputError, listing
@@ -51,7 +53,15 @@ def fingerprint(path: Path) -> str:
         status = path.stat()
         if status.st_size > LARGEST_HASHED_FILE:
             return f"size:{status.st_size},modified:{status.st_mtime_ns}"
-        with path.open("rb") as file:
-            return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
+        # A file that has only just changed may change again within one tick of the clock.
+        is_settled = time.time() - status.st_ctime > 2
+        digest = _digest if is_settled else _digest.__wrapped__
+        return digest(path, status.st_ino, status.st_size, status.st_ctime_ns)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+@cache
+def _digest(path: Path, *_identity: int) -> str:
+    with path.open("rb") as file:
+        return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()

@@ -17,12 +17,15 @@ from fusiontool.runtime.hdf5 import open_hdf5
 from fusiontool.runtime.inputs import fingerprint
 from fusiontool.runtime.outputs import atomic, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class Provenance:
-    """What an output was made from. Only `settings` and `inputs` decide if it is current."""
+    """What an output was made from. Only `settings` and `inputs` decide if it is current.
+
+    `customised` names the settings that differ from their defaults.
+    """
 
     command: str
     settings: dict[str, Any]
@@ -30,6 +33,7 @@ class Provenance:
     config: dict[str, Any]
     seed: int
     summary: dict[str, Any] = field(default_factory=dict)
+    customised: list[str] = field(default_factory=list)
     format_version: int = FORMAT_VERSION
     package_version: str = __version__
 
@@ -61,6 +65,7 @@ class Provenance:
             inputs=inputs,
             config=config.model_dump(mode="json"),
             seed=config.seed,
+            customised=[key for key in customised_keys(config) if key in settings],
         )
 
     @property
@@ -72,6 +77,8 @@ class Provenance:
     def changes_since(self, stored: "Provenance") -> list[str]:
         """Name the settings and inputs that differ from those of a stored output."""
         keys = [key for key, old in stored.settings.items() if self.settings.get(key) != old]
+        # A key that an earlier release did not have was at its default there.
+        keys += [key for key in self.customised if key not in stored.settings]
         files = [item["name"] for item in self.inputs if item not in stored.inputs]
         files += [item["name"] for item in stored.inputs if item not in self.inputs]
         return list(dict.fromkeys(keys + files))
@@ -81,6 +88,10 @@ class Provenance:
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
+
+
+def customised_keys(config: Experiment) -> list[str]:
+    return list(_flatten(config.model_dump(exclude_defaults=True)))
 
 
 def _is_file_list(value: Any) -> bool:

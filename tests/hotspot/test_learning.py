@@ -2,14 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from fusiontool.hotspot.learning.network import Network, as_images
 from sklearn.metrics import f1_score, precision_recall_fscore_support
 from torchvision.models import resnet50
 
 from fusiontool.hotspot.classes import CLASSES
 from fusiontool.hotspot.learning.device import Compute, choose_compute
 from fusiontool.hotspot.learning.inference import FrozenLayers
-from fusiontool.hotspot.learning.labels import match_labels, read_labels
-from fusiontool.hotspot.learning.network import Network, as_images
+from fusiontool.hotspot.learning.labels import read_labels
+from fusiontool.hotspot.learning.matching import match_labels
 from fusiontool.hotspot.learning.scores import MISSED, score
 from fusiontool.hotspot.learning.split import discharge_of, hold_out
 from fusiontool.hotspot.learning.weights import locate_weights, read_tensors

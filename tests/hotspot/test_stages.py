@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fusiontool.hotspot.learning.labels import match_labels, read_labels
+from fusiontool.hotspot.learning.labels import read_labels
+from fusiontool.hotspot.learning.matching import match_labels
 from tests.conftest import Project
 from tests.hotspot.scenes import counts, line, spot, wall, write_edicam, write_stack
 

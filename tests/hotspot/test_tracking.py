@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from fusiontool.hotspot.config import DetectConfig, TrackConfig
-from fusiontool.hotspot.tracking.crops import Patch, PatchReservoir
+from fusiontool.hotspot.tracking.crops import Patch, Reservoir
 from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.regions import Detection
 from fusiontool.hotspot.tracking.tracker import Tracker
@@ -166,7 +166,7 @@ def test_crossing_streaks_keep_their_identity():
 
 @pytest.mark.parametrize("length", [2, 5, 32, 33, 67, 1200])
 def test_crops_are_equispaced_in_bounded_memory(length):
-    reservoir = PatchReservoir()
+    reservoir = Reservoir(32)
     for frame in range(length):
         reservoir.add(Patch(frame, 0, 0, (0, 0, 1, 1), np.empty(0)))
     frames = [patch.frame for patch in reservoir.equispaced(5)]

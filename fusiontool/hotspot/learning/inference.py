@@ -3,6 +3,7 @@
 from copy import deepcopy
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
@@ -12,6 +13,11 @@ from fusiontool.hotspot.learning.device import Compute
 
 # Input values per batch. Larger batches fall out of the CPU's cache.
 VALUES_PER_BATCH = {"cpu": 8 * 3 * 224**2, "cuda": 256 * 3 * 224**2}
+
+
+def as_images(crops: np.ndarray) -> Tensor:
+    """Grey crops (..., row, column) as the colour images that the network expects."""
+    return torch.from_numpy(crops).reshape(-1, 1, *crops.shape[-2:]).expand(-1, 3, -1, -1)
 
 
 class FrozenLayers:
@@ -28,13 +34,13 @@ class FrozenLayers:
         self._module, self._compute = module, compute
 
     @torch.no_grad()
-    def __call__(self, inputs: Tensor) -> Tensor:
-        """Return the outputs for `inputs` (n, channel, row, column), on the CPU."""
+    def __call__(self, inputs: Tensor, keep_on_device: bool = False) -> Tensor:
+        """Return the outputs for `inputs` (n, channel, row, column), by default on the CPU."""
         device, dtype = self._compute
         outputs = []
         for batch in inputs.split(-(-VALUES_PER_BATCH[device.type] // inputs[0].numel())):
             batch = batch.to(device, dtype).contiguous(memory_format=torch.channels_last)
-            outputs.append(self._module(batch).cpu())
+            outputs.append(self._module(batch).to(device if keep_on_device else "cpu"))
         return torch.cat(outputs)
 
 

@@ -1,42 +1,116 @@
-"""Precision, recall and F1, counting what the detector missed as a miss."""
+"""Precision, recall and F1 with intervals, counting what the detector missed as a miss."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from fusiontool.hotspot.classes import CLASSES
+from fusiontool.hotspot.classes import CLASSES, HOT_SPOT
+from fusiontool.runtime.seeds import random_stream
 
 MISSED = "missed"
+OUTCOMES = [*CLASSES, MISSED]
+RATIOS = ("precision", "recall", "f1")
+RESAMPLES = 2000
+NORMAL_QUANTILE_95 = 1.959964
 
 
-def score(truth: Sequence[str], predicted: Sequence[str]) -> dict[str, Any]:
-    """`predicted` is `MISSED` for a labelled object without a track. Undefined ratios are None."""
-    outcomes = [*CLASSES, MISSED]
-    confusion = np.zeros((len(CLASSES), len(outcomes)), int)
-    for actual, guess in zip(truth, predicted, strict=True):
-        confusion[CLASSES.index(actual), outcomes.index(guess)] += 1
-    hits, support, claims = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+def score(outcomes: pd.DataFrame, seed: int) -> dict[str, Any]:
+    """Score rows of `video`, `group`, `truth` and the predicted `label`.
+
+    `label` is `MISSED` for a labelled object without a track, and `truth` is empty for a track
+    without a label. Undefined ratios are None. A 95% interval spans both Wilson's, which takes
+    tracks as independent, and that from resampling whole groups.
+    """
+    known, unknown = outcomes[outcomes["truth"].notna()], outcomes[outcomes["truth"].isna()]
+    groups, names = pd.factorize(known["group"])
+    by_group = np.zeros((len(names), len(CLASSES), len(OUTCOMES)), int)
+    cells = (pd.Index(OUTCOMES).get_indexer(known[column]) for column in ("truth", "label"))
+    np.add.at(by_group, (groups, *cells), 1)
+    confusion = by_group.sum(axis=0)
+    rng = random_stream(seed, "intervals")
+    draws = rng.multinomial(len(names), np.full(len(names), 1 / len(names)), RESAMPLES)
+    measured, resampled = _ratios(confusion), _ratios(np.tensordot(draws, by_group, 1))
+    bounds, support = _wilson_bounds(confusion), confusion.sum(axis=1)
     classes = {
         name: {
-            "precision": _ratio(hits[index], claims[index]),
-            "recall": _ratio(hits[index], support[index]),
-            "f1": _ratio(2 * hits[index], support[index] + claims[index]),
-            "support": int(support[index]),
+            **{ratio: _number(measured[ratio][k]) for ratio in RATIOS},
+            "support": int(support[k]),
         }
-        for index, name in enumerate(CLASSES)
+        for k, name in enumerate(CLASSES)
     }
-    f1 = np.array([scores["f1"] for scores in classes.values()], dtype=float)
+    intervals = {
+        name: {ratio: _interval(resampled[ratio][:, k], *bounds[ratio][:, k]) for ratio in RATIOS}
+        for k, name in enumerate(CLASSES)
+    }
+    averages = {"macro_f1": np.isfinite(measured["f1"]), "weighted_f1": support}
+    for name, weights in averages.items():
+        edges = _average(bounds["f1"], weights)
+        intervals[name] = _interval(_average(resampled["f1"], weights), *edges)  # type: ignore[assignment]
+    false_alarms = int(((known["label"] == HOT_SPOT) & (known["truth"] != HOT_SPOT)).sum())
     return {
         "classes": classes,
-        "macro_f1": _ratio(np.nansum(f1), np.isfinite(f1).sum()),
-        "weighted_f1": _ratio(np.nansum(f1 * support), support.sum()),
+        **{name: _number(_average(measured["f1"], weights)) for name, weights in averages.items()},
+        "intervals": intervals,
         "confusion": {
-            name: dict(zip(outcomes, row.tolist(), strict=True))
+            name: dict(zip(OUTCOMES, row.tolist(), strict=True))
             for name, row in zip(CLASSES, confusion, strict=True)
         },
+        "errors": int(confusion.sum() - confusion.trace()),
+        "videos": outcomes["video"].nunique(),
+        "false_alarms": false_alarms,
+        "false_alarms_per_video": false_alarms / outcomes["video"].nunique(),
+        "unlabelled_tracks": len(unknown),
+        "unlabelled_called_hot_spot": int((unknown["label"] == HOT_SPOT).sum()),
     }
 
 
-def _ratio(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole else None
+def headline(scores: dict[str, Any], name: str) -> dict[str, Any]:
+    """The part of `score`'s result that a command prints."""
+    totals = ("videos", "errors", "false_alarms_per_video", "unlabelled_called_hot_spot")
+    return {name: scores["classes"], f"{name}_totals": {key: scores[key] for key in totals}}
+
+
+def _counts(confusion: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each class's hits, predictions and true members."""
+    hits = confusion.diagonal(axis1=-2, axis2=-1)
+    return hits, confusion.sum(axis=-2)[..., : len(CLASSES)], confusion.sum(axis=-1)
+
+
+@np.errstate(invalid="ignore")
+def _ratios(confusion: np.ndarray) -> dict[str, np.ndarray]:
+    hits, claims, support = _counts(confusion)
+    values = (hits / claims, hits / support, 2 * hits / (claims + support))
+    return dict(zip(RATIOS, values, strict=True))
+
+
+def _wilson_bounds(confusion: np.ndarray) -> dict[str, np.ndarray]:
+    """F1 is 2J / (1 + J), where J is the share of hits among all claims and members."""
+    hits, claims, support = _counts(confusion)
+    jaccard = wilson(hits, claims + support - hits)
+    values = (wilson(hits, claims), wilson(hits, support), 2 * jaccard / (1 + jaccard))
+    return dict(zip(RATIOS, values, strict=True))
+
+
+@np.errstate(invalid="ignore")
+def wilson(hits: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    """The lower and upper end of the 95% interval of a share, or NaN without trials."""
+    z = NORMAL_QUANTILE_95
+    half = z * np.sqrt(hits * (trials - hits) / trials + z**2 / 4)
+    return np.clip((hits + z**2 / 2 + np.array([-half, half])) / (trials + z**2), 0, 1)
+
+
+@np.errstate(invalid="ignore")
+def _average(f1: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.nansum(f1 * weights, axis=-1) / (np.isfinite(f1) * weights).sum(axis=-1)
+
+
+def _interval(resampled: np.ndarray, low: float, high: float) -> list[float] | None:
+    if np.isnan(low):
+        return None
+    lower, upper = np.nanquantile(resampled, [0.025, 0.975])
+    return [float(min(low, lower)), float(max(high, upper))]
+
+
+def _number(value: np.ndarray) -> float | None:
+    return None if np.isnan(value) else float(value)

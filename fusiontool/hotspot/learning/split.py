@@ -1,41 +1,97 @@
-"""Choose the videos on which a model is scored."""
+"""Keep related tracks together, and choose those on which a model is scored."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
+from fusiontool.hotspot.config import TrainConfig
+from fusiontool.runtime.errors import InputError
+
+SEARCH_FOLDS = 5
+
 # W7-X names hold the day and the programme: AEQ31_edi_20181002_049_161934, 20181002.047_AEQ31.
-_PROGRAMME = re.compile(r"(?<!\d)(\d{8})[._](\d{3})(?!\d)")
+_DAY = r"(?<!\d)(?P<day>(?:19|20)\d{6})(?!\d)"
+_PATTERNS = {
+    "discharge": [
+        rf"(?P<discharge>{_DAY}[._-]\d{{3}})(?!\d)",
+        r"(?:shot|discharge|pulse|programme|program)[ ._-]?(?P<discharge>\d+)",
+        r"(?P<discharge>\d{4,})",
+    ],
+    "day": [_DAY, r"(?P<day>(?:19|20)\d\d-\d\d-\d\d)"],
+    "camera": [
+        r"(?P<camera>(?:camera|cam|view)[ ._-]?[a-z\d]+)",
+        r"(?<![a-z])(?!shot|discharge|pulse|program)(?P<camera>[a-z]+\d{1,3})(?!\d)",
+    ],
+}
 
 
-def discharge_of(video: str) -> str:
-    """The programme in a video's name, which all its cameras share; else the name itself."""
-    found = _PROGRAMME.search(video)
-    return ".".join(found.groups()) if found else video
+def name_part(video: str, part: str, pattern: str | None = None) -> str | None:
+    """The discharge, day or camera in a video's name, or None if the name does not tell."""
+    has_own = pattern is not None and part in re.compile(pattern).groupindex
+    for candidate in [pattern] if pattern and has_own else _PATTERNS[part]:
+        if (found := re.search(candidate, video, re.IGNORECASE)) and found[part]:
+            return re.sub(r"(?<=\d)[_-](?=\d{3}$)", ".", found[part].upper())
+    return None
 
 
-def hold_out(
-    classes: Mapping[str, Collection[str]], share: float, rng: np.random.Generator
-) -> list[str]:
-    """Pick about `share` of the discharges, given the classes that each video has tracks of.
+def discharge_of(video: str, pattern: str | None = None) -> str:
+    """What all cameras of a discharge share. A name that does not tell is a discharge itself."""
+    return name_part(video, "discharge", pattern) or video
 
-    Training keeps every class. Among the rest, discharges that add a class to the score go first.
+
+def group_of(video: str, config: TrainConfig) -> str:
+    """The discharge, day or camera by which a video's tracks are kept together."""
+    if config.split_by == "discharge" and config.names is None:
+        return discharge_of(video)
+    if (found := name_part(video, config.split_by, config.names)) is None:
+        raise InputError(
+            f"Cannot tell the {config.split_by} from the name '{video}'. Set train.names to a "
+            f"regular expression with the group (?P<{config.split_by}>...)."
+        )
+    return found
+
+
+def hold_outs(
+    truth: np.ndarray, groups: np.ndarray, share: float, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Yield masks that each hold out about `share` of the groups, until none is left to score.
+
+    No group is held out twice, nor where training would lose a class. Each mask gets about its
+    share of every class. A negative `truth` is no class.
     """
-    by_discharge: dict[str, set[str]] = {}
-    for video, names in classes.items():
-        by_discharge.setdefault(discharge_of(video), set()).update(names)
-    everything = set().union(*by_discharge.values())
-    training = [str(name) for name in rng.permutation(sorted(by_discharge))]
-    scored: set[str] = set()
-    for _ in range(max(round(share * len(training)), 1) if share else 0):
-        spare = [
-            name
-            for name in training
-            if everything == set().union(*(by_discharge[n] for n in training if n != name))
-        ]
-        if spare:
-            chosen = max(spare, key=lambda name: len(by_discharge[name] - scored))
-            scored |= by_discharge[chosen]
-            training.remove(chosen)
-    return [video for video in classes if discharge_of(video) not in training]
+    names, members = np.unique(groups, return_inverse=True)
+    classes, kinds = np.unique(truth, return_inverse=True)
+    counts = np.zeros((len(names), len(classes)))
+    np.add.at(counts, (members, kinds), 1)
+    counts = counts[:, classes >= 0]
+    totals, waiting = counts.sum(axis=0), rng.permutation(len(names)).tolist()
+    size, rounds = max(share * len(names), 1), 0
+    while share and waiting:
+        held: list[int] = []
+        rounds += 1
+        while round(rounds * size) > len(names) - len(waiting) and len(held) < size:
+            shares = (counts[held].sum(axis=0) + counts[waiting]) / totals
+            misfit = (np.sqrt(shares) - np.sqrt((len(held) + 1) / len(names))) ** 2
+            costs = np.where((shares < 1).all(axis=1), misfit.sum(axis=1), np.inf)
+            if not np.isfinite(costs).any():
+                break
+            held.append(waiting.pop(int(costs.argmin())))
+        if not held:
+            return
+        yield np.isin(members, held)
+
+
+def search_folds(
+    truth: np.ndarray, groups: np.ndarray, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Stratified folds within a training set, for its search, calibration and threshold.
+
+    They keep groups whole, unless that would leave a class out of every fold.
+    """
+    for units in (groups, np.arange(len(truth))):
+        folds = list(islice(hold_outs(truth, units, 1 / SEARCH_FOLDS, rng), SEARCH_FOLDS))
+        if folds and set(truth[np.any(folds, axis=0)]) == set(truth):
+            break
+    return folds

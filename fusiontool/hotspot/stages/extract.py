@@ -18,11 +18,19 @@ from fusiontool.runtime.inputs import find_files
 from fusiontool.runtime.outputs import prepare_outputs
 from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import log, progress
-from fusiontool.runtime.provenance import Provenance, create_hdf5, current, recorded, stamp
+from fusiontool.runtime.provenance import (
+    Provenance,
+    create_hdf5,
+    current,
+    customised_keys,
+    recorded,
+    stamp,
+)
 from fusiontool.runtime.result import Result
 from fusiontool.runtime.tables import frame_rows, write_table
 
 EXTRACT_KEYS = ("video", "frame_rate", "detect", "track")
+FIRST_FORMAT_WITH_LOOKS = 2
 TRACK_COLUMNS = [*BOX_COLUMNS, "time", *(n for n in DETECTION.names or () if n not in BOX_COLUMNS)]
 
 
@@ -43,7 +51,7 @@ def extract(config: HotspotConfig, force: bool = False) -> Result:
     outputs = [config.output / "tracks", table]
     summary = {"videos": {name: record.summary for name, record in extracted.records.items()}}
     record = Provenance.of("hotspot extract", config, (), upstream=extracted.records)
-    skipped = not force and current(record, record_path, table) is not None
+    skipped = not force and _is_usable(current(record, record_path, table))
     if not skipped:
         with recorded(record_path, record.with_summary(summary)):
             write_table(table, TRACK_COLUMNS, _rows(config, list(extracted.records)))
@@ -69,7 +77,9 @@ def tracks_path(config: HotspotConfig, name: str) -> Path:
 
 def tracks_record(config: HotspotConfig, video: Path) -> Provenance:
     files = [video, config.detect.mask] if config.detect.mask else [video]
-    return Provenance.of("hotspot extract", config, EXTRACT_KEYS, files)
+    # Format 1 had five crops and no key for them, and its models refer to records without one.
+    keys = [*EXTRACT_KEYS, *({"train.crops"} & set(customised_keys(config)))]
+    return Provenance.of("hotspot extract", config, keys, files)
 
 
 def ensure_tracks(config: HotspotConfig, videos: dict[str, Path], force: bool = False) -> Extracted:
@@ -80,13 +90,19 @@ def ensure_tracks(config: HotspotConfig, videos: dict[str, Path], force: bool = 
         target, record = tracks_path(config, name), tracks_record(config, video)
         try:
             stored = None if force else current(record, target)
-            extracted.records[name] = stored or _extract_one(config, video, target, record)
+            if stored is None or not _is_usable(stored):
+                stored = _extract_one(config, video, target, record)
+            extracted.records[name] = stored
         except InputError as error:
             if len(extracted.failures) == len(videos) - 1:
                 raise
             log.error("Error: %s", error)
             extracted.failures[name] = str(error)
     return extracted
+
+
+def _is_usable(stored: Provenance | None) -> bool:
+    return stored is not None and stored.format_version >= FIRST_FORMAT_WITH_LOOKS
 
 
 def _extract_one(config: HotspotConfig, path: Path, target: Path, record: Provenance) -> Provenance:

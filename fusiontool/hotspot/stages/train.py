@@ -1,50 +1,45 @@
 """`hotspot train`: learn to classify tracks from labelled videos, and score on others."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
 import pandas as pd
 
-from fusiontool.hotspot.classes import CLASSES, HOT_SPOT, NO_HOT_SPOT
-from fusiontool.hotspot.config import HotspotConfig
-from fusiontool.hotspot.events import event_table
-from fusiontool.hotspot.learning.device import choose_compute
-from fusiontool.hotspot.learning.labels import match_labels, read_labels
-from fusiontool.hotspot.learning.published import PublishedModel
-from fusiontool.hotspot.learning.scores import MISSED, score
-from fusiontool.hotspot.learning.split import hold_out
-from fusiontool.hotspot.learning.weights import locate_weights
-from fusiontool.hotspot.reports import training_page
-from fusiontool.hotspot.stages.extract import (
-    ensure_tracks,
-    find_videos,
-    named_inputs,
-    tracks_path,
-    tracks_record,
+from fusiontool.hotspot.classes import ANOMALY, CLASSES
+from fusiontool.hotspot.config import (
+    CLASSIFIER_KEYS,
+    NETWORK_KEYS,
+    SPLIT_KEYS,
+    HotspotConfig,
+    model_keys,
 )
-from fusiontool.hotspot.tracking.store import VideoTracks
-from fusiontool.runtime.errors import InputError, listing
+from fusiontool.hotspot.events import event_table, with_labels
+from fusiontool.hotspot.learning.device import choose_compute
+from fusiontool.hotspot.learning.examples import Examples
+from fusiontool.hotspot.learning.methods import Model, Trainer, make_trainer
+from fusiontool.hotspot.learning.scores import headline, score
+from fusiontool.hotspot.learning.weights import locate_weights
+from fusiontool.hotspot.reports.training import training_page
+from fusiontool.hotspot.stages.extract import named_inputs
+from fusiontool.hotspot.stages.labelled import LabelledVideos
+from fusiontool.runtime.errors import listing
 from fusiontool.runtime.outputs import atomic, prepare_outputs, write_json
-from fusiontool.runtime.provenance import Provenance, current, recorded
+from fusiontool.runtime.progress import log
+from fusiontool.runtime.provenance import Provenance, current, customised_keys, recorded
 from fusiontool.runtime.result import Result
-from fusiontool.runtime.seeds import random_stream
 
 MODEL_RECORD = "provenance.json"
 
 
 @dataclass(frozen=True)
-class _Labelled:
-    """A video's tracks, the `labels` of those that have one, and the label file's `objects`."""
+class _Round:
+    """The `outcomes` on the groups `held_out`, of a model that saw nothing of them."""
 
-    tracks: VideoTracks
-    labels: pd.Series
-    objects: pd.DataFrame
-
-    @property
-    def missed(self) -> pd.Series:
-        return self.objects["label"][self.objects["tracks"] == 0]
+    held_out: list[str]
+    training_tracks: int
+    notes: dict[str, Any]
+    outcomes: pd.DataFrame
 
 
 def train(config: HotspotConfig, force: bool = False) -> Result:
@@ -53,37 +48,25 @@ def train(config: HotspotConfig, force: bool = False) -> Result:
     folder, metrics_path, report_path = outputs
     record_path = config.output / "train.provenance.json"
     prepare_outputs(outputs, named_inputs(config))
-    videos, labels, record = training_inputs(config)
+    _warn_of_unread_keys(config)
+    videos = LabelledVideos.of(config)
+    record = training_record(config, videos)
     if not force and (stored := current(record, record_path, *outputs)):
         return Result(outputs, stored.summary, skipped=True)
 
     weights = locate_weights(config.train.weights)
     compute = choose_compute(config.device, config.jobs)
-    if failures := ensure_tracks(config, videos).failures:
-        raise InputError(f"Training needs every labelled video. Unreadable: {listing(failures)}.")
-    labelled = {name: _label(config, name, rows) for name, rows in labels.items()}
-    classes = {name: set(video.labels) for name, video in labelled.items()}
-    _require_two_classes(config, set().union(*classes.values()))
-    held_out = hold_out(classes, config.train.holdout, random_stream(config.seed, "split"))
-    training = [video for name, video in labelled.items() if name not in held_out]
-    selection = [(video.tracks, video.labels.index) for video in training]
-    truth = [label for video in training for label in video.labels]
-    model, losses = PublishedModel.train(selection, truth, weights, config, compute)
-
-    metrics = {
-        "videos": {"training": [video.tracks.name for video in training], "held_out": held_out},
-        **_detector_scores(labelled),
-        "losses": losses,
-    }
-    summary = {"training_tracks": len(truth), "detector": metrics["detector"]}
-    if held_out:
-        events, metrics["held_out"] = _score(model, [labelled[name] for name in held_out])
-        summary |= {"held_out_videos": held_out, "held_out": metrics["held_out"]["classes"]}
-    else:
-        reason = "no discharge can be held out without taking a class from training"
-        metrics["not_scored"] = reason if config.train.holdout else "train.holdout is 0"
-        events, summary["not_scored"] = None, metrics["not_scored"]
-    page = training_page(metrics, [video.tracks for video in labelled.values()], events)
+    examples = videos.examples(config)
+    trainer = make_trainer(examples, config, weights, compute)
+    model, final, rounds = _score_and_fit(trainer, examples, config)
+    outcomes = pd.concat([r.outcomes for r in rounds], ignore_index=True) if rounds else None
+    metrics = _metrics(config, examples, final, rounds, outcomes)
+    metrics["caveats"] = videos.caveats(config)
+    summary = {key: metrics[key] for key in ("method", "training_tracks", "detector")}
+    if outcomes is not None:
+        summary |= headline(metrics["held_out"], "held_out")
+    summary |= {"not_scored": metrics["not_scored"]}
+    page = training_page(metrics, examples, outcomes)
     with recorded(record_path, record.with_summary(summary)):
         with atomic(folder) as draft:
             draft.mkdir()
@@ -94,73 +77,88 @@ def train(config: HotspotConfig, force: bool = False) -> Result:
     return Result(outputs, summary)
 
 
-def training_inputs(
+def training_record(config: HotspotConfig, videos: LabelledVideos) -> Provenance:
+    """The record that a current model carries."""
+    keys = (*model_keys(config), *SPLIT_KEYS, "train.rounds", "train.refit")
+    return videos.record("hotspot train", config, keys)
+
+
+def _warn_of_unread_keys(config: HotspotConfig) -> None:
+    unread = {*NETWORK_KEYS, *CLASSIFIER_KEYS, "temporal"} - set(model_keys(config))
+    if keys := [k for k in customised_keys(config) if {k, k.split(".")[0]} & unread]:
+        what = (
+            config.method
+            if config.method == "temporal"
+            else f"published, {config.train.classifier}"
+        )
+        log.warning("This model (method: %s) does not read %s.", what, listing(keys))
+
+
+def _score_and_fit(
+    trainer: Trainer, examples: Examples, config: HotspotConfig
+) -> tuple[Model, dict[str, Any], list[_Round]]:
+    """Return the model to deliver, the notes on its fit, and the rounds of scoring."""
+    settings, events, rounds = config.train, event_table(examples.videos), []
+    most = settings.rounds or (1 if config.method == "published" else None)
+    splits = list(islice(examples.hold_outs(settings.holdout, config.seed), most))
+    for number, held_out in enumerate(splits, start=1):
+        log.info("Round %d of %d, without %s", number, len(splits), listing(held_out, 4))
+        training, rows = examples.labelled_rows(without=held_out), examples.rows(held_out)
+        model, notes = trainer.fit(training)
+        chances = trainer.probabilities(model, rows)
+        predicted = with_labels(events.iloc[rows], chances, model.card.threshold)
+        rounds.append(
+            _Round(held_out, len(training), notes, examples.outcomes(held_out, predicted))
+        )
+    if settings.refit or not rounds:
+        log.info("Fitting the model on all labelled tracks")
+        training = examples.labelled_rows()
+        model, notes = trainer.fit(training)
+    return model, {"training_tracks": len(training), **notes}, rounds
+
+
+def _metrics(
     config: HotspotConfig,
-) -> tuple[dict[str, Path], dict[str, pd.DataFrame], Provenance]:
-    """The videos that have labels, their labels, and the record that a current model carries."""
-    if config.labels is None:
-        raise InputError("'labels' is missing: training needs a label file.")
-    videos = find_videos(config.videos, "videos")
-    labels = read_labels(config.labels, videos)
-    videos = {name: videos[name] for name in labels}
-    files = [path for path in (config.labels, config.train.weights) if path]
-    upstream = {f"tracks/{name}.h5": tracks_record(config, path) for name, path in videos.items()}
-    keys = ("method", "seed", "train", "detect", "track")
-    return videos, labels, Provenance.of("hotspot train", config, keys, files, upstream)
-
-
-def _label(config: HotspotConfig, name: str, rows: pd.DataFrame) -> _Labelled:
-    tracks = VideoTracks.read(tracks_path(config, name))
-    height, width = tracks.frame_shape
-    outside = (rows["frame"] >= len(tracks.frames)) | (rows["x0"] >= width) | (rows["y0"] >= height)
-    if outside.any():
-        raise InputError(
-            f"{config.labels}, data row {outside.idxmax() + 1}: the box lies outside {name}, which "
-            f"has {len(tracks.frames)} frames of {width} x {height} pixels. Frames count from 0, "
-            "and x is the column."
-        )
-    matches = match_labels(tracks.detections, rows)
-    labels = matches.tracks["label"]
-    if config.train.unlabelled == NO_HOT_SPOT:
-        labels = labels.reindex(tracks.numbers, fill_value=NO_HOT_SPOT)
-    return _Labelled(tracks, labels, matches.objects)
-
-
-def _require_two_classes(config: HotspotConfig, classes: set[str]) -> None:
-    if len(classes) < 2:
-        raise InputError(
-            f"Training needs tracks of two classes, but those that overlap {config.labels} have: "
-            f"{listing(classes)}. If everything unlabelled is harmless, set train.unlabelled to "
-            "no_hot_spot."
-        )
-
-
-def _detector_scores(labelled: Mapping[str, _Labelled]) -> dict[str, Any]:
-    objects = pd.concat(video.objects for video in labelled.values())
-    tracks = {name: objects["tracks"][objects["label"] == name] for name in CLASSES}
-    return {
-        "detector": {
-            name: {"labelled": len(n), "missed": int((n == 0).sum()), "tracks": int(n.sum())}
-            for name, n in tracks.items()
+    examples: Examples,
+    final: dict[str, Any],
+    rounds: list[_Round],
+    outcomes: pd.DataFrame | None,
+) -> dict[str, Any]:
+    metrics = {
+        "method": config.method,
+        "training_tracks": final["training_tracks"],
+        "model": final,
+        "split_by": config.train.split_by,
+        "videos": {
+            video: sorted(set(groups))
+            for video, groups in examples.objects.groupby("video")["group"]
         },
-        "missed_objects": [
-            {"video": name, "track": number, "label": label}
-            for name, video in labelled.items()
-            for number, label in video.missed.items()
+        "rounds": [
+            {"held_out": r.held_out, "training_tracks": r.training_tracks, **r.notes}
+            for r in rounds
         ],
+        **examples.census(),
+        "not_scored": _not_scored(config, examples, outcomes),
     }
+    return metrics if outcomes is None else {**metrics, "held_out": score(outcomes, config.seed)}
 
 
-def _score(
-    model: PublishedModel, held_out: Sequence[_Labelled]
-) -> tuple[pd.DataFrame, dict[str, Any]]:
-    videos = [video.tracks for video in held_out]
-    events = event_table(videos, model.probabilities([(video, video.numbers) for video in videos]))
-    events["truth"] = [v.labels.get(number) for v in held_out for number in v.tracks.numbers]
-    known, unknown = events[events["truth"].notna()], events[events["truth"].isna()]
-    missed = [label for video in held_out for label in video.missed]
-    return events, {
-        **score([*known["truth"], *missed], [*known["label"], *[MISSED] * len(missed)]),
-        "unlabelled_tracks": len(unknown),
-        "unlabelled_called_hot_spot": int((unknown["label"] == HOT_SPOT).sum()),
-    }
+def _not_scored(
+    config: HotspotConfig, examples: Examples, outcomes: pd.DataFrame | None
+) -> dict[str, str]:
+    """Why a class has no score."""
+    unit, reasons = config.train.split_by, {}
+    for name in CLASSES:
+        if name == ANOMALY and config.train.hot_spot_against_rest:
+            continue
+        if outcomes is not None and (outcomes["truth"] == name).any():
+            continue
+        if not (examples.tracks["truth"] == name).any():
+            reasons[name] = "no track has this label, so the model never predicts it"
+        elif not config.train.holdout:
+            reasons[name] = "train.holdout is 0"
+        elif outcomes is None:
+            reasons[name] = f"no {unit} can be held out without taking a class from training"
+        else:
+            reasons[name] = f"no {unit} that was held out has this label"
+    return reasons

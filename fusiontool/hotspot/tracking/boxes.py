@@ -11,10 +11,23 @@ BOX_COLUMNS = ["video", "frame", "track", *CORNERS]
 @compiled
 def overlap(first: np.ndarray, second: np.ndarray) -> float:
     """Intersection over union of the boxes with which two rows begin."""
+    shared = _intersection(first, second)
+    return shared / (_area(first) + _area(second) - shared)
+
+
+@compiled
+def covered(box: np.ndarray, cover: np.ndarray) -> float:
+    """The share of `box` that lies inside `cover`."""
+    return _intersection(box, cover) / _area(box)
+
+
+@compiled
+def _intersection(first: np.ndarray, second: np.ndarray) -> float:
     width = min(first[2], second[2]) - max(first[0], second[0])
     height = min(first[3], second[3]) - max(first[1], second[1])
-    if width <= 0 or height <= 0:
-        return 0.0
-    areas = (first[2] - first[0]) * (first[3] - first[1])
-    areas += (second[2] - second[0]) * (second[3] - second[1])
-    return width * height / (areas - width * height)
+    return max(width, 0.0) * max(height, 0.0)
+
+
+@compiled
+def _area(box: np.ndarray) -> float:
+    return (box[2] - box[0]) * (box[3] - box[1])

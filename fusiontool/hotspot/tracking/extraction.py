@@ -11,20 +11,24 @@ import h5py
 import numpy as np
 
 from fusiontool.hotspot.config import HotspotConfig
-from fusiontool.hotspot.tracking.crops import Patch, PatchReservoir
+from fusiontool.hotspot.tracking.crops import Patch, Reservoir, is_look
 from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.regions import FIELDS
 from fusiontool.hotspot.tracking.store import FRAME, TrackWriter
 from fusiontool.hotspot.tracking.tracker import Track, Tracker
 from fusiontool.hotspot.video.blocks import pixel_type
 from fusiontool.hotspot.video.read import Video
+from fusiontool.hotspot.video.scale import full_scale
 from fusiontool.runtime.progress import Advance
+
+MOST_PATCHES_HELD = 32
 
 
 @dataclass
 class _History:
     rows: "array[float]" = field(default_factory=lambda: array("d"))
-    patches: PatchReservoir = field(default_factory=PatchReservoir)
+    patches: Reservoir[Patch] = field(default_factory=lambda: Reservoir(MOST_PATCHES_HELD))
+    looks: list[Patch] = field(default_factory=list)
 
 
 class _Recorder:
@@ -39,7 +43,9 @@ class _Recorder:
             history = self._histories[track]
             history.rows.append(track.frame)
             history.rows.frombytes(track.detection.tobytes())
-            history.patches.add(Patch.cut(track.frame, frame, track.detection))
+            history.patches.add(patch := Patch.cut(track.frame, frame, track.detection))
+            if is_look(track.hits):
+                history.looks.append(patch)
 
     def close(self, tracks: Iterable[Track]) -> None:
         for track in tracks:
@@ -47,7 +53,7 @@ class _Recorder:
             if track.number is not None:
                 rows = np.frombuffer(history.rows).reshape(-1, 1 + FIELDS)
                 crops = history.patches.equispaced(self._crops)
-                self._writer.add(track.number, rows, crops, history.patches.looks)
+                self._writer.add(track.number, rows, crops, history.looks)
 
 
 def extract_video(
@@ -73,16 +79,8 @@ def extract_video(
     recorder.close(tracker.tracks)
     file["frames"], file["overview"] = frames, overview
     file.attrs["frame_shape"] = video.frame_shape
-    file.attrs["full_scale"] = _full_scale(video, config.video.bit_depth, writer.brightest)
+    file.attrs["brightest"] = writer.brightest
+    file.attrs["full_scale"] = full_scale(overview.dtype, writer.brightest, config.video.bit_depth)
     capped = int(frames["capped"].sum())
     size = "{1} x {0}".format(*video.frame_shape)
     return {"frames": video.length, "size": size, "tracks": writer.tracks, "capped_frames": capped}
-
-
-def _full_scale(video: Video, bit_depth: int | None, brightest: float) -> float:
-    """The value that counts as white."""
-    dtype = video.dataset.dtype
-    if bit_depth is None and dtype.kind == "f" and brightest <= 255:
-        return 1.0 if brightest <= 1 else 255.0
-    holding = next((bits for bits in (12, 14) if brightest < 2**bits), 16)
-    return 2.0 ** (bit_depth or (8 if dtype.itemsize == 1 else holding)) - 1

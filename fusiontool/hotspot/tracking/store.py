@@ -13,6 +13,7 @@ import pandas as pd
 from fusiontool.hotspot.tracking.boxes import CORNERS
 from fusiontool.hotspot.tracking.crops import Patch
 from fusiontool.hotspot.tracking.regions import Detection
+from fusiontool.hotspot.video.scale import brightest, frame_rate
 from fusiontool.runtime.hdf5 import open_hdf5, reading
 
 _INTEGERS = ["track", "frame", *CORNERS, "area"]
@@ -56,8 +57,7 @@ class TrackWriter:
         pixels = np.concatenate(list(by_frame.values()))
         _append(self._pixels, pixels)
         self.tracks += 1
-        # Not the maximum, which may be a pixel stuck at 65535.
-        self.brightest = max(self.brightest, float(np.nanquantile(pixels[::7], 0.999)))
+        self.brightest = max(self.brightest, brightest(pixels))
 
 
 def _append(dataset: h5py.Dataset, values: np.ndarray) -> None:
@@ -75,6 +75,8 @@ class VideoTracks:
     detections: pd.DataFrame
     frames: pd.DataFrame
     frame_shape: tuple[int, int]
+    pixel_type: np.dtype
+    brightest: float
     full_scale: float
 
     @classmethod
@@ -87,12 +89,18 @@ class VideoTracks:
                 detections=detections.sort_values(["track", "frame"], ignore_index=True),
                 frames=pd.DataFrame(file["frames"][()]),
                 frame_shape=tuple(file.attrs["frame_shape"]),
+                pixel_type=file["crop_pixels"].dtype,
+                brightest=float(file.attrs.get("brightest", file.attrs["full_scale"])),
                 full_scale=float(file.attrs["full_scale"]),
             )
 
     @property
     def numbers(self) -> np.ndarray:
         return self.detections["track"].unique()
+
+    @property
+    def frame_rate(self) -> float | None:
+        return frame_rate(self.frames["time"].to_numpy())
 
     def patches(
         self, numbers: Iterable[int], kind: Literal["crops", "looks"] = "crops"

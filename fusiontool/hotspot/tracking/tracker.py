@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from fusiontool.hotspot.config import TrackConfig
-from fusiontool.hotspot.tracking.boxes import overlap
+from fusiontool.hotspot.tracking.boxes import covered, overlap
 from fusiontool.hotspot.tracking.regions import ANGLE, AREA, LENGTH, PEAK, WIDTH, X0, X1, Y0, Y1
 from fusiontool.runtime.jit import compiled
 
@@ -20,6 +20,8 @@ GATE_PER_DISTANCE = 0.35
 GAP_OF_FAST_TRACK = 6
 GAP_OF_UNCONFIRMED_TRACK = 1
 STEADY_HITS = 4
+# After this many detections on one spot an object is tied to it, and can only drift.
+SETTLING_HITS, DRIFT_RATE = 10, 0.05
 VELOCITY_SMOOTHING = 0.3
 MOST_CHANGE_IN_A_LEAP, MOST_CHANGE_IN_FLIGHT = 1.2, 1.8
 # Leaving a track and a detection unlinked costs this much. A link on the gate's edge costs 1.
@@ -28,14 +30,28 @@ NO_LINK = 3.0
 
 @dataclass(eq=False)
 class Track:
-    """An object's latest state. It gets its `number` once it is more than a speckle."""
+    """An object's latest state. It gets its `number` once it is more than a speckle.
+
+    `origin` is its first detection. `home` is the box near which its last `stays` detections lay.
+    """
 
     detection: np.ndarray
     frame: int
+    origin: np.ndarray
+    home: np.ndarray
+    stays: int = 1
     hits: int = 1
     velocity: tuple[float, float] = (0.0, 0.0)
     is_fast: bool = False
     number: int | None = None
+
+    @property
+    def is_settled(self) -> bool:
+        return self.stays >= SETTLING_HITS
+
+    @property
+    def is_flying(self) -> bool:
+        return self.is_fast or not (self.is_settled or overlap(self.origin, self.detection))
 
 
 class Step(NamedTuple):
@@ -60,7 +76,7 @@ class Tracker:
 
         A fragment starts no track, but can continue one that was there before its neighbour.
         """
-        ended = [track for track in self.tracks if frame - track.frame - 1 > self._gap(track)]
+        ended = [track for track in self.tracks if self._is_lost(track, frame - track.frame - 1)]
         if ended:
             self.tracks = [track for track in self.tracks if track not in ended]
         is_fragment = np.zeros(len(detections), bool) if is_fragment is None else is_fragment
@@ -71,16 +87,18 @@ class Tracker:
         # An object seen once has no velocity yet, so it may have leapt anywhere within reach.
         newcomers = [track for track in self.tracks if track.hits == 1 and track.frame == frame - 1]
         left = left[self._link(newcomers, frame, left, _leaping_costs, self._config.max_speed)]
-        self.tracks += [Track(detection, frame) for detection in left]
+        self.tracks += [Track(found, frame, found, found[:4].copy()) for found in left]
         return Step([track for track in self.tracks if track.frame == frame], ended)
+
+    def _is_lost(self, track: Track, missed: int) -> bool:
+        return missed > 0 and missed > self._gap(track)
 
     def _gap(self, track: Track) -> int:
         """Frames for which a track may go without a detection."""
         if track.number is None:
             return 0 if track.is_fast else min(GAP_OF_UNCONFIRMED_TRACK, self._config.max_gap)
-        return min(
-            GAP_OF_FAST_TRACK if track.is_fast else self._config.max_gap, self._config.max_gap
-        )
+        longest = self._config.max_gap
+        return min(GAP_OF_FAST_TRACK, longest) if track.is_flying else longest
 
     def _link(
         self,
@@ -97,6 +115,8 @@ class Tracker:
         last = np.array([track.detection for track in tracks])
         motion = np.array([(*t.velocity, frame - t.frame, t.is_fast) for t in tracks], dtype=float)
         costs = costs_of(last, motion, detections, reach)
+        homes = np.array([track.home for track in tracks])
+        _keep_at_home(costs, homes, np.array([t.is_settled for t in tracks]), detections, reach)
         for row, column in zip(*linear_sum_assignment(costs), strict=True):
             if costs[row, column] < NO_LINK:
                 self._extend(tracks[row], frame, detections[column])
@@ -118,6 +138,29 @@ class Tracker:
         weight, (ux, uy) = VELOCITY_SMOOTHING if stayed else 1.0, track.velocity
         track.velocity = (ux + weight * (vx - ux), uy + weight * (vy - uy))
         track.detection, track.frame, track.hits = detection, frame, track.hits + 1
+        track.stays = _update_home(track.home, track.stays, detection, self._config.gate)
+
+
+@compiled
+def _update_home(home: np.ndarray, stays: int, detection: np.ndarray, gate: float) -> int:
+    if stays >= SETTLING_HITS:
+        home += DRIFT_RATE * (detection[:4] - home)
+    elif np.hypot(*_shift(home, detection)) > gate / 2:
+        home[:], stays = detection[:4], 0
+    return stays + 1
+
+
+@compiled
+def _keep_at_home(
+    costs: np.ndarray, homes: np.ndarray, settled: np.ndarray, detections: np.ndarray, gate: float
+) -> None:
+    """Otherwise a passing pellet would carry a settled object's track away."""
+    for row in np.flatnonzero(settled):
+        for column in np.flatnonzero(costs[row] < NO_LINK):
+            home, new = homes[row], detections[column]
+            is_near = np.hypot(*_shift(home, new)) <= gate
+            if not is_near and max(covered(home, new), covered(new, home)) < 0.5:
+                costs[row, column] = NO_LINK
 
 
 @compiled

@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import nn
 from torchvision.models import resnet50
 
 from fusiontool.hotspot.classes import CLASSES
-from fusiontool.hotspot.learning.weights import read_tensors
-from fusiontool.runtime.errors import InputError
+from fusiontool.hotspot.learning.weights import load_weights, pretrained_resnet
 
 FEATURES = 128
 
@@ -28,9 +26,7 @@ class Network(nn.Module):
     @classmethod
     def pretrained(cls, weights: Path, seed: int) -> "Network":
         """ImageNet's convolutions under a new, random head."""
-        with torch.device("meta"):
-            resnet = resnet50()
-        _load(resnet, weights)
+        resnet = pretrained_resnet(weights)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             return cls(resnet)
@@ -39,18 +35,5 @@ class Network(nn.Module):
     def trained(cls, weights: Path) -> "Network":
         with torch.device("meta"):
             network = cls(resnet50())
-        _load(network, weights)
+        load_weights(network, weights)
         return network
-
-
-def _load(module: nn.Module, weights: Path) -> None:
-    tensors = read_tensors(weights)
-    try:
-        module.load_state_dict(tensors, assign=True)
-    except (RuntimeError, TypeError) as error:
-        raise InputError(f"{weights} does not hold the weights of this ResNet50.") from error
-
-
-def as_images(crops: np.ndarray) -> torch.Tensor:
-    """Grey crops (..., row, column) as the colour images that the network expects."""
-    return torch.from_numpy(crops).reshape(-1, 1, *crops.shape[-2:]).expand(-1, 3, -1, -1)

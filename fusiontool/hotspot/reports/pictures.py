@@ -11,11 +11,12 @@ import pandas as pd
 
 from fusiontool.hotspot.classes import ANOMALY, HOT_SPOT, NO_HOT_SPOT
 from fusiontool.hotspot.tracking.boxes import CORNERS
-from fusiontool.hotspot.tracking.crops import Patch
+from fusiontool.hotspot.tracking.crops import Patch, equispaced
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.report.page import Picture
 
 HEIGHT = 64
+MOST_CROPS = 5
 CURVE_WIDTH = 170
 OVERVIEW_WIDTH = 800
 BLUE_GREEN_RED = {HOT_SPOT: (0, 110, 255), ANOMALY: (200, 120, 255), NO_HOT_SPOT: (233, 180, 86)}
@@ -31,10 +32,11 @@ class EventPictures:
         self._backdrop = self._grey(video.overview())
 
     def crops(self, patches: Sequence[Patch]) -> Picture:
-        squares = [self._grey(patch.square(HEIGHT, zoom_out=1.4)) for patch in patches]
+        shown = [patches[k] for k in equispaced(len(patches), min(len(patches), MOST_CROPS))]
+        squares = [self._grey(patch.square(HEIGHT, zoom_out=1.4)) for patch in shown]
         for square in squares[:-1]:
             square[:, -2:] = 255
-        return _encode(np.hstack(squares), ".jpg", "five crops of the event")
+        return _encode(np.hstack(squares), ".jpg", "crops of the event")
 
     def light_curve(self, track: int, label: str) -> Picture:
         """The event's light over the whole video, and the frame's mean light in grey."""

@@ -1,12 +1,14 @@
 """Fine-tune the last block and the head as the thesis does (section 7.1.3)."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import nn
 
 from fusiontool.hotspot.config import TrainConfig
 from fusiontool.hotspot.learning.device import Compute
-from fusiontool.hotspot.learning.network import Network
+from fusiontool.hotspot.learning.published.network import Network
 from fusiontool.runtime.errors import FusiontoolError
 from fusiontool.runtime.progress import progress
 
@@ -15,7 +17,7 @@ MOMENTUM = 0.9
 
 def fine_tune(
     network: Network,
-    trunk_outputs: torch.Tensor,
+    trunk_outputs: Callable[[np.ndarray], torch.Tensor],
     classes: np.ndarray,
     config: TrainConfig,
     compute: Compute,
@@ -23,8 +25,8 @@ def fine_tune(
 ) -> list[float]:
     """Train in place and return each epoch's mean loss.
 
-    `trunk_outputs` (track, crop, channel, row, column) are computed once, as the trunk is frozen.
-    The loss is the cross-entropy of a track's mean logits.
+    `trunk_outputs` gives the frozen layers' output (crop, channel, row, column) for some tracks,
+    one after the other. The loss is the cross-entropy of a track's mean logits.
     """
     device, dtype = compute
     tail = nn.Sequential(network.last_block, network.features, network.head)
@@ -36,7 +38,7 @@ def fine_tune(
         for _ in range(config.epochs):
             total = 0.0
             for batch in np.array_split(rng.permutation(tracks), steps):
-                inputs = trunk_outputs[batch].flatten(0, 1).to(device)
+                inputs = trunk_outputs(batch).to(device)
                 with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
                     logits = tail(inputs.contiguous(memory_format=torch.channels_last))
                 per_track = logits.float().unflatten(0, (len(batch), -1)).mean(dim=1)
@@ -49,6 +51,7 @@ def fine_tune(
             if not np.isfinite(total):
                 raise FusiontoolError("Fine-tuning diverged. Lower train.learning_rate.")
             losses.append(total / steps)
+    optimiser.zero_grad()
     tail.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
     return losses
 

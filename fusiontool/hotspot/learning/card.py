@@ -1,0 +1,110 @@
+"""`model.json`: what a model is, and what kind of video and detector it was trained with."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from fusiontool.hotspot.classes import CLASSES
+from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.learning.split import discharge_of
+from fusiontool.hotspot.tracking.store import VideoTracks
+from fusiontool.hotspot.video.scale import full_scale
+from fusiontool.runtime.config import with_values
+from fusiontool.runtime.progress import log
+from fusiontool.runtime.provenance import Provenance
+
+CARD_FILE = "model.json"
+# These belong to one camera's view, not to the model.
+VIEW_KEYS = ("detect.mask", "detect.ignore")
+
+
+class ModelCard(BaseModel, frozen=True):
+    """The defaults are what the models of format 1 were, which did not state them.
+
+    `classes` are those that training saw. A track is a hot spot from the probability `threshold`
+    on; without one, the likeliest class wins. `extraction` holds config keys and their values.
+    """
+
+    method: Literal["temporal", "published"]
+    classes: list[str]
+    crop_size: int
+    classifier: str = "xgboost"
+    fusion: str = "concatenate"
+    position: bool = False
+    threshold: float | None = None
+    hot_spot_against_rest: bool = False
+    bit_depth: int | None = None
+    frame_rate: float | None = None
+    extraction: dict[str, Any] = {}
+    discharges: list[str] = []
+
+    @classmethod
+    def of(
+        cls,
+        config: HotspotConfig,
+        videos: Sequence[VideoTracks],
+        classes: np.ndarray,
+        **particulars: Any,
+    ) -> "ModelCard":
+        """Describe a model trained on tracks of `classes` from `videos`."""
+        scale = Counter(video.full_scale for video in videos).most_common(1)[0][0]
+        return cls(
+            method=config.method,
+            classes=[CLASSES[index] for index in np.unique(classes)],
+            hot_spot_against_rest=config.train.hot_spot_against_rest,
+            bit_depth=int(scale).bit_length() if scale > 1 else None,
+            frame_rate=usual_frame_rate(videos),
+            extraction=_extraction(config.model_dump(mode="json")),
+            discharges=sorted({discharge_of(video.name, config.train.names) for video in videos}),
+            **particulars,
+        )
+
+    @classmethod
+    def read(cls, folder: Path, record: Provenance) -> "ModelCard":
+        stated = json.loads((folder / CARD_FILE).read_bytes())
+        tracks = [Path(item["name"]) for item in record.inputs]
+        discharges = [discharge_of(path.stem) for path in tracks if path.parent.name == "tracks"]
+        return cls(**{"extraction": _extraction(record.config), "discharges": discharges} | stated)
+
+    def write(self, folder: Path) -> None:
+        (folder / CARD_FILE).write_text(self.model_dump_json(indent=2) + "\n")
+
+    @property
+    def known(self) -> np.ndarray:
+        """The positions of `classes` in `CLASSES`."""
+        return np.array([CLASSES.index(name) for name in self.classes])
+
+    def applied_to(self, config: HotspotConfig) -> HotspotConfig:
+        """`config` with the model's detector and tracker, unless it sets a key itself."""
+        changes = {"train.hot_spot_against_rest": self.hot_spot_against_rest}
+        for key, trained in self.extraction.items():
+            section, name = getattr(config, key.split(".")[0]), key.split(".")[1]
+            if name not in section.model_fields_set or key == "train.crops":
+                changes[key] = trained
+            elif (own := getattr(section, name)) != trained:
+                log.warning("The model was trained with %s: %s, not %s.", key, trained, own)
+        return with_values(config, changes, CARD_FILE)
+
+    def full_scale(self, pixel_type: np.dtype, top: float, config: HotspotConfig) -> float:
+        expected = None if self.bit_depth is None else 2.0**self.bit_depth - 1
+        return full_scale(pixel_type, top, config.video.bit_depth, expected)
+
+    def rescaled(self, video: VideoTracks, config: HotspotConfig) -> VideoTracks:
+        return replace(video, full_scale=self.full_scale(video.pixel_type, video.brightest, config))
+
+
+def usual_frame_rate(videos: Sequence[VideoTracks]) -> float | None:
+    rates = [rate for video in videos if (rate := video.frame_rate) is not None]
+    return sorted(rates)[len(rates) // 2] if rates else None
+
+
+def _extraction(config: dict[str, Any]) -> dict[str, Any]:
+    values = {f"{s}.{key}": value for s in ("detect", "track") for key, value in config[s].items()}
+    values["train.crops"] = config["train"].get("crops", 5)
+    return {key: value for key, value in values.items() if key not in VIEW_KEYS}

@@ -1,0 +1,160 @@
+"""The tracks of labelled videos, each with its true class and its group."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fusiontool.hotspot.classes import ANOMALY, CLASSES, NO_HOT_SPOT
+from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.learning.matching import match_labels
+from fusiontool.hotspot.learning.scores import MISSED
+from fusiontool.hotspot.learning.split import group_of, hold_outs, search_folds
+from fusiontool.hotspot.tracking.store import VideoTracks
+from fusiontool.runtime.config import with_values
+from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.seeds import random_stream
+
+TRUTH_COLUMNS = ["group", "object", "truth"]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`tracks` has a row per track of each video in turn, and `objects` one per labelled object.
+
+    Both have a `video`, a `group` and a `truth`, which is empty for a track without a label.
+    """
+
+    videos: Sequence[VideoTracks]
+    tracks: pd.DataFrame
+    objects: pd.DataFrame
+
+    @classmethod
+    def match(
+        cls,
+        videos: Sequence[VideoTracks],
+        labels: Mapping[str, pd.DataFrame],
+        config: HotspotConfig,
+    ) -> "Examples":
+        tables = zip(*(_match(v, labels[v.name], config) for v in videos), strict=True)
+        return cls(videos, *(pd.concat(parts, ignore_index=True) for parts in tables))
+
+    @classmethod
+    def for_scoring(
+        cls,
+        videos: Sequence[VideoTracks],
+        labels: Mapping[str, pd.DataFrame],
+        config: HotspotConfig,
+    ) -> "Examples":
+        """Grouped by discharge, however the config splits for training."""
+        return cls.match(videos, labels, with_values(config, {"train.split_by": None}, "config"))
+
+    @property
+    def classes(self) -> np.ndarray:
+        """Each track's position in `CLASSES`, or -1 without a label."""
+        return pd.Index(CLASSES).get_indexer(self.tracks["truth"])
+
+    @property
+    def groups(self) -> np.ndarray:
+        return self.tracks["group"].to_numpy(str)
+
+    @property
+    def all_groups(self) -> list[str]:
+        return sorted({*self.tracks["group"], *self.objects["group"]})
+
+    @property
+    def missed(self) -> pd.DataFrame:
+        return self.objects[self.objects["tracks"] == 0]
+
+    def rows(self, groups: Sequence[str]) -> np.ndarray:
+        """All tracks of some groups, with or without a label."""
+        return np.flatnonzero(self.tracks["group"].isin(groups))
+
+    def labelled_rows(self, without: Sequence[str] = ()) -> np.ndarray:
+        """The tracks to learn from when the groups `without` are held out."""
+        return np.flatnonzero((self.classes >= 0) & ~self.tracks["group"].isin(without))
+
+    def videos_of(self, rows: np.ndarray) -> list[VideoTracks]:
+        names = set(self.tracks["video"].iloc[rows])
+        return [video for video in self.videos if video.name in names]
+
+    def hold_outs(
+        self, share: float, seed: int, without: Sequence[str] = ()
+    ) -> Iterator[list[str]]:
+        """Yield sets of groups to score on, until every group that can be spared has been."""
+        # An object that the detector missed is scored too, but teaches training nothing.
+        missed = self.missed[~self.missed["group"].isin(without)]
+        rows, rng = self.labelled_rows(without), random_stream(seed, "split", len(without))
+        groups = np.concatenate([self.groups[rows], missed["group"].to_numpy(str)])
+        truth = np.concatenate([self.classes[rows], np.full(len(missed), -1)])
+        for held in hold_outs(truth, groups, share, rng):
+            yield np.unique(groups[held]).tolist()
+
+    def folds(self, rows: np.ndarray, seed: int) -> list[np.ndarray]:
+        """Masks over the training tracks `rows`, for every choice made within them."""
+        return search_folds(self.classes[rows], self.groups[rows], random_stream(seed, "folds"))
+
+    def outcomes(self, groups: Sequence[str], predicted: pd.DataFrame) -> pd.DataFrame:
+        """What `score` takes, given a table with the `label` of each of `rows(groups)`."""
+        missed = self.missed[self.missed["group"].isin(groups)][["video", *TRUTH_COLUMNS]]
+        truth = self.tracks.iloc[self.rows(groups)][TRUTH_COLUMNS].set_axis(predicted.index)
+        tables = [predicted.join(truth), missed.assign(label=MISSED)]
+        return pd.concat(tables, ignore_index=True)
+
+    def require_two_classes(self, config: HotspotConfig) -> None:
+        if len(classes := set(self.tracks["truth"].dropna())) < 2:
+            raise InputError(
+                f"Training needs tracks of two classes, but those that overlap {config.labels} "
+                f"have: {listing(classes)}. If everything unlabelled is harmless, set "
+                "train.unlabelled to no_hot_spot."
+            )
+
+    def census(self) -> dict[str, Any]:
+        """What the label file holds, and what the detector made of it."""
+        detector = {}
+        for name in CLASSES:
+            objects = self.objects[self.objects["truth"] == name]
+            detector[name] = {
+                "labelled": len(objects),
+                "missed": int((objects["tracks"] == 0).sum()),
+                "tracks": int(objects["tracks"].sum()),
+                "detections": int(self.tracks["detections"][self.tracks["truth"] == name].sum()),
+            }
+        missed = self.missed[["video", "object", "truth"]].set_axis(
+            ["video", "track", "label"], axis=1
+        )
+        return {"detector": detector, "missed_objects": missed.to_dict("records")}
+
+
+def _match(
+    video: VideoTracks, rows: pd.DataFrame, config: HotspotConfig
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    height, width = video.frame_shape
+    outside = (rows["frame"] >= len(video.frames)) | (rows["x0"] >= width) | (rows["y0"] >= height)
+    if outside.any():
+        raise InputError(
+            f"{config.labels}, data row {outside.idxmax() + 1}: the box lies outside {video.name}, "
+            f"which has {len(video.frames)} frames of {width} x {height} pixels. Frames count "
+            "from 0, and x is the column."
+        )
+    if config.train.hot_spot_against_rest:
+        rows = rows.assign(label=rows["label"].replace(ANOMALY, NO_HOT_SPOT))
+    matches = match_labels(video.detections, rows)
+    tracks = video.detections.groupby("track").size().to_frame("detections").join(matches.tracks)
+    if config.train.unlabelled == NO_HOT_SPOT:
+        tracks["label"] = tracks["label"].fillna(NO_HOT_SPOT)
+    tracks, objects = (
+        table.reset_index().rename(columns={"label": "truth"}).assign(video=video.name)
+        for table in (tracks, matches.objects)
+    )
+    if config.train.split_by != "track":
+        group = group_of(video.name, config.train)
+        return tracks.assign(group=group), objects.assign(group=group)
+    # The tracks into which one labelled object broke up stay together.
+    names = ("object " + tracks["object"]).fillna("track " + tracks["track"].astype(str))
+    return (
+        tracks.assign(group=f"{video.name}, " + names),
+        objects.assign(group=f"{video.name}, object " + objects["object"]),
+    )

@@ -1,0 +1,117 @@
+"""Fit the thesis's model on some of the labelled tracks."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.learning.card import ModelCard
+from fusiontool.hotspot.learning.device import Compute
+from fusiontool.hotspot.learning.examples import Examples
+from fusiontool.hotspot.learning.inference import FrozenLayers, as_images
+from fusiontool.hotspot.learning.published.classifier import (
+    Classifier,
+    Embedding,
+    fit_classifier,
+    require_fittable,
+)
+from fusiontool.hotspot.learning.published.crops import JITTERS, TrackCrops, track_crops
+from fusiontool.hotspot.learning.published.finetune import fine_tune
+from fusiontool.hotspot.learning.published.model import PublishedModel, embedding, square_batches
+from fusiontool.hotspot.learning.published.network import Network
+from fusiontool.runtime.parallel import thread_pool
+from fusiontool.runtime.progress import progress
+from fusiontool.runtime.seeds import random_stream
+
+
+class PublishedTrainer:
+    """Keeps the frozen layers' output for all tracks, which no fit changes."""
+
+    def __init__(
+        self, examples: Examples, config: HotspotConfig, weights: Path, compute: Compute
+    ) -> None:
+        self._examples, self._config = examples, config
+        self._weights, self._compute = weights, compute
+
+    def fit(self, rows: np.ndarray) -> tuple[PublishedModel, dict[str, Any]]:
+        require_fit(self._examples, rows, self._config)
+        network, losses = self.tune(rows)
+        classifier, notes = classifier_on(
+            self.embed(network, rows), self._examples, rows, self._config
+        )
+        settings = self._config.train
+        card = ModelCard.of(
+            self._config,
+            self._examples.videos_of(rows),
+            self._examples.classes[rows],
+            **settings.model_dump(include={"crop_size", "classifier", "fusion"}),
+        )
+        return PublishedModel(card, network, classifier, self._compute), {"losses": losses, **notes}
+
+    def probabilities(self, model: PublishedModel, rows: np.ndarray) -> np.ndarray:
+        return model.classifier.probabilities(self.embed(model.network, rows))
+
+    def tune(self, rows: np.ndarray) -> tuple[Network, list[float]]:
+        """Return the fine-tuned network and each epoch's loss."""
+        settings, rng = self._config.train, random_stream(self._config.seed, "train")
+        network = Network.pretrained(self._weights, seed=int(rng.integers(2**31)))
+
+        def cached(batch: np.ndarray) -> torch.Tensor:
+            return self._trunk_outputs[rows[batch]].flatten(0, 1)
+
+        def jittered(batch: np.ndarray) -> torch.Tensor:
+            size, jitter = settings.crop_size, JITTERS[settings.augmentation]
+            squares = [self._crops[row].jittered(size, jitter, rng) for row in rows[batch]]
+            return self._trunk(as_images(np.array(squares)), keep_on_device=True)
+
+        inputs = cached if settings.augmentation == "none" else jittered
+        classes = self._examples.classes[rows]
+        return network, fine_tune(network, inputs, classes, settings, self._compute, rng)
+
+    def embed(self, network: Network, rows: np.ndarray) -> Embedding:
+        tail = FrozenLayers(network.last_block, network.features, compute=self._compute)
+        outputs, batches = self._trunk_outputs, torch.from_numpy(rows).split(64)
+        features = torch.cat([tail(outputs[batch].flatten(0, 1)) for batch in batches])
+        return embedding(network, features.float().unflatten(0, (len(rows), -1)).numpy())
+
+    @cached_property
+    def _trunk(self) -> FrozenLayers:
+        return FrozenLayers(Network.pretrained(self._weights, 0).trunk, compute=self._compute)
+
+    @cached_property
+    def _crops(self) -> list[TrackCrops]:
+        return list(track_crops(self._examples.videos))
+
+    @cached_property
+    def _trunk_outputs(self) -> torch.Tensor:
+        """As (track, crop, channel, row, column)."""
+        outputs, done, count = torch.empty(0), 0, len(self._examples.tracks)
+        crops = track_crops(self._examples.videos)
+        with progress("Running the frozen layers", count) as advance:
+            for squares in square_batches(crops, self._config.train.crop_size):
+                batch = self._trunk(as_images(squares)).unflatten(0, squares.shape[:2])
+                if not done:
+                    # Channels last, as the layers make and take them.
+                    shape = (count, *batch.movedim(2, -1).shape[1:])
+                    outputs = batch.new_empty(shape).movedim(-1, 2)
+                outputs[done : done + len(batch)] = batch
+                done += len(batch)
+                advance(len(batch))
+        return outputs
+
+
+def require_fit(examples: Examples, rows: np.ndarray, config: HotspotConfig) -> None:
+    require_fittable(examples.classes[rows], examples.folds(rows, config.seed), config.train)
+
+
+def classifier_on(
+    embedded: Embedding, examples: Examples, rows: np.ndarray, config: HotspotConfig
+) -> tuple[Classifier, dict[str, Any]]:
+    """Fit the config's classifier on the tracks `rows`, whose network outputs are `embedded`."""
+    seed = int(random_stream(config.seed, "classifier").integers(2**31))
+    folds = examples.folds(rows, config.seed)
+    with thread_pool(config.jobs) as pool:
+        return fit_classifier(embedded, examples.classes[rows], folds, config.train, pool, seed)

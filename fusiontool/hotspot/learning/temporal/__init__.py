@@ -1,0 +1,1 @@
+"""The default method: appearance joined with the light curve, growth and motion."""

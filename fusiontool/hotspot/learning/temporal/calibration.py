@@ -1,0 +1,50 @@
+"""Turn the experts' votes into calibrated probabilities, and set the hot-spot threshold."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+
+class Blend(NamedTuple):
+    """log p = Σ `weights`[expert] · votes[expert] + `offsets`, up to a constant."""
+
+    weights: np.ndarray
+    offsets: np.ndarray
+
+    def log_probabilities(self, votes: np.ndarray) -> np.ndarray:
+        """From votes (expert, row, class) to (row, class)."""
+        return log_softmax(np.tensordot(self.weights, votes, 1) + self.offsets, axis=1)
+
+
+def fit_blend(votes: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> Blend:
+    """Maximise the likelihood of rows that the experts did not see.
+
+    A unit normal prior about the plain mean keeps the blend finite where nothing is mistaken, and
+    is the result where there are no rows.
+    """
+    experts, _, count = votes.shape
+    prior = np.concatenate([np.full(experts, 1 / experts), np.zeros(count)])
+    truth = np.eye(count)[classes] * weights[:, None]
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = Blend(values[:experts], values[experts:]).log_probabilities(votes)
+        excess = np.exp(logs) * weights[:, None] - truth
+        slope = np.concatenate([np.tensordot(votes, excess, 2), excess.sum(axis=0)])
+        return ((values - prior) ** 2).sum() / 2 - (truth * logs).sum(), slope + values - prior
+
+    bounds = [(0, None)] * experts + [(None, None)] * count
+    values = minimize(loss, prior, jac=True, bounds=bounds).x if len(classes) else prior
+    return Blend(values[:experts], values[experts:])
+
+
+def recall_threshold(probabilities: np.ndarray, is_hot: np.ndarray, beta: float) -> float:
+    """The probability from which calling a track a hot spot raises F-beta.
+
+    For calibrated probabilities that is the best attainable F-beta over 1 + beta². Unlike the best
+    cut through the validation tracks, it does not hang on the one or two nearest to it.
+    """
+    hits = np.cumsum(is_hot[np.argsort(-probabilities)])
+    scores = (1 + beta**2) * hits / (beta**2 * is_hot.sum() + np.arange(1, len(hits) + 1))
+    return float((scores.max() if is_hot.any() else 1) / (1 + beta**2))

@@ -1,0 +1,105 @@
+"""Three classifiers: trees and networks on a track's history, and networks on its appearance."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save
+
+from fusiontool.hotspot.learning.temporal.committee import Committee, Recipe, fit_committee
+from fusiontool.hotspot.learning.temporal.moments import Moments
+from fusiontool.hotspot.learning.trees import TREES_FILE, Trees
+
+NAMES = ("history_trees", "history_network", "appearance_network")
+COMMITTEES_FILE = "committees.safetensors"
+BOOSTING_ROUNDS = 150
+BOOSTING = {
+    "eta": 0.15,
+    "max_depth": 4,
+    "subsample": 0.7,
+    "colsample_bynode": 0.2,
+    "min_child_weight": 0.1,
+    "max_bin": 64,
+}
+HISTORY = Recipe(steps=1000, batch=256, learning_rate=0.05, dropout=0.2, least_spread=0)
+APPEARANCE = Recipe(steps=600, batch=64, learning_rate=0.03, dropout=0.5, least_spread=0.5)
+
+
+class Experts(NamedTuple):
+    """Member k has not seen fold k. The last has seen everything, and only its trees are stored."""
+
+    trees: Sequence[Trees]
+    history: Committee
+    appearance: Committee
+
+    def votes(self, timing: np.ndarray, looks: np.ndarray, fold: int | None = None) -> np.ndarray:
+        """Log-probabilities (expert, row, class), given the `appearance_votes` of each row."""
+        trees = self.trees[-1 if fold is None else fold].probabilities(timing)
+        history = self.history.votes(timing, _members(fold))
+        return np.array([np.log(trees.reshape(history.shape) + 1e-9), history, looks])
+
+    def appearance_votes(self, appearance: np.ndarray, fold: int | None = None) -> np.ndarray:
+        return self.appearance.votes(appearance, _members(fold))
+
+    def save(self, folder: Path) -> None:
+        self.trees[-1].save(folder / TREES_FILE)
+        tensors = {
+            f"{name}.{part}": tensor
+            for name in ("history", "appearance")
+            for part, tensor in getattr(self, name)._asdict().items()
+        }
+        (folder / COMMITTEES_FILE).write_bytes(save(tensors))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Experts":
+        tensors: dict[str, torch.Tensor] = load_file(folder / COMMITTEES_FILE)
+        history, appearance = (
+            Committee(*(tensors[f"{name}.{part}"] for part in Committee._fields))
+            for name in ("history", "appearance")
+        )
+        return cls([Trees.load(folder / TREES_FILE)], history, appearance)
+
+
+def _members(fold: int | None) -> slice:
+    return slice(None) if fold is None else slice(fold, fold + 1)
+
+
+def fit_experts(
+    moments: Moments,
+    classes: np.ndarray,
+    shown: np.ndarray,
+    pool: Executor,
+    rng: np.random.Generator,
+) -> Experts:
+    """`shown` (member, track) flags what each member learns from, and `classes` have no gaps.
+
+    Every track counts alike however long it is: half as a whole, and half through its prefixes.
+    """
+    counts = np.bincount(classes[shown[-1]])
+    # The square root goes halfway to equal classes. The blend takes that bias out again.
+    by_track = shown * (counts.sum() / np.sqrt(counts) / np.sqrt(counts).sum())[classes]
+
+    def rows_of(
+        tracks: np.ndarray, shares: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rows = np.flatnonzero(shown[-1][tracks])
+        shares = shares / np.bincount(tracks, shares)[tracks]
+        return rows, classes[tracks[rows]], by_track[:, tracks[rows]] * shares[rows]
+
+    tracks = moments.table["track"].to_numpy()
+    shares = 1 / np.bincount(tracks)[tracks] + moments.table["is_last"].to_numpy()
+    rows, truth, weights = rows_of(tracks, shares)
+    timing, settings = moments.timing[rows], {**BOOSTING, "seed": int(rng.integers(2**31))}
+
+    def boost(own: np.ndarray) -> Trees:
+        seen = own > 0
+        return Trees.fit(timing[seen], truth[seen], own[seen], [settings], BOOSTING_ROUNDS)[0]
+
+    trees = list(pool.map(boost, weights))
+    history = fit_committee(timing, truth, weights, HISTORY, rng)
+    rows, truth, weights = rows_of(*(moments.looks[c].to_numpy() for c in ("track", "weight")))
+    appearance = fit_committee(moments.appearance[rows], truth, weights, APPEARANCE, rng)
+    return Experts(trees, history, appearance)

@@ -1,0 +1,61 @@
+"""The temporal model, as it is stored and applied."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fusiontool.hotspot.classes import CLASSES
+from fusiontool.hotspot.learning.card import ModelCard
+from fusiontool.hotspot.learning.device import Compute
+from fusiontool.hotspot.learning.temporal.appearance import Backbone
+from fusiontool.hotspot.learning.temporal.calibration import Blend
+from fusiontool.hotspot.learning.temporal.experts import Experts
+from fusiontool.hotspot.learning.temporal.moments import describe
+from fusiontool.hotspot.learning.weights import NETWORK_FILE, save_weights
+from fusiontool.hotspot.tracking.store import VideoTracks
+from fusiontool.runtime.outputs import write_json
+from fusiontool.runtime.progress import progress
+
+CALIBRATION_FILE = "calibration.json"
+
+
+@dataclass(frozen=True)
+class TemporalModel:
+    card: ModelCard
+    backbone: Backbone
+    experts: Experts
+    blend: Blend
+
+    def probabilities(self, videos: Sequence[VideoTracks]) -> np.ndarray:
+        results, card = [], self.card
+        with progress("Classifying videos", len(videos)) as advance:
+            for video in videos:
+                moments = describe(video, self.backbone, card.frame_rate, card.position, False)
+                results.append(self.classify(*moments.ends(slice(None))))
+                advance(1)
+        return np.concatenate(results)
+
+    def classify(self, timing: np.ndarray, appearance: np.ndarray) -> np.ndarray:
+        """From whole tracks' features to probabilities. A class never seen has 0."""
+        result = np.zeros((len(timing), len(CLASSES)))
+        if len(timing):
+            votes = self.experts.votes(timing, self.experts.appearance_votes(appearance))
+            result[:, self.card.known] = np.exp(self.blend.log_probabilities(votes))
+        return result
+
+    def save(self, folder: Path) -> None:
+        self.card.write(folder)
+        save_weights(self.backbone.layers, folder / NETWORK_FILE)
+        self.experts.save(folder)
+        write_json(folder / CALIBRATION_FILE, {"whole": [part.tolist() for part in self.blend]})
+
+    @classmethod
+    def load(cls, folder: Path, card: ModelCard, compute: Compute) -> "TemporalModel":
+        calibration = json.loads((folder / CALIBRATION_FILE).read_bytes())
+        backbone = Backbone.stored(folder / NETWORK_FILE, card.crop_size, compute)
+        return cls(
+            card, backbone, Experts.load(folder), Blend(*map(np.array, calibration["whole"]))
+        )

@@ -1,0 +1,87 @@
+"""The page that `hotspot train` writes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fusiontool.hotspot.classes import CLASSES
+from fusiontool.hotspot.learning.examples import Examples
+from fusiontool.hotspot.learning.scores import MISSED
+from fusiontool.hotspot.reports.events import event_section, note_capped_frames
+from fusiontool.hotspot.reports.scores import CLASS_COLOURS, score_section
+from fusiontool.report.page import Page
+from fusiontool.report.plots import as_png, panels, plot_style
+from fusiontool.runtime.errors import listing
+
+MOST_MISSES_SHOWN = 100
+
+
+def training_page(
+    metrics: Mapping[str, Any], examples: Examples, outcomes: pd.DataFrame | None
+) -> Page:
+    """`outcomes` are those of the held-out tracks, if any were held out."""
+    page, unit = Page("Hot-spot model"), metrics["split_by"]
+    page.paragraph(
+        f"A {metrics['method']} model, trained on {metrics['training_tracks']} labelled tracks of "
+        f"{listing(metrics['videos'], 4)}."
+    )
+    reasons = [f"{name} has no score: {why}." for name, why in metrics["not_scored"].items()]
+    page.bullets([*reasons, *metrics["caveats"]])
+    if outcomes is not None:
+        page.heading("Scores")
+        page.paragraph(
+            f"Each score comes from a model that saw nothing of that {unit} in any step of its fit."
+        )
+        score_section(page, metrics["held_out"], outcomes)
+    _fits(page, metrics)
+    _detector(page, metrics, examples)
+    if outcomes is not None:
+        events = outcomes[outcomes["label"] != MISSED]
+        events = events.astype(dict.fromkeys(("track", "first_frame", "last_frame"), int))
+        event_section(page, "Held-out events", examples.videos, events)
+    return page
+
+
+def _fits(page: Page, metrics: Mapping[str, Any]) -> None:
+    page.heading("Fits")
+    fits = {f"Round {k}": fit for k, fit in enumerate(metrics["rounds"], start=1)}
+    fits["Delivered"] = {"held_out": [], **metrics["model"]}
+    rows = [[name, *map(_as_cell, fit.values())] for name, fit in fits.items()]
+    page.table(["Model", *(key.replace("_", " ").capitalize() for key in fits["Delivered"])], rows)
+
+
+def _as_cell(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        nested = any(isinstance(part, Mapping) for part in value.values())
+        return ("; " if nested else ", ").join(f"{k}: {_as_cell(v)}" for k, v in value.items())
+    if isinstance(value, list):
+        return listing(map(_as_cell, value), 6)
+    return f"{value:.3g}" if isinstance(value, float) else value
+
+
+def _detector(page: Page, metrics: Mapping[str, Any], examples: Examples) -> None:
+    page.heading("Detector")
+    rows = [[name, *counts.values()] for name, counts in metrics["detector"].items()]
+    caption = "Labelled objects in all videos, and the tracks that overlap them."
+    page.table(["Class", "Labelled", "Missed", "Tracks", "Detections"], rows, caption)
+    if missed := metrics["missed_objects"]:
+        missed = sorted(missed, key=lambda item: (CLASSES.index(item["label"]) - 1) % 3)
+        rows = [list(item.values()) for item in missed[:MOST_MISSES_SHOWN]]
+        caption = f"{len(rows)} of the {len(missed)} objects that have no track, hot spots first."
+        page.table(["Video", "Track in the label file", "Class"], rows, caption)
+    note_capped_frames(page, examples.videos)
+    page.figure(track_lengths(examples.tracks), "Detections per track, by labelled class.")
+
+
+def track_lengths(tracks: pd.DataFrame) -> bytes:
+    edges = np.linspace(0, tracks["detections"].max(), 31)
+    with plot_style():
+        figure, axes = panels(1, len(CLASSES), 1.8, sharex=True)
+        for axis, name in zip(axes[0], CLASSES, strict=True):
+            lengths = tracks["detections"][tracks["truth"] == name]
+            axis.hist(lengths, edges, color=CLASS_COLOURS[name])
+            axis.set(title=f"{name}: {len(lengths)} tracks", xlabel="Detections")
+        axes[0, 0].set_ylabel("Tracks")
+        return as_png(figure)

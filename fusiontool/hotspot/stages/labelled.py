@@ -1,0 +1,68 @@
+"""The labelled videos that `train` and `sweep` learn from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.learning.examples import Examples
+from fusiontool.hotspot.learning.labels import read_labels
+from fusiontool.hotspot.learning.split import group_of, name_part
+from fusiontool.hotspot.stages.extract import ensure_tracks, find_videos, tracks_path, tracks_record
+from fusiontool.hotspot.tracking.store import VideoTracks
+from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.progress import log
+from fusiontool.runtime.provenance import Provenance
+
+
+@dataclass(frozen=True)
+class LabelledVideos:
+    paths: dict[str, Path]
+    labels: dict[str, pd.DataFrame]
+
+    @classmethod
+    def of(cls, config: HotspotConfig) -> "LabelledVideos":
+        """Those of the config's `videos` that its label file has rows for."""
+        if config.labels is None:
+            raise InputError("'labels' is missing: training needs a label file.")
+        paths = find_videos(config.videos, "videos")
+        labels = read_labels(config.labels, paths)
+        if config.train.split_by != "track":
+            # Refuses a name that does not tell, before any work.
+            for name in labels:
+                group_of(name, config.train)
+        return cls({name: paths[name] for name in labels}, labels)
+
+    def record(self, command: str, config: HotspotConfig, keys: Iterable[str]) -> Provenance:
+        """The record of something learnt from these videos with the config's `keys`."""
+        files = [path for path in (config.labels, config.train.weights) if path]
+        tracks = {f"tracks/{n}.h5": tracks_record(config, path) for n, path in self.paths.items()}
+        return Provenance.of(command, config, keys, files, tracks)
+
+    def examples(self, config: HotspotConfig) -> Examples:
+        """Extracts what is not yet extracted."""
+        if failures := ensure_tracks(config, self.paths).failures:
+            raise InputError(
+                f"Training needs every labelled video. Unreadable: {listing(failures)}."
+            )
+        videos = [VideoTracks.read(tracks_path(config, name)) for name in self.paths]
+        examples = Examples.match(videos, self.labels, config)
+        examples.require_two_classes(config)
+        return examples
+
+    def caveats(self, config: HotspotConfig) -> list[str]:
+        """What may make the scores of this config's split too good."""
+        caveats, unit = [], config.train.split_by
+        unnamed = [n for n in self.paths if name_part(n, "discharge", config.train.names) is None]
+        if unit == "discharge" and len(unnamed) > 1:
+            caveats.append(
+                f"The names {listing(unnamed, 4)} hold no discharge number, so each video counts "
+                "as a discharge. If several cameras filmed one, set train.names."
+            )
+        elif unit in ("camera", "track"):
+            caveats.append(f"Split by {unit}, one discharge can be on both sides of a split.")
+        for caveat in caveats:
+            log.warning("%s", caveat)
+        return caveats

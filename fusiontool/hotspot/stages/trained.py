@@ -1,0 +1,80 @@
+"""The stored model that a command applies."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+from safetensors import SafetensorError
+
+from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.learning.card import ModelCard
+from fusiontool.hotspot.learning.device import choose_compute
+from fusiontool.hotspot.learning.labels import read_labels
+from fusiontool.hotspot.learning.methods import Model, load_model
+from fusiontool.hotspot.learning.split import discharge_of
+from fusiontool.hotspot.stages.labelled import LabelledVideos
+from fusiontool.hotspot.stages.train import MODEL_RECORD, training_record
+from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.progress import log
+from fusiontool.runtime.provenance import Provenance, read_provenance, require_current
+
+MOST_RATE_RATIO = 1.5
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    folder: Path
+    record: Provenance
+    card: ModelCard
+
+    @classmethod
+    def find(cls, config: HotspotConfig, given: Path | None) -> "TrainedModel":
+        """A config that names labels must match its own model. Any other is taken as it is."""
+        folder = given or config.output / "model"
+        if given is None and config.labels is not None:
+            wanted = training_record(config, LabelledVideos.of(config))
+            record: Provenance | None = require_current(wanted, folder / MODEL_RECORD)
+        else:
+            record = read_provenance(folder / MODEL_RECORD)
+        if record is None or record.command != "hotspot train":
+            raise InputError(
+                f"{folder} holds no model. Run `fusiontool hotspot train`, or give --model."
+            )
+        with _reading(folder):
+            return cls(folder, record, ModelCard.read(folder, record))
+
+    @property
+    def files(self) -> list[Path]:
+        return sorted(path for path in self.folder.glob("[!.]*") if path.is_file())
+
+    def load(self, config: HotspotConfig) -> Model:
+        compute = choose_compute(config.device, config.jobs)
+        with _reading(self.folder):
+            return load_model(self.folder, self.card, compute)
+
+    def unseen_labels(
+        self, config: HotspotConfig, videos: Collection[str]
+    ) -> dict[str, pd.DataFrame]:
+        """The labels of those `videos` whose discharge the model was not trained on."""
+        seen = set(self.card.discharges)
+        unseen = [name for name in videos if discharge_of(name, config.train.names) not in seen]
+        if config.labels is None or not unseen:
+            return {}
+        return read_labels(config.labels, unseen, required=False)
+
+    def warn_of_other_rate(self, video: str, rate: float | None) -> None:
+        trained = self.card.frame_rate
+        if rate and trained and max(rate / trained, trained / rate) > MOST_RATE_RATIO:
+            log.warning(
+                "%s has %g frames/s, but the model was trained at %g.", video, rate, trained
+            )
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, OSError, SafetensorError, TypeError, ValueError) as error:
+        raise InputError(f"The model in {folder} is incomplete or damaged.") from error

@@ -1,0 +1,30 @@
+"""A video's scales: the value that counts as white, and its frame rate."""
+
+import numpy as np
+
+
+def brightest(pixels: np.ndarray) -> float:
+    """Not the maximum, which may be a pixel stuck at 65535."""
+    return float(np.nanquantile(pixels.ravel()[::7], 0.999))
+
+
+def full_scale(
+    pixel_type: np.dtype, top: float, bit_depth: int | None, expected: float | None = None
+) -> float:
+    """The value that counts as white in a video whose brightest pixels reach `top`.
+
+    A 16-bit file does not say how many of its bits the camera used, so an `expected` full scale
+    is taken if it holds the pixels.
+    """
+    if bit_depth is not None:
+        return 2.0**bit_depth - 1
+    if pixel_type.itemsize == 1 or (pixel_type.kind == "f" and top <= 255):
+        return 1.0 if pixel_type.kind == "f" and top <= 1 else 255.0
+    known = [expected] if expected is not None and expected > 255 else []
+    return next((scale for scale in (*known, 4095.0, 16383.0) if top <= scale), 65535.0)
+
+
+def frame_rate(times: np.ndarray) -> float | None:
+    """Frames per second at the median step, or None without a clock."""
+    steps = np.diff(times)
+    return float(f"{1 / np.median(steps[steps > 0]):.6g}") if (steps > 0).any() else None
