@@ -40,6 +40,7 @@ bench: .venv/.installed-bench
 
 tables: install
 	$(BIN)/python -m studies.augment_tables runs/tables
+	$(BIN)/python -m studies.hotspot_tables runs/tables/hotspot
 
 # The scores of docs/hierarchical.md. Takes about ten minutes.
 unseen: install

@@ -13,21 +13,45 @@ ModelFolder = Annotated[
     Path | None,
     typer.Option("--model", metavar="DIR", help="A trained model. Default: the config's own."),
 ]
+Online = Annotated[
+    bool, typer.Option("--online", help="Also replay the videos causally; writes alarms.csv.")
+]
+LiveSource = Annotated[
+    Path | None,
+    typer.Argument(metavar="[FILE]", help="An HDF5 file being written. Default: raw stdin."),
+]
 
 add_stage(app, "hotspot", "extract", "Find and track bright events; writes tracks.csv.")
 add_stage(app, "hotspot", "train", "Train on labelled tracks; writes model/ and report.html.")
+add_stage(app, "hotspot", "sweep", "Compare a grid of models; writes sweep.csv and sweep.html.")
 
 
 @app.command()
 def classify(
     config: ConfigFile,
     model: ModelFolder = None,
+    online: Online = False,
     overrides: Overrides = None,
     as_json: AsJson = False,
     force: Force = False,
 ) -> None:
     """Label every track; writes events.csv and events.html."""
-    run_stage("hotspot", "classify", config, overrides, as_json, force=force, model=model)
+    options = {"force": force, "model": model, "online": online}
+    run_stage("hotspot", "classify", config, overrides, as_json, **options)
+
+
+@app.command()
+def watch(
+    config: ConfigFile,
+    source: LiveSource = None,
+    model: ModelFolder = None,
+    overrides: Overrides = None,
+    _as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
+    _force: Annotated[bool, typer.Option("--force", hidden=True)] = False,
+) -> None:
+    """Raise alarms on a live source; prints JSON lines."""
+    source = None if source == Path("-") else source
+    run_stage("hotspot", "watch", config, overrides, True, source=source, model=model)
 
 
 add_stage(app, "hotspot", "simulate", "Render labelled videos to try the other commands on.")

@@ -142,6 +142,29 @@ class ClassifyConfig(Section):
     """Default: `videos`."""
 
 
+class AlarmConfig(Section):
+    false_rate: Annotated[float, Field(gt=0, le=0.2)] = 0.005
+    """`temporal`: the share of harmless tracks that may raise an alarm. The threshold and the
+    persistence are those that met it fastest on the training's validation folds."""
+    deadline: PositiveFloat = 0.5
+    """Seconds from a hot spot's first appearance within which an alarm counts as in time."""
+
+
+class WatchConfig(Section):
+    width: Annotated[int, Field(ge=16, le=8192)] | None = None
+    """Columns of the raw frames on stdin."""
+    height: Annotated[int, Field(ge=16, le=8192)] | None = None
+    """Rows of the raw frames on stdin."""
+    pixel_type: Literal["uint8", "uint16", "float32"] = "uint16"
+    """Of the raw frames on stdin, which are little-endian and row by row."""
+    lag: PositiveFloat = 0.1
+    """Seconds from a frame's arrival to its decision beyond which `watch` says it is behind."""
+    stall: PositiveFloat = 0.25
+    """Seconds without a frame after which `watch` says that the source has stalled."""
+    give_up: PositiveFloat | None = None
+    """Seconds without a frame after which `watch` exits with 1. Default: it waits."""
+
+
 class SimulateConfig(Section):
     cameras: Annotated[int, Field(ge=1, le=99)] = 4
     """Each has a view of its own."""
@@ -175,6 +198,8 @@ class HotspotConfig(Experiment):
     temporal: TemporalConfig = TemporalConfig()
     sweep: SweepConfig = SweepConfig()
     classify: ClassifyConfig = ClassifyConfig()
+    alarm: AlarmConfig = AlarmConfig()
+    watch: WatchConfig = WatchConfig()
     simulate: SimulateConfig = SimulateConfig()
 
 
@@ -182,6 +207,8 @@ def _in_train(*names: str) -> tuple[str, ...]:
     return tuple(f"train.{name}" for name in names)
 
 
+# These belong to one camera's view, not to a model.
+VIEW_KEYS = ("detect.mask", "detect.ignore")
 SPLIT_KEYS = ("seed", *_in_train("unlabelled", "split_by", "names", "holdout"))
 SHARED_KEYS = ("method", "detect", "track", *_in_train("weights", "hot_spot_against_rest"))
 NETWORK_KEYS = _in_train(
@@ -197,3 +224,7 @@ def model_keys(config: HotspotConfig) -> tuple[str, ...]:
     if config.train.classifier == "network":
         return (*SHARED_KEYS, *NETWORK_KEYS, "train.classifier")
     return (*SHARED_KEYS, *NETWORK_KEYS, *CLASSIFIER_KEYS)
+
+
+def is_read(config: HotspotConfig, key: str) -> bool:
+    return bool({key, key.split(".")[0]} & set(model_keys(config)))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from fusiontool.hotspot.classes import CLASSES, HOT_SPOT
+from fusiontool.hotspot.classes import CLASSES, HOT
 from fusiontool.hotspot.tracking.store import VideoTracks
 
 PROBABILITY_COLUMNS = [f"p_{name}" for name in CLASSES]
@@ -13,9 +13,9 @@ PROBABILITY_COLUMNS = [f"p_{name}" for name in CLASSES]
 
 def decide(probabilities: np.ndarray, threshold: float | None) -> np.ndarray:
     """The likeliest class, except that a `threshold` alone decides what is a hot spot."""
-    scores, hot = probabilities.copy(), CLASSES.index(HOT_SPOT)
+    scores = probabilities.copy()
     if threshold is not None:
-        scores[:, hot] = np.where(probabilities[:, hot] >= threshold, np.inf, -np.inf)
+        scores[:, HOT] = np.where(probabilities[:, HOT] >= threshold, np.inf, -np.inf)
     return np.array(CLASSES)[scores.argmax(axis=1)]
 
 

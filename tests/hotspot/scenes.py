@@ -53,3 +53,29 @@ def write_edicam(path, frames, stamps=None, **options):
     with h5py.File(path, "w", userblock_size=512) as file:
         file.create_dataset("ROIP/ROIP1/ROIP1Data", data=frames.transpose(1, 2, 0), **options)
         file["ROIP/ROIP1/ROIP1W7XTime"] = np.asarray(stamps, "u8")
+
+
+LABEL_COLUMNS = ["video", "frame", "track", "x0", "y0", "x1", "y1", "label"]
+
+
+def timed_scene(name, light_seed, seed, frames=50):
+    """Twelve spots of one shape. Reflections follow the light and hot spots do not. One streak."""
+    rng = np.random.default_rng(100 + seed)
+    light = 1 + 0.06 * np.random.default_rng(light_seed).normal(size=frames)
+    video, rows = wall(frames, level=300, seed=seed) + 300 * light[:, None, None].astype("f4"), []
+    for track, (row, column) in enumerate(np.ndindex(3, 4)):
+        x, y, start = 110 + 95 * column, 70 + 90 * row, rng.integers(0, 15)
+        is_hot = track % 4 == seed % 4
+        curve = 0.8 + 0.008 * np.arange(frames) if is_hot else light
+        area = np.s_[y - 30 : y + 30, x - 30 : x + 30]
+        image = spot(x, y, rng.uniform(1200, 2400), (14, 11))[area]
+        video[start:, *area] += curve[start:, None, None] * image
+        label = "hot_spot" if is_hot else "no_hot_spot"
+        rows += [
+            (name, k, track, x - 15, y - 12, x + 15, y + 12, label) for k in range(start, frames)
+        ]
+    for step, frame in enumerate(rng.integers(5, 35) + np.arange(10)):
+        x = 120 + 25 * step
+        video[frame] += line((x, 310), (x + 22, 310))
+        rows.append((name, frame, 12, x - 2, 307, x + 25, 314, "anomaly"))
+    return counts(video), rows

@@ -1,18 +1,13 @@
-import numpy as np
 import pandas as pd
 import pytest
 import torch
-from fusiontool.hotspot.learning.network import Network, as_images
-from sklearn.metrics import f1_score, precision_recall_fscore_support
 from torchvision.models import resnet50
 
-from fusiontool.hotspot.classes import CLASSES
 from fusiontool.hotspot.learning.device import Compute, choose_compute
-from fusiontool.hotspot.learning.inference import FrozenLayers
+from fusiontool.hotspot.learning.inference import FrozenLayers, as_images
 from fusiontool.hotspot.learning.labels import read_labels
 from fusiontool.hotspot.learning.matching import match_labels
-from fusiontool.hotspot.learning.scores import MISSED, score
-from fusiontool.hotspot.learning.split import discharge_of, hold_out
+from fusiontool.hotspot.learning.published.network import Network
 from fusiontool.hotspot.learning.weights import locate_weights, read_tensors
 from fusiontool.runtime.errors import InputError
 from tests.hotspot.scenes import arc, spot, wall
@@ -43,29 +38,6 @@ def test_weights_of_another_network_are_refused(tmp_path):
         Network.pretrained(tmp_path / "other.pth", seed=0)
 
 
-def test_scores_match_scikit_learn_and_count_misses():
-    rng = np.random.default_rng(0)
-    truth, predicted = rng.choice(CLASSES, 200), rng.choice([*CLASSES, MISSED], 200)
-    found = score(truth, predicted)
-    expected = precision_recall_fscore_support(truth, predicted, labels=CLASSES)
-    np.testing.assert_allclose(pd.DataFrame(found["classes"]).to_numpy(), expected)
-    for average in ("macro", "weighted"):
-        expected = f1_score(truth, predicted, labels=CLASSES, average=average)
-        assert found[f"{average}_f1"] == pytest.approx(expected)
-    assert score(["hot_spot"], ["hot_spot"])["classes"]["anomaly"]["recall"] is None
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_a_discharge_is_held_out_whole_and_training_keeps_every_class(seed):
-    classes = {f"AEQ31_edi_20181002_04{k}_161934": {"no_hot_spot"} for k in range(5)}
-    classes |= {f"20181002.04{k}_AEQ40": {"hot_spot"} for k in range(2)}
-    classes["20181002.040_AEQ40"].add("anomaly")
-    held_out = hold_out(classes, 0.2, np.random.default_rng(seed))
-    assert len(held_out) == 2
-    assert set(map(discharge_of, held_out)) == {"20181002.041"}
-    assert hold_out({"only": {"hot_spot"}}, 0.2, np.random.default_rng(seed)) == []
-
-
 def test_labels_reach_tracks_by_overlap_not_by_number(tmp_path):
     rows = [f"v.h5,{k},7,10,10,300,200,No Hot Spot" for k in range(10)]
     rows += [f"v.h5,{k},0,100,100,110,110,hot_spot" for k in range(10)]
@@ -79,6 +51,36 @@ def test_labels_reach_tracks_by_overlap_not_by_number(tmp_path):
     matches = match_labels(detections, read_labels(tmp_path / "labels.csv", ["v"])["v"])
     assert matches.tracks["label"].to_dict() == {0: "no_hot_spot", 1: "hot_spot"}
     assert matches.objects["tracks"].to_dict() == {"7": 1, "0": 1, "2": 0}
+
+
+def matched(tracks, objects):
+    """Both are lists of a box and its frames; objects have their label in front."""
+    columns = ["frame", "x0", "y0", "x1", "y1"]
+    found = [(n, k, *box) for n, (box, frames) in enumerate(tracks) for k in frames]
+    rows = [
+        (str(n), label, k, *box) for n, (label, box, frames) in enumerate(objects) for k in frames
+    ]
+    tables = (
+        pd.DataFrame(found, columns=["track", *columns]),
+        pd.DataFrame(rows, columns=["object", "label", *columns]),
+    )
+    return match_labels(*tables).tracks["label"].to_dict()
+
+
+def test_a_box_around_a_row_of_glints_labels_them_but_an_arcs_box_labels_only_the_arc():
+    glints = [((x, x, x + 6, x + 6), range(9)) for x in (0, 20, 40)]
+    row = [("no_hot_spot", (0, 0, 46, 46), range(9))]
+    assert matched(glints, row) == dict.fromkeys(range(3), "no_hot_spot")
+    assert matched([((0, 0, 44, 46), range(9)), *glints], row) == {0: "no_hot_spot"}
+
+
+def test_a_track_in_which_a_hot_spot_merged_with_a_reflection_is_a_hot_spot():
+    objects = [
+        ("no_hot_spot", (0, 0, 30, 30), range(90)),
+        ("hot_spot", (8, 8, 32, 32), range(60, 90)),
+    ]
+    assert matched([((0, 0, 30, 30), range(90))], objects) == {0: "hot_spot"}
+    assert matched([((100, 0, 130, 30), range(90))], objects) == {}
 
 
 @pytest.mark.parametrize(

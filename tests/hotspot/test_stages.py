@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ import pytest
 from fusiontool.hotspot.learning.labels import read_labels
 from fusiontool.hotspot.learning.matching import match_labels
 from tests.conftest import Project
-from tests.hotspot.scenes import counts, line, spot, wall, write_edicam, write_stack
+from tests.hotspot.scenes import LABEL_COLUMNS, counts, line, spot, wall, write_edicam, write_stack
 
 PROBABILITIES = ["p_no_hot_spot", "p_hot_spot", "p_anomaly"]
 
@@ -38,8 +39,7 @@ def trained(tmp_path_factory):
         frames, labels = labelled_scene(name, seed)
         write_edicam(project.folder / f"{name}.h5", frames)
         rows += labels
-    columns = ["video", "frame", "track", "x0", "y0", "x1", "y1", "label"]
-    pd.DataFrame(rows, columns=columns).to_csv(project.folder / "labels.csv", index=False)
+    pd.DataFrame(rows, columns=LABEL_COLUMNS).to_csv(project.folder / "labels.csv", index=False)
     train = {"crop_size": 64, "epochs": 3}
     project.configure(method="published", videos="*.h5", labels="labels.csv", train=train)
     project.run("hotspot train")
@@ -48,13 +48,18 @@ def trained(tmp_path_factory):
 
 def test_training_scores_held_out_videos_and_counts_misses(trained):
     metrics = json.loads((trained.output / "metrics.json").read_text())
-    assert sorted(metrics["videos"]["training"] + metrics["videos"]["held_out"]) == ["a", "b", "c"]
+    (scored,) = metrics["rounds"]
+    assert (len(scored["held_out"]), scored["training_tracks"], metrics["training_tracks"]) == (
+        1,
+        24,
+        36,
+    )
     confusion = metrics["held_out"]["confusion"]
     assert confusion["hot_spot"] == {"no_hot_spot": 0, "hot_spot": 4, "anomaly": 0, "missed": 1}
     assert metrics["held_out"]["classes"]["hot_spot"]["recall"] == 0.8
     assert metrics["held_out"]["classes"]["anomaly"]["recall"] is None
     assert [missed["track"] for missed in metrics["missed_objects"]] == ["99"] * 3
-    assert metrics["losses"][-1] < metrics["losses"][0]
+    assert scored["losses"][-1] < scored["losses"][0]
     assert {path.suffix for path in (trained.output / "model").iterdir()} == {
         ".json",
         ".safetensors",
@@ -65,6 +70,47 @@ def test_a_stale_model_is_refused_and_a_current_one_kept(trained):
     assert trained.run("hotspot train")["skipped"]
     message = trained.refused("hotspot classify", "train.epochs=9")
     assert "train.epochs changed. Run `fusiontool hotspot train`" in message
+
+
+def test_a_model_of_format_1_stays_current_and_gives_the_same_labels(trained, project):
+    shutil.copytree(trained.folder, project.folder, dirs_exist_ok=True)
+    project.run("hotspot classify")
+    expected = (project.output / "events.csv").read_text()
+    model = project.output / "model"
+    card, record = (
+        json.loads((model / f"{name}.json").read_text()) for name in ("model", "provenance")
+    )
+    old_keys = (
+        "weights",
+        "crop_size",
+        "epochs",
+        "learning_rate",
+        "batch_tracks",
+        "holdout",
+        "unlabelled",
+    )
+    for key in record["config"]["train"].keys() - old_keys:
+        del record["config"]["train"][key], record["settings"][f"train.{key}"]
+    del record["customised"]
+    (model / "provenance.json").write_text(json.dumps({**record, "format_version": 1}))
+    (model / "model.json").write_text(
+        json.dumps({k: card[k] for k in ("method", "classes", "crop_size")})
+    )
+    assert not project.run("hotspot classify")["skipped"]
+    assert (project.output / "events.csv").read_text() == expected
+    assert "train.classifier changed" in project.refused("hotspot classify", "train.classifier=svm")
+
+
+@pytest.mark.parametrize(
+    "choices",
+    ["{classifier: svm, fusion: mean, crops: 3}", "{classifier: network, augmentation: RD5+RR5}"],
+)
+def test_the_other_classifiers_are_stored_and_applied(trained, project, choices):
+    settings = [f"train={choices}", "train.crop_size=64", "train.epochs=3", "train.refit=false"]
+    summary = trained.run("hotspot train", f"output={project.output}", *settings)
+    assert (summary["training_tracks"], summary["held_out"]["hot_spot"]["recall"]) == (24, 0.8)
+    found = project.configure(videos=str(trained.folder / "a.h5")).run("hotspot classify")
+    assert found["videos"]["a"] == {"no_hot_spot": 8, "hot_spot": 4, "anomaly": 0}
 
 
 def test_classify_labels_short_tracks_and_empty_videos_offline(trained, project):

@@ -164,6 +164,24 @@ def test_crossing_streaks_keep_their_identity():
     assert {track.number: Detection(*track.detection).y for track in seen} == {0: 200, 1: 3}
 
 
+def test_a_pellet_does_not_carry_away_the_track_of_a_spot_that_it_leaves(extract):
+    frames = wall(50)
+    frames[:20] += spot(200, 180, 2000, (8, 8))
+    for step in range(25):
+        frames[21 + step] += spot(200 + 4 * step, 180, 2000, (8, 8))
+    travel = extract(counts(frames)).groupby("track")["x"].agg(np.ptp)
+    assert travel[0] < 15
+    assert travel[1] > 75
+
+
+def test_a_pellets_track_does_not_wait_for_a_spot_where_it_vanished(extract):
+    frames = wall(50)
+    for step in range(20):
+        frames[step] += spot(200 + 3 * step, 180, 2000, (8, 8))
+    frames[35:] += spot(260, 180, 2000, (8, 8))
+    assert extract(counts(frames)).groupby("track")["frame"].min().tolist() == [0, 35]
+
+
 @pytest.mark.parametrize("length", [2, 5, 32, 33, 67, 1200])
 def test_crops_are_equispaced_in_bounded_memory(length):
     reservoir = Reservoir(32)

@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from fusiontool.hotspot.classes import CLASSES
-from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.config import VIEW_KEYS, HotspotConfig
 from fusiontool.hotspot.learning.split import discharge_of
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.hotspot.video.scale import full_scale
@@ -20,8 +19,6 @@ from fusiontool.runtime.progress import log
 from fusiontool.runtime.provenance import Provenance
 
 CARD_FILE = "model.json"
-# These belong to one camera's view, not to the model.
-VIEW_KEYS = ("detect.mask", "detect.ignore")
 
 
 class ModelCard(BaseModel, frozen=True):
@@ -59,10 +56,9 @@ class ModelCard(BaseModel, frozen=True):
             classes=[CLASSES[index] for index in np.unique(classes)],
             hot_spot_against_rest=config.train.hot_spot_against_rest,
             bit_depth=int(scale).bit_length() if scale > 1 else None,
-            frame_rate=usual_frame_rate(videos),
             extraction=_extraction(config.model_dump(mode="json")),
             discharges=sorted({discharge_of(video.name, config.train.names) for video in videos}),
-            **particulars,
+            **{"frame_rate": usual_frame_rate(videos)} | particulars,
         )
 
     @classmethod
@@ -94,9 +90,6 @@ class ModelCard(BaseModel, frozen=True):
     def full_scale(self, pixel_type: np.dtype, top: float, config: HotspotConfig) -> float:
         expected = None if self.bit_depth is None else 2.0**self.bit_depth - 1
         return full_scale(pixel_type, top, config.video.bit_depth, expected)
-
-    def rescaled(self, video: VideoTracks, config: HotspotConfig) -> VideoTracks:
-        return replace(video, full_scale=self.full_scale(video.pixel_type, video.brightest, config))
 
 
 def usual_frame_rate(videos: Sequence[VideoTracks]) -> float | None:

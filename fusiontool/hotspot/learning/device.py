@@ -1,5 +1,7 @@
 """Where the network runs, and in which precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
@@ -26,3 +28,14 @@ def choose_compute(device: str, jobs: int | None) -> Compute:
         has_bfloat16 = torch.cpu._is_avx512_bf16_supported()
     dtype = torch.bfloat16 if has_bfloat16 else torch.float32
     return Compute(torch.device("cuda" if has_cuda else "cpu"), dtype)
+
+
+@contextmanager
+def torch_on_one_thread() -> Iterator[None]:
+    """For many small steps: threads wait for each other at each, and crawl on a busy machine."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

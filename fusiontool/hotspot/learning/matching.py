@@ -21,7 +21,7 @@ INSIDE = 0.6
 class Matches(NamedTuple):
     """`tracks` gives the object and label of each track that has one, indexed by track.
 
-    `objects` gives each labelled object's label, first frame and number of tracks; 0 is a miss.
+    `objects` gives each labelled object's label, frames and number of tracks; 0 is a miss.
     """
 
     tracks: pd.DataFrame
@@ -35,7 +35,10 @@ def match_labels(detections: pd.DataFrame, labels: pd.DataFrame) -> Matches:
     that no track fills, such as one around a row of glints, takes the tracks inside it.
     """
     objects = labels.groupby("object").agg(
-        label=("label", "first"), first_frame=("frame", "min"), frames=("frame", "nunique")
+        label=("label", "first"),
+        first_frame=("frame", "min"),
+        last_frame=("frame", "max"),
+        frames=("frame", "nunique"),
     )
     pairs = _pairs(detections, labels).join(objects, on="object")
     enough = LEAST_SHARED_FRAMES * np.minimum(pairs["detections"], pairs["frames"])

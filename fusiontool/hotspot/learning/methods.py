@@ -35,6 +35,9 @@ class Trainer(Protocol):
 
     def probabilities(self, model: Any, rows: np.ndarray) -> np.ndarray: ...
 
+    def deliver(self, model: Any, rows: np.ndarray) -> Model:
+        """Complete the model that was fitted on `rows` with what scoring did not need."""
+
 
 def make_trainer(
     examples: Examples, config: HotspotConfig, weights: Path, compute: Compute

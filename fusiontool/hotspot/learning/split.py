@@ -17,7 +17,9 @@ _PATTERNS = {
     "discharge": [
         rf"(?P<discharge>{_DAY}[._-]\d{{3}})(?!\d)",
         r"(?:shot|discharge|pulse|programme|program)[ ._-]?(?P<discharge>\d+)",
-        r"(?P<discharge>\d{4,})",
+        # Any other long number, unless it is a date or starts one; and then a date will do.
+        r"(?<!\d)(?!(?:19|20)\d{6}(?!\d)|\d{4}-\d\d-\d\d)(?P<discharge>\d{4,})",
+        r"(?P<discharge>\d{4}-\d\d-\d\d|\d{8})",
     ],
     "day": [_DAY, r"(?P<day>(?:19|20)\d\d-\d\d-\d\d)"],
     "camera": [

@@ -1,12 +1,13 @@
 """The page that `hotspot classify` writes, and the table of events that other pages share."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import pandas as pd
 
 from fusiontool.hotspot.classes import ANOMALY, CLASSES, HOT_SPOT
 from fusiontool.hotspot.events import PROBABILITY_COLUMNS
+from fusiontool.hotspot.findings import Findings
+from fusiontool.hotspot.reports.alarms import alarm_section
 from fusiontool.hotspot.reports.pictures import LEGEND, EventPictures
 from fusiontool.hotspot.reports.scores import score_section
 from fusiontool.hotspot.tracking.store import VideoTracks
@@ -17,14 +18,8 @@ MOST_EVENTS_SHOWN = 400
 MOST_OVERVIEWS = 24
 
 
-def events_page(
-    videos: Sequence[VideoTracks],
-    events: pd.DataFrame,
-    outcomes: pd.DataFrame | None,
-    scores: Mapping[str, Any] | None,
-) -> Page:
-    """`outcomes` and `scores` are those of the videos that have labels, if any do."""
-    page = Page("Bright events")
+def events_page(findings: Findings) -> Page:
+    page, videos, events = Page("Bright events"), findings.videos, findings.events
     counts = events["label"].value_counts()
     page.paragraph(
         f"Videos: {len(videos)}. Tracks: {len(events)}, of which the model calls "
@@ -32,7 +27,9 @@ def events_page(
         "fusiontool is a research aid, not a certified machine-protection system."
     )
     note_capped_frames(page, videos)
-    if outcomes is not None and scores is not None:
+    if online := findings.online:
+        alarm_section(page, online.alarms, online.timing, online.scores)
+    if (outcomes := findings.outcomes) is not None and (scores := findings.scores):
         page.heading("Scores")
         page.paragraph(f"On {listing(outcomes['video'].unique())}, which the model has not seen.")
         score_section(page, scores, outcomes)

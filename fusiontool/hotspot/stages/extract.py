@@ -1,22 +1,20 @@
 """`hotspot extract`: find and track the bright events in each video."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import cv2
-
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
 from fusiontool.hotspot.tracking.extraction import extract_video
+from fusiontool.hotspot.tracking.following import Observation, detection_pool
 from fusiontool.hotspot.tracking.store import DETECTION, VideoTracks
-from fusiontool.hotspot.video.read import SUFFIXES, open_video
+from fusiontool.hotspot.video.read import SUFFIXES, Video, open_video
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.inputs import find_files
 from fusiontool.runtime.outputs import prepare_outputs
-from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import log, progress
 from fusiontool.runtime.provenance import (
     Provenance,
@@ -32,6 +30,8 @@ from fusiontool.runtime.tables import frame_rows, write_table
 EXTRACT_KEYS = ("video", "frame_rate", "detect", "track")
 FIRST_FORMAT_WITH_LOOKS = 2
 TRACK_COLUMNS = [*BOX_COLUMNS, "time", *(n for n in DETECTION.names or () if n not in BOX_COLUMNS)]
+
+Observer = Callable[[Video], AbstractContextManager[Callable[[Observation], object] | None]]
 
 
 @dataclass
@@ -82,8 +82,16 @@ def tracks_record(config: HotspotConfig, video: Path) -> Provenance:
     return Provenance.of("hotspot extract", config, keys, files)
 
 
-def ensure_tracks(config: HotspotConfig, videos: dict[str, Path], force: bool = False) -> Extracted:
-    """Extract the videos whose tracks are not current. A bad one does not stop the others."""
+def ensure_tracks(
+    config: HotspotConfig,
+    videos: dict[str, Path],
+    force: bool = False,
+    observer: Observer = lambda _: nullcontext(),
+) -> Extracted:
+    """Extract the videos whose tracks are not current. A bad one does not stop the others.
+
+    `observer` opens a function that gets each frame of a video while it is extracted.
+    """
     prepare_outputs([tracks_path(config, name) for name in videos], videos.values())
     extracted = Extracted()
     for name, video in videos.items():
@@ -91,7 +99,7 @@ def ensure_tracks(config: HotspotConfig, videos: dict[str, Path], force: bool = 
         try:
             stored = None if force else current(record, target)
             if stored is None or not _is_usable(stored):
-                stored = _extract_one(config, video, target, record)
+                stored = _extract_one(config, video, target, record, observer)
             extracted.records[name] = stored
         except InputError as error:
             if len(extracted.failures) == len(videos) - 1:
@@ -105,30 +113,21 @@ def _is_usable(stored: Provenance | None) -> bool:
     return stored is not None and stored.format_version >= FIRST_FORMAT_WITH_LOOKS
 
 
-def _extract_one(config: HotspotConfig, path: Path, target: Path, record: Provenance) -> Provenance:
+def _extract_one(
+    config: HotspotConfig, path: Path, target: Path, record: Provenance, observer: Observer
+) -> Provenance:
     with (
         open_video(path, config.video, config.frame_rate) as video,
         create_hdf5(target) as file,
-        thread_pool(config.jobs) as pool,
-        _opencv_on_one_thread(),
+        detection_pool(config.jobs) as pool,
+        observer(video) as observe,
         progress(f"Extracting {path.stem}", video.length) as advance,
     ):
-        record = record.with_summary(extract_video(video, config, file, pool, advance))
+        record = record.with_summary(extract_video(video, config, file, pool, advance, observe))
         stamp(file, record)
     if capped := record.summary["capped_frames"]:
         log.warning("%s: %d frames had more events than detect.max_per_frame.", path.stem, capped)
     return record
-
-
-@contextmanager
-def _opencv_on_one_thread() -> Iterator[None]:
-    """The pool's threads already spend the whole CPU budget."""
-    before = cv2.getNumThreads()
-    cv2.setNumThreads(1)
-    try:
-        yield
-    finally:
-        cv2.setNumThreads(before)
 
 
 def _rows(config: HotspotConfig, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:

@@ -12,6 +12,7 @@ from fusiontool.hotspot.config import (
     NETWORK_KEYS,
     SPLIT_KEYS,
     HotspotConfig,
+    is_read,
     model_keys,
 )
 from fusiontool.hotspot.events import event_table, with_labels
@@ -30,6 +31,7 @@ from fusiontool.runtime.provenance import Provenance, current, customised_keys, 
 from fusiontool.runtime.result import Result
 
 MODEL_RECORD = "provenance.json"
+METHOD_KEYS = (*NETWORK_KEYS, *CLASSIFIER_KEYS, "temporal.")
 
 
 @dataclass(frozen=True)
@@ -84,14 +86,9 @@ def training_record(config: HotspotConfig, videos: LabelledVideos) -> Provenance
 
 
 def _warn_of_unread_keys(config: HotspotConfig) -> None:
-    unread = {*NETWORK_KEYS, *CLASSIFIER_KEYS, "temporal"} - set(model_keys(config))
-    if keys := [k for k in customised_keys(config) if {k, k.split(".")[0]} & unread]:
-        what = (
-            config.method
-            if config.method == "temporal"
-            else f"published, {config.train.classifier}"
-        )
-        log.warning("This model (method: %s) does not read %s.", what, listing(keys))
+    own = [key for key in customised_keys(config) if key.startswith(METHOD_KEYS)]
+    if unread := [key for key in own if not is_read(config, key)]:
+        log.warning("This model ('method' is %s) does not read %s.", config.method, listing(unread))
 
 
 def _score_and_fit(
@@ -114,7 +111,7 @@ def _score_and_fit(
         log.info("Fitting the model on all labelled tracks")
         training = examples.labelled_rows()
         model, notes = trainer.fit(training)
-    return model, {"training_tracks": len(training), **notes}, rounds
+    return trainer.deliver(model, training), {"training_tracks": len(training), **notes}, rounds
 
 
 def _metrics(

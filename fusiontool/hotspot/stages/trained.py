@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -14,8 +14,10 @@ from fusiontool.hotspot.learning.device import choose_compute
 from fusiontool.hotspot.learning.labels import read_labels
 from fusiontool.hotspot.learning.methods import Model, load_model
 from fusiontool.hotspot.learning.split import discharge_of
+from fusiontool.hotspot.stages.extract import tracks_path
 from fusiontool.hotspot.stages.labelled import LabelledVideos
 from fusiontool.hotspot.stages.train import MODEL_RECORD, training_record
+from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.progress import log
 from fusiontool.runtime.provenance import Provenance, read_provenance, require_current
@@ -64,12 +66,14 @@ class TrainedModel:
             return {}
         return read_labels(config.labels, unseen, required=False)
 
-    def warn_of_other_rate(self, video: str, rate: float | None) -> None:
-        trained = self.card.frame_rate
+    def read_tracks(self, config: HotspotConfig, name: str) -> VideoTracks:
+        """An extracted video, on the scale that the model expects."""
+        video = VideoTracks.read(tracks_path(config, name))
+        rate, trained = video.frame_rate, self.card.frame_rate
         if rate and trained and max(rate / trained, trained / rate) > MOST_RATE_RATIO:
-            log.warning(
-                "%s has %g frames/s, but the model was trained at %g.", video, rate, trained
-            )
+            log.warning("%s has %g frames/s, but the model was trained at %g.", name, rate, trained)
+        scale = self.card.full_scale(video.pixel_type, video.brightest, config)
+        return replace(video, full_scale=scale)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Find the bright events in one frame."""
 
+import time
 from typing import NamedTuple
 
 import cv2
@@ -16,12 +17,16 @@ from fusiontool.runtime.errors import InputError
 
 
 class FrameEvents(NamedTuple):
-    """`detections` has a row of `Detection` fields each. `capped` says that some were dropped."""
+    """`detections` has a row of `Detection` fields each. `capped` says that some were dropped.
+
+    `light` is the frame's mean, and `seconds` is how long detecting took.
+    """
 
     detections: np.ndarray
     is_fragment: np.ndarray
     light: float
     capped: bool
+    seconds: float
 
 
 class Detector:
@@ -32,6 +37,7 @@ class Detector:
         self._watched = bin_frame(_watched_pixels(config, frame_shape)) == 1
 
     def __call__(self, frame: np.ndarray) -> FrameEvents:
+        started = time.perf_counter()
         config, is_integer = self._config, frame.dtype.kind != "f"
         if not is_integer:
             frame = np.nan_to_num(frame, nan=0, posinf=0, neginf=0)
@@ -42,7 +48,8 @@ class Detector:
         regions = regions[regions[:, AREA] >= config.min_area]
         regions[:, NOISE] /= BINNED_NOISE_RATIO
         kept = regions[: config.max_per_frame]
-        return FrameEvents(kept, find_fragments(kept), background.light, len(kept) < len(regions))
+        events = (kept, find_fragments(kept), background.light, len(kept) < len(regions))
+        return FrameEvents(*events, seconds=time.perf_counter() - started)
 
 
 def _watched_pixels(config: DetectConfig, shape: tuple[int, int]) -> np.ndarray:

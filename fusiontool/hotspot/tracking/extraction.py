@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,9 +13,10 @@ import numpy as np
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.tracking.crops import Patch, Reservoir, is_look
 from fusiontool.hotspot.tracking.detector import Detector
+from fusiontool.hotspot.tracking.following import Follower, Observation
 from fusiontool.hotspot.tracking.regions import FIELDS
 from fusiontool.hotspot.tracking.store import FRAME, TrackWriter
-from fusiontool.hotspot.tracking.tracker import Track, Tracker
+from fusiontool.hotspot.tracking.tracker import Track
 from fusiontool.hotspot.video.blocks import pixel_type
 from fusiontool.hotspot.video.read import Video
 from fusiontool.hotspot.video.scale import full_scale
@@ -57,26 +58,32 @@ class _Recorder:
 
 
 def extract_video(
-    video: Video, config: HotspotConfig, file: h5py.File, pool: Executor, advance: Advance
+    video: Video,
+    config: HotspotConfig,
+    file: h5py.File,
+    pool: Executor,
+    advance: Advance,
+    observe: Callable[[Observation], object] | None = None,
 ) -> dict[str, Any]:
-    """Fill `file` with the video's tracks, and return a summary."""
-    detect, tracker = Detector(config.detect, video.frame_shape), Tracker(config.track)
+    """Fill `file` with the video's tracks, and return a summary. `observe` gets each frame too."""
+    detect, follow = Detector(config.detect, video.frame_shape), Follower(config.track)
     writer = TrackWriter(file, pixel_type(video.dataset))
     recorder = _Recorder(writer, config.train.crops)
     frames = np.zeros(video.length, FRAME)
     frames["time"] = np.nan if video.times is None else video.times
-    index, most_tracks, overview = 0, -1, np.empty(0)
+    most_tracks, overview = -1, np.empty(0)
     for block in video.blocks(pool):
         for frame, events in zip(block, pool.map(detect, block), strict=True):
-            seen, ended = tracker.update(index, events.detections, events.is_fragment)
-            recorder.close(ended)
-            recorder.remember(seen, frame)
-            frames["light"][index], frames["capped"][index] = events.light, events.capped
-            if (confirmed := sum(track.number is not None for track in seen)) > most_tracks:
+            now = follow(frame, frames["time"][follow.frames], events)
+            if observe:
+                observe(now)
+            recorder.close(now.ended)
+            recorder.remember(now.seen, frame)
+            frames["light"][now.frame], frames["capped"][now.frame] = events.light, events.capped
+            if (confirmed := len(now.confirmed)) > most_tracks:
                 most_tracks, overview = confirmed, frame.copy()
-            index += 1
         advance(len(block))
-    recorder.close(tracker.tracks)
+    recorder.close(follow.tracker.tracks)
     file["frames"], file["overview"] = frames, overview
     file.attrs["frame_shape"] = video.frame_shape
     file.attrs["brightest"] = writer.brightest

@@ -46,6 +46,17 @@ def read_blocks(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Itera
         yield block
 
 
+def read_frame(dataset: h5py.Dataset, index: int, time_last: bool) -> np.ndarray:
+    block = np.empty(
+        (1, *(dataset.shape[:2] if time_last else dataset.shape[1:])), pixel_type(dataset)
+    )
+    if time_last:
+        _read_transposed(dataset, index, block)
+    else:
+        dataset.read_direct(block, np.s_[index : index + 1])
+    return block[0]
+
+
 def _read_transposed(dataset: h5py.Dataset, start: int, block: np.ndarray) -> None:
     frames, rows, columns = block.shape
     if frames == 1:

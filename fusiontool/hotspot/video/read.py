@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import h5py
 import numpy as np
@@ -44,14 +45,29 @@ class Video:
             yield from read_blocks(self.dataset, self.time_last, pool)
 
 
+class Clock(NamedTuple):
+    stamps: h5py.Dataset
+    unit: float
+
+    def seconds(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """The times of some frames, from the first frame of all."""
+        # Subtracting as integers keeps nanoseconds since 1970 exact.
+        exact = np.float64 if self.stamps.dtype.kind == "f" else np.int64
+        if self.stamps.ndim != 1:
+            stamps = np.ravel(self.stamps).astype(exact)
+            return (stamps[start:stop] - stamps[0]) * self.unit
+        return (self.stamps[start:stop].astype(exact) - exact(self.stamps[0])) * self.unit
+
+
 @contextmanager
 def open_video(path: Path, config: VideoConfig, frame_rate: float | None) -> Iterator[Video]:
     """`frame_rate` serves only if the file has no clock."""
     with open_hdf5(path) as file:
         with reading(path):
-            dataset = _find_frames(path, file, config.dataset)
-            clock = _read_clock(dataset)
-        time_last = _is_time_last(dataset, clock, config)
+            dataset = find_frames(path, file, config.dataset)
+            found = find_clock(clock_candidates(dataset))
+            clock = None if found is None else found.seconds()
+        time_last = is_time_last(dataset, clock, config)
         length = dataset.shape[-1 if time_last else 0]
         if clock is None and frame_rate is not None:
             clock = np.arange(length) / frame_rate
@@ -60,7 +76,7 @@ def open_video(path: Path, config: VideoConfig, frame_rate: float | None) -> Ite
         yield video
 
 
-def _find_frames(path: Path, file: h5py.File, name: str | None) -> h5py.Dataset:
+def find_frames(path: Path, file: h5py.File, name: str | None) -> h5py.Dataset:
     stacks: dict[str, h5py.Dataset] = {}
 
     def collect(key: str, node: h5py.HLObject) -> None:
@@ -87,7 +103,8 @@ def _is_edicam(dataset: h5py.Dataset) -> bool:
     return dataset.name.startswith("/ROIP/") and dataset.name.endswith("Data")
 
 
-def _read_clock(frames: h5py.Dataset) -> np.ndarray | None:
+def clock_candidates(frames: h5py.Dataset) -> list[tuple[h5py.Dataset, float | None]]:
+    """The datasets that may hold the frames' times, each with its unit if its name tells."""
     clocks: list[tuple[object, float | None]]
     if _is_edicam(frames):
         prefix = frames.name.removesuffix("Data")
@@ -95,15 +112,17 @@ def _read_clock(frames: h5py.Dataset) -> np.ndarray | None:
     else:
         names = filter(None, (match_name(name, frames.parent) for name in CLOCK_NAMES))
         clocks = [(frames.parent[name], None) for name in names]
-    for clock, unit in clocks:
-        if not isinstance(clock, h5py.Dataset) or clock.dtype.kind not in "uif" or not clock.size:
-            continue
-        stamps = np.ravel(clock)
+    return [
+        (c, unit) for c, unit in clocks if isinstance(c, h5py.Dataset) and c.dtype.kind in "uif"
+    ]
+
+
+def find_clock(candidates: list[tuple[h5py.Dataset, float | None]]) -> Clock | None:
+    for clock, unit in candidates:
         # An unused clock is all zeros, and one of unknown unit is no use.
-        if np.ptp(stamps) != 0 and (unit := unit or seconds_per_unit(clock) or _unit_of(stamps)):
-            # Subtracting as integers keeps nanoseconds since 1970 exact.
-            exact = stamps.astype(np.float64 if stamps.dtype.kind == "f" else np.int64)
-            return (exact - exact[0]) * unit
+        is_used = clock.size and np.ptp(stamps := np.ravel(clock)) != 0
+        if is_used and (unit := unit or seconds_per_unit(clock) or _unit_of(stamps)):
+            return Clock(clock, unit)
     return None
 
 
@@ -112,9 +131,12 @@ def _unit_of(stamps: np.ndarray) -> float | None:
     return 1e-9 if stamps[0] > 1e18 else 1.0 if stamps.dtype.kind == "f" else None
 
 
-def _is_time_last(dataset: h5py.Dataset, clock: np.ndarray | None, config: VideoConfig) -> bool:
+def is_time_last(dataset: h5py.Dataset, clock: np.ndarray | None, config: VideoConfig) -> bool:
     if config.time_axis is not None:
         return config.time_axis == "last"
+    if dataset.maxshape.count(None) == 1 and dataset.maxshape[1] is not None:
+        # The one axis along which the stack can grow.
+        return dataset.maxshape[2] is None
     fits_last_only = clock is not None and dataset.shape[0] != len(clock) == dataset.shape[-1]
     first, middle, last = dataset.shape
     if (
@@ -130,15 +152,19 @@ def _is_time_last(dataset: h5py.Dataset, clock: np.ndarray | None, config: Video
     return _is_edicam(dataset) or fits_last_only
 
 
-def _check(video: Video) -> None:
+def check_frame_shape(video: Video) -> None:
     rows, columns = video.frame_shape
-    if not video.length:
-        raise InputError(f"{video.path} has no frames.")
     if min(rows, columns) < SMALLEST_SIDE or max(rows, columns) > LARGEST_SIDE:
         raise InputError(
             f"{video.path} would have frames of {columns} x {rows} pixels, but sides must be "
             f"{SMALLEST_SIDE} to {LARGEST_SIDE}. Check video.time_axis."
         )
+
+
+def _check(video: Video) -> None:
+    if not video.length:
+        raise InputError(f"{video.path} has no frames.")
+    check_frame_shape(video)
     if video.times is None:
         return
     if len(video.times) != video.length:

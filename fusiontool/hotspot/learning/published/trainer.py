@@ -54,6 +54,9 @@ class PublishedTrainer:
     def probabilities(self, model: PublishedModel, rows: np.ndarray) -> np.ndarray:
         return model.classifier.probabilities(self.embed(model.network, rows))
 
+    def deliver(self, model: PublishedModel, rows: np.ndarray) -> PublishedModel:
+        return model
+
     def tune(self, rows: np.ndarray) -> tuple[Network, list[float]]:
         """Return the fine-tuned network and each epoch's loss."""
         settings, rng = self._config.train, random_stream(self._config.seed, "train")

@@ -1,10 +1,12 @@
 """Turn the experts' votes into calibrated probabilities, and set the hot-spot threshold."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
+
+from fusiontool.hotspot.learning.alarms import AlarmRule
 
 
 class Blend(NamedTuple):
@@ -16,6 +18,33 @@ class Blend(NamedTuple):
     def log_probabilities(self, votes: np.ndarray) -> np.ndarray:
         """From votes (expert, row, class) to (row, class)."""
         return log_softmax(np.tensordot(self.weights, votes, 1) + self.offsets, axis=1)
+
+    def to_json(self) -> dict[str, list[float]]:
+        return {name: values.tolist() for name, values in self._asdict().items()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, list[float]]) -> "Blend":
+        return cls(**{name: np.array(values) for name, values in stored.items()})
+
+
+class LiveCalibration(NamedTuple):
+    """The `blend` for tracks that have not ended, and the alarm `rules` from strictest to laxest.
+
+    `unseen_look` stands in for the appearance vote of a track that awaits its first look.
+    """
+
+    blend: Blend
+    unseen_look: list[float]
+    rules: list[AlarmRule]
+
+    def to_json(self) -> dict[str, Any]:
+        rules = [rule._asdict() for rule in self.rules]
+        return {"blend": self.blend.to_json(), "unseen_look": self.unseen_look, "rules": rules}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "LiveCalibration":
+        rules = [AlarmRule(**rule) for rule in stored["rules"]]
+        return cls(Blend.from_json(stored["blend"]), stored["unseen_look"], rules)
 
 
 def fit_blend(votes: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> Blend:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file, save
 
+from fusiontool.hotspot.learning.device import torch_on_one_thread
 from fusiontool.hotspot.learning.temporal.committee import Committee, Recipe, fit_committee
 from fusiontool.hotspot.learning.temporal.moments import Moments
 from fusiontool.hotspot.learning.trees import TREES_FILE, Trees
@@ -34,6 +35,10 @@ class Experts(NamedTuple):
     trees: Sequence[Trees]
     history: Committee
     appearance: Committee
+
+    @property
+    def classes(self) -> int:
+        return self.history.outer.shape[2]
 
     def votes(self, timing: np.ndarray, looks: np.ndarray, fold: int | None = None) -> np.ndarray:
         """Log-probabilities (expert, row, class), given the `appearance_votes` of each row."""
@@ -67,6 +72,12 @@ def _members(fold: int | None) -> slice:
     return slice(None) if fold is None else slice(fold, fold + 1)
 
 
+def class_shares(classes: np.ndarray) -> np.ndarray:
+    """The weight of each class in training: halfway to equal. The blend takes that bias out."""
+    roots = np.sqrt(np.bincount(classes))
+    return roots / roots.sum()
+
+
 def fit_experts(
     moments: Moments,
     classes: np.ndarray,
@@ -78,9 +89,8 @@ def fit_experts(
 
     Every track counts alike however long it is: half as a whole, and half through its prefixes.
     """
-    counts = np.bincount(classes[shown[-1]])
-    # The square root goes halfway to equal classes. The blend takes that bias out again.
-    by_track = shown * (counts.sum() / np.sqrt(counts) / np.sqrt(counts).sum())[classes]
+    learnt = classes[shown[-1]]
+    by_track = shown * (len(learnt) * class_shares(learnt) / np.bincount(learnt))[classes]
 
     def rows_of(
         tracks: np.ndarray, shares: np.ndarray
@@ -98,8 +108,13 @@ def fit_experts(
         seen = own > 0
         return Trees.fit(timing[seen], truth[seen], own[seen], [settings], BOOSTING_ROUNDS)[0]
 
-    trees = list(pool.map(boost, weights))
-    history = fit_committee(timing, truth, weights, HISTORY, rng)
-    rows, truth, weights = rows_of(*(moments.looks[c].to_numpy() for c in ("track", "weight")))
-    appearance = fit_committee(moments.appearance[rows], truth, weights, APPEARANCE, rng)
-    return Experts(trees, history, appearance)
+    looks, looks_truth, looks_weights = rows_of(
+        *(moments.looks[name].to_numpy() for name in ("track", "weight"))
+    )
+    first, second = (np.random.default_rng(seed) for seed in rng.integers(2**63, size=2))
+    with torch_on_one_thread():
+        appearance = pool.submit(
+            fit_committee, moments.appearance[looks], looks_truth, looks_weights, APPEARANCE, first
+        )
+        history = pool.submit(fit_committee, timing, truth, weights, HISTORY, second)
+        return Experts(list(pool.map(boost, weights)), history.result(), appearance.result())

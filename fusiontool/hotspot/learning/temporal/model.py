@@ -11,7 +11,7 @@ from fusiontool.hotspot.classes import CLASSES
 from fusiontool.hotspot.learning.card import ModelCard
 from fusiontool.hotspot.learning.device import Compute
 from fusiontool.hotspot.learning.temporal.appearance import Backbone
-from fusiontool.hotspot.learning.temporal.calibration import Blend
+from fusiontool.hotspot.learning.temporal.calibration import Blend, LiveCalibration
 from fusiontool.hotspot.learning.temporal.experts import Experts
 from fusiontool.hotspot.learning.temporal.moments import describe
 from fusiontool.hotspot.learning.weights import NETWORK_FILE, save_weights
@@ -24,10 +24,13 @@ CALIBRATION_FILE = "calibration.json"
 
 @dataclass(frozen=True)
 class TemporalModel:
+    """`blend` serves whole tracks. A model that is only scored has no `live` calibration."""
+
     card: ModelCard
     backbone: Backbone
     experts: Experts
     blend: Blend
+    live: LiveCalibration | None = None
 
     def probabilities(self, videos: Sequence[VideoTracks]) -> np.ndarray:
         results, card = [], self.card
@@ -50,12 +53,12 @@ class TemporalModel:
         self.card.write(folder)
         save_weights(self.backbone.layers, folder / NETWORK_FILE)
         self.experts.save(folder)
-        write_json(folder / CALIBRATION_FILE, {"whole": [part.tolist() for part in self.blend]})
+        calibration = {"whole": self.blend.to_json(), "live": self.live and self.live.to_json()}
+        write_json(folder / CALIBRATION_FILE, calibration)
 
     @classmethod
     def load(cls, folder: Path, card: ModelCard, compute: Compute) -> "TemporalModel":
         calibration = json.loads((folder / CALIBRATION_FILE).read_bytes())
         backbone = Backbone.stored(folder / NETWORK_FILE, card.crop_size, compute)
-        return cls(
-            card, backbone, Experts.load(folder), Blend(*map(np.array, calibration["whole"]))
-        )
+        blend, live = calibration["whole"], LiveCalibration.from_json(calibration["live"])
+        return cls(card, backbone, Experts.load(folder), Blend.from_json(blend), live)

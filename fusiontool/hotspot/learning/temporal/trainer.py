@@ -1,20 +1,35 @@
 """Fit the temporal model on some of the labelled tracks."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from fusiontool.hotspot.classes import CLASSES, HOT_SPOT
+from fusiontool.hotspot.classes import HOT
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.learning.alarms import alarm_rules
 from fusiontool.hotspot.learning.card import ModelCard, usual_frame_rate
 from fusiontool.hotspot.learning.device import Compute
 from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.temporal.appearance import Backbone
-from fusiontool.hotspot.learning.temporal.calibration import fit_blend, recall_threshold
-from fusiontool.hotspot.learning.temporal.experts import NAMES, Experts, fit_experts
+from fusiontool.hotspot.learning.temporal.calibration import (
+    Blend,
+    LiveCalibration,
+    fit_blend,
+    recall_threshold,
+)
+from fusiontool.hotspot.learning.temporal.experts import NAMES, Experts, class_shares, fit_experts
 from fusiontool.hotspot.learning.temporal.model import TemporalModel
-from fusiontool.hotspot.learning.temporal.moments import Moments, describe
+from fusiontool.hotspot.learning.temporal.moments import (
+    Moments,
+    describe,
+    latest_looks,
+    replay,
+    track_ages,
+)
 from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import progress
 from fusiontool.runtime.seeds import random_stream
@@ -37,46 +52,100 @@ class TemporalTrainer:
         self._moments = Moments.join(parts)
 
     def fit(self, rows: np.ndarray) -> tuple[TemporalModel, dict[str, Any]]:
-        """The blend and the threshold come from folds within `rows`, as the experts' votes on the
-        tracks that they learnt from would be too sure."""
-        examples, config = self._examples, self._config
-        known, classes = np.unique(examples.classes[rows]), np.zeros(len(examples.tracks), int)
-        classes[rows] = np.searchsorted(known, examples.classes[rows])
-        folds = [rows[fold] for fold in examples.folds(rows, config.seed)]
-        shown = np.zeros((len(folds) + 1, len(classes)), bool)
-        shown[:, rows] = True
-        for member, fold in enumerate(folds):
-            shown[member, fold] = False
+        """Fit on `rows`. The blend and the threshold come from folds within them.
+
+        The experts' votes on tracks that they learnt from would be too sure.
+        """
+        config = self._config
+        known, classes, fold_of = self._assign(rows)
+        shown = np.isin(np.arange(len(classes)), rows) & (
+            fold_of != np.array([*range(fold_of.max() + 1), np.inf])[:, None]
+        )
         with thread_pool(config.jobs) as pool:
             rng = random_stream(config.seed, "train")
             experts = fit_experts(self._moments, classes, shown, pool, rng)
-        unseen = np.concatenate([rows[:0], *folds])
-        votes = self._unseen_votes(experts, folds, len(known))
-        blend = fit_blend(votes, classes[unseen], np.ones(len(unseen)))
-        threshold = None
-        if (is_hot := known == CLASSES.index(HOT_SPOT)).any():
-            chances = np.exp(blend.log_probabilities(votes))[:, is_hot.argmax()]
-            beta = config.temporal.recall_weight
-            threshold = recall_threshold(chances, is_hot[classes[unseen]], beta)
-        particulars = config.temporal.model_dump(include={"crop_size", "position"})
+        table = self._moments.table
+        ends = table[table["is_last"] & (fold_of[table["track"]] >= 0)]
+        truth, votes = classes[ends["track"]], self._unseen_votes(experts, fold_of, ends)
+        blend, threshold = fit_blend(votes, truth, np.ones(len(ends))), None
+        if HOT in known:
+            hot = known.tolist().index(HOT)
+            chances = np.exp(blend.log_probabilities(votes))[:, hot]
+            threshold = recall_threshold(chances, truth == hot, config.temporal.recall_weight)
         card = ModelCard.of(
-            config, examples.videos_of(rows), known, threshold=threshold, **particulars
-        ).model_copy(update={"frame_rate": self._frame_rate})
+            config,
+            self._examples.videos_of(rows),
+            known,
+            threshold=threshold,
+            frame_rate=self._frame_rate,
+            **config.temporal.model_dump(include={"crop_size", "position"}),
+        )
         notes = {
             "threshold": threshold,
             "expert_weights": dict(zip(NAMES, blend.weights.tolist(), strict=True)),
-            "calibration_tracks": len(unseen),
+            "calibration_tracks": len(ends),
         }
         return TemporalModel(card, self._backbone, experts, blend), notes
 
     def probabilities(self, model: TemporalModel, rows: np.ndarray) -> np.ndarray:
         return model.classify(*self._moments.ends(rows))
 
-    def _unseen_votes(self, experts: Experts, folds: list[np.ndarray], classes: int) -> np.ndarray:
-        votes = [np.zeros((len(NAMES), 0, classes))]
-        for member, fold in enumerate(folds):
-            timing, appearance = self._moments.ends(fold)
-            votes.append(
-                experts.votes(timing, experts.appearance_votes(appearance, member), member)
-            )
-        return np.concatenate(votes, axis=1)
+    def deliver(self, model: TemporalModel, rows: np.ndarray) -> TemporalModel:
+        """Add what live alarms need, by replaying the same folds frame by frame."""
+        known, classes, fold_of = self._assign(rows)
+        table = self._moments.table
+        young = table[~table["is_last"] & (fold_of[table["track"]] >= 0)]
+        weights = 1 / young.groupby("track")["track"].transform("size").to_numpy()
+        votes = self._unseen_votes(model.experts, fold_of, young)
+        blend, rules = fit_blend(votes, classes[young["track"]], weights), []
+        if model.card.threshold is not None:
+            hot = known.tolist().index(HOT)
+            scores = pd.concat(self._replay(model.experts, blend, fold_of, hot))
+            scores["is_hot"] = classes[scores["track"]] == hot
+            rules = alarm_rules(scores, model.card.threshold)
+        shares = class_shares(classes[rows])
+        return replace(model, live=LiveCalibration(blend, np.log(shares).tolist(), rules))
+
+    def _assign(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The classes among `rows`, and each track's place among them and its fold, or else -1."""
+        classes, fold_of = np.full((2, len(self._examples.tracks)), -1)
+        known, classes[rows] = np.unique(self._examples.classes[rows], return_inverse=True)
+        for number, fold in enumerate(self._examples.folds(rows, self._config.seed)):
+            fold_of[rows[fold]] = number
+        return known, classes, fold_of
+
+    def _unseen_votes(
+        self,
+        experts: Experts,
+        fold_of: np.ndarray,
+        moments: pd.DataFrame,
+        timing: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """The votes on `moments` of the members that did not learn from their tracks."""
+        timing = self._moments.timing[moments.index] if timing is None else timing
+        votes, folds = (
+            np.zeros((len(NAMES), len(moments), experts.classes)),
+            fold_of[moments["track"]],
+        )
+        for fold in np.unique(folds).tolist():
+            looks, look_of = np.unique(moments["look"][folds == fold], return_inverse=True)
+            looked = experts.appearance_votes(self._moments.appearance[looks], fold)
+            votes[:, folds == fold] = experts.votes(timing[folds == fold], looked[look_of], fold)
+        return votes
+
+    def _replay(
+        self, experts: Experts, blend: Blend, fold_of: np.ndarray, hot: int
+    ) -> Iterator[pd.DataFrame]:
+        """Yield the `score` that each track in a fold would have had live, at each detection."""
+        first = 0
+        for video in self._examples.videos:
+            ages = track_ages(video)
+            ages["track"] += first
+            first += len(video.numbers)
+            ages["look"] = latest_looks(ages, self._moments.looks)
+            wanted = ((ages["hits"] > 1) & (fold_of[ages["track"]] >= 0)).to_numpy()
+            never, position = np.zeros(len(ages)), self._config.temporal.position
+            for rows, timing in replay(video, wanted, never, self._frame_rate, position):
+                votes = self._unseen_votes(experts, fold_of, ages.iloc[rows], timing)
+                chances = np.exp(blend.log_probabilities(votes)[:, hot])
+                yield ages.iloc[rows][["track", "frame"]].assign(score=chances)

@@ -1,0 +1,80 @@
+"""All that `hotspot classify` found, and how it compares with any labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from fusiontool.hotspot.classes import CLASSES
+from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.learning.examples import Examples
+from fusiontool.hotspot.learning.scores import headline, score
+from fusiontool.hotspot.live.delays import AlarmScorer
+from fusiontool.hotspot.live.monitor import Alarm
+from fusiontool.hotspot.live.replay import Replay
+from fusiontool.hotspot.tracking.store import VideoTracks
+
+ALARM_HEADLINES = ("hot_spots", "in_time", "median_delay", "harmless_tracks", "false_alarms")
+
+
+@dataclass(frozen=True)
+class Online:
+    """`rule` holds the settings by which the `alarms` were raised."""
+
+    alarms: pd.DataFrame
+    rule: dict[str, Any]
+    timing: dict[str, Any]
+    scores: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`outcomes` and `scores` are those of the videos that have labels, if any do."""
+
+    videos: Sequence[VideoTracks]
+    events: pd.DataFrame
+    outcomes: pd.DataFrame | None
+    scores: dict[str, Any] | None
+    online: Online | None
+
+    @classmethod
+    def of(
+        cls,
+        config: HotspotConfig,
+        videos: Sequence[VideoTracks],
+        events: pd.DataFrame,
+        labels: Mapping[str, pd.DataFrame],
+        replay: Replay | None,
+    ) -> "Findings":
+        examples = outcomes = scores = None
+        if labelled := [video for video in videos if video.name in labels]:
+            examples = Examples.for_scoring(labelled, labels, config)
+            outcomes = examples.outcomes(examples.all_groups, events[events["video"].isin(labels)])
+            scores = score(outcomes, config.seed)
+        online = _online(config, replay, examples) if replay else None
+        return cls(videos, events, outcomes, scores, online)
+
+    def summary(self) -> dict[str, Any]:
+        counts = self.events.value_counts(["video", "label"])
+        videos = {
+            v.name: {c: int(counts.get((v.name, c), 0)) for c in CLASSES} for v in self.videos
+        }
+        summary: dict[str, Any] = {"videos": videos}
+        if self.scores:
+            summary |= headline(self.scores, "scores")
+        if online := self.online:
+            summary["online"] = {"alarms": len(online.alarms), **online.rule, **online.timing}
+            if online.scores:
+                summary["online"] |= {name: online.scores[name] for name in ALARM_HEADLINES}
+        return summary
+
+
+def _online(config: HotspotConfig, replay: Replay, examples: Examples | None) -> Online:
+    rows = [(video, *alarm) for video, alarms in replay.alarms.items() for alarm in alarms]
+    alarms = pd.DataFrame(rows, columns=["video", *Alarm._fields]).astype({"time": float})
+    scores = None
+    if examples is not None:
+        scorer = AlarmScorer(examples, replay.verdicts, replay.live.rule)
+        scores = scorer.scores(config.alarm.deadline, config.seed)
+    return Online(alarms, replay.live.settings, replay.timing(), scores)

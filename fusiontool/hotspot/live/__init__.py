@@ -1,0 +1,1 @@
+"""Decisions frame by frame, from nothing but the past."""

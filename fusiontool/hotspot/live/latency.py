@@ -1,0 +1,27 @@
+"""Quantiles of the time per frame, in constant memory."""
+
+import numpy as np
+
+# From 10 µs to 1000 s, in steps of 1%.
+EDGES = np.geomspace(1e-5, 1e3, 1852)
+
+
+class Latencies:
+    def __init__(self) -> None:
+        self._counts = np.zeros(len(EDGES), int)
+        self._longest = 0.0
+
+    def add(self, seconds: float) -> None:
+        self._counts[EDGES[:-1].searchsorted(seconds)] += 1
+        self._longest = max(self._longest, seconds)
+
+    def summary(self) -> dict[str, float | None]:
+        """Milliseconds, rounded up."""
+        seen = self._counts.cumsum()
+        shares = {"frame_ms_median": 0.5, "frame_ms_p99": 0.99, "frame_ms_max": 1.0}
+        return {
+            name: round(1e3 * min(EDGES[seen.searchsorted(share * seen[-1])], self._longest), 3)
+            if seen[-1]
+            else None
+            for name, share in shares.items()
+        }

@@ -1,0 +1,127 @@
+"""Turn a judge's verdicts into alarms, one frame at a time."""
+
+from collections import Counter
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+import numpy as np
+
+from fusiontool.hotspot.classes import HOT, HOT_SPOT
+from fusiontool.hotspot.config import DetectConfig, HotspotConfig, TrackConfig
+from fusiontool.hotspot.learning.alarms import AlarmRule, choose_rule
+from fusiontool.hotspot.learning.device import torch_on_one_thread
+from fusiontool.hotspot.learning.methods import Model
+from fusiontool.hotspot.learning.published.model import PublishedModel
+from fusiontool.hotspot.learning.temporal.model import TemporalModel
+from fusiontool.hotspot.live.judges import Judge, PublishedJudge, TemporalJudge, Verdicts
+from fusiontool.hotspot.tracking.detector import Detector
+from fusiontool.hotspot.tracking.following import Follower, Observation
+from fusiontool.hotspot.tracking.tracker import Track
+from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.progress import log
+
+# The thesis alarms as soon as hot_spot is the likeliest class.
+LIKELIEST = AlarmRule(threshold=0.5, persistence=1, false_rate=float("nan"))
+
+
+class Alarm(NamedTuple):
+    """`time` is None without a clock. The box is the track's in that frame."""
+
+    frame: int
+    track: int
+    x0: int
+    y0: int
+    x1: int
+    y1: int
+    time: float | None
+    p_hot_spot: float
+
+
+class Decisions(NamedTuple):
+    """`scores` are what the alarm rule saw of each verdict."""
+
+    alarms: list[Alarm]
+    verdicts: Verdicts
+    scores: np.ndarray
+
+
+class Monitor:
+    """Follows one video. Each track raises at most one alarm."""
+
+    def __init__(self, judge: Judge, rule: AlarmRule) -> None:
+        self._judge, self._rule = judge, rule
+        self._runs: Counter[Track] = Counter()
+
+    def __call__(self, now: Observation) -> Decisions:
+        for track in now.ended:
+            self._runs.pop(track, None)
+        verdicts, alarms = self._judge(now), []
+        scores = chances = verdicts.probabilities[:, HOT]
+        if self._rule is LIKELIEST:
+            scores = chances / (
+                chances + np.delete(verdicts.probabilities, HOT, axis=1).max(axis=1)
+            )
+        threshold, persistence, _ = self._rule
+        for track, score, chance in zip(verdicts.tracks, scores, chances, strict=True):
+            if self._runs[track] < persistence:
+                self._runs[track] = self._runs[track] + 1 if score > threshold else 0
+                if self._runs[track] == persistence:
+                    alarms.append(_alarm(now, track, chance))
+        return Decisions(alarms, verdicts, scores)
+
+
+def _alarm(now: Observation, track: Track, chance: float) -> Alarm:
+    assert track.number is not None
+    x0, y0, x1, y1 = map(int, track.detection[:4])
+    time = None if np.isnan(now.time) else round(now.time, 6)
+    return Alarm(now.frame, track.number, x0, y0, x1, y1, time, round(float(chance), 6))
+
+
+class LiveModel:
+    """A model with its alarm rule, ready to follow any number of videos."""
+
+    def __init__(self, model: Model, config: HotspotConfig) -> None:
+        if HOT_SPOT not in model.card.classes:
+            raise InputError("The model was trained without a hot spot, so it can raise no alarm.")
+        self._model, self._config, self.rule = model, config, LIKELIEST
+        self._warm_types: set[np.dtype] = set()
+        if isinstance(model, TemporalModel) and model.live:
+            self.rule = choose_rule(model.live.rules, config.alarm.false_rate)
+            if self.rule.false_rate > config.alarm.false_rate:
+                log.warning(
+                    "Too few harmless tracks were labelled to meet alarm.false_rate. Expect %.2g%% "
+                    "of them to raise an alarm.",
+                    100 * self.rule.false_rate,
+                )
+
+    @property
+    def settings(self) -> dict[str, float | None]:
+        threshold, persistence, rate = self.rule
+        expected = None if self.rule is LIKELIEST else rate
+        return {"threshold": threshold, "persistence": persistence, "expected_false_rate": expected}
+
+    def monitor(self, frame_shape: tuple[int, int]) -> Monitor:
+        model = self._model
+        if isinstance(model, PublishedModel):
+            return Monitor(PublishedJudge(model, self._config), self.rule)
+        assert isinstance(model, TemporalModel)
+        assert model.live
+        return Monitor(TemporalJudge(model, model.live, frame_shape), self.rule)
+
+    def running(self) -> AbstractContextManager[None]:
+        """The temporal model's work is too small to share, and detection needs the other cores."""
+        return torch_on_one_thread() if isinstance(self._model, TemporalModel) else nullcontext()
+
+    def warm_up(self, pixel_type: np.dtype) -> None:
+        """Run a made-up scene, so that no real frame waits for code to be loaded or compiled."""
+        if pixel_type in self._warm_types:
+            return
+        self._warm_types.add(pixel_type)
+        shape = (128, 256)
+        detect, follow = Detector(DetectConfig(), shape), Follower(TrackConfig())
+        monitor = self.monitor(shape)
+        for frame in range(12):
+            pixels = np.full(shape, 20, pixel_type)
+            pixels[20:36, 20:36] = pixels[20:30, 100:110] = 200
+            pixels[90:94, 20 * frame : 20 * frame + 16] = 200 if frame else 20
+            monitor(follow(pixels, frame / 100, detect(pixels)))

@@ -1,0 +1,113 @@
+"""Follow a live source, and say at once what happens and when it cannot keep up."""
+
+import queue
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from threading import Event, Thread
+from typing import Any
+
+from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.live.latency import Latencies
+from fusiontool.hotspot.live.monitor import LiveModel, Monitor
+from fusiontool.hotspot.tracking.detector import Detector, FrameEvents
+from fusiontool.hotspot.tracking.following import Follower
+from fusiontool.hotspot.video.sources import Arrival
+from fusiontool.runtime.errors import FusiontoolError
+
+# When this many frames wait, reading pauses. None is dropped.
+MOST_FRAMES_WAITING = 64
+CHECK_SECONDS = 0.02
+
+Source = Callable[[Event], Iterator[Arrival]]
+"""Yields frames until the source ends or the event is set."""
+Announce = Callable[[dict[str, Any]], None]
+
+
+class Watch:
+    """One thread reads, the pool detects, and the calling thread tracks and decides."""
+
+    def __init__(self, live: LiveModel, config: HotspotConfig, announce: Announce) -> None:
+        self._live, self._config, self._announce = live, config, announce
+        self._waiting: queue.Queue[tuple[Arrival, Future[FrameEvents]] | Exception | None]
+        self._waiting = queue.Queue(MOST_FRAMES_WAITING)
+        self._follow, self._latencies = Follower(config.track), Latencies()
+        self._conditions = {"behind": False, "stalled": False, "crowded": False}
+        self._counts = dict.fromkeys(("alarms", *self._conditions), 0)
+
+    def run(self, source: Source, pool: Executor) -> None:
+        stop, monitor = Event(), None
+        # A daemon, because nothing can interrupt a read from a silent pipe.
+        reader = Thread(target=self._read, args=(source, pool, stop), daemon=True)
+        reader.start()
+        try:
+            for arrival, detecting in self._arrivals():
+                monitor = monitor or self._live.monitor(arrival.pixels.shape)
+                self._decide(monitor, arrival, detecting.result())
+        finally:
+            stop.set()
+            reader.join(10 * CHECK_SECONDS)
+
+    def summary(self) -> dict[str, Any]:
+        """A frame's time runs from its arrival to its decision."""
+        counts = {k if k == "alarms" else f"times_{k}": n for k, n in self._counts.items()}
+        return {"frames": self._follow.frames, **counts, **self._latencies.summary()}
+
+    def _read(self, source: Source, pool: Executor, stop: Event) -> None:
+        def hand_over(item: Any) -> bool:
+            while not stop.is_set():
+                try:
+                    self._waiting.put(item, timeout=CHECK_SECONDS)
+                    return True
+                except queue.Full:
+                    pass
+            return False
+
+        detect = None
+        try:
+            for arrival in source(stop):
+                detect = detect or Detector(self._config.detect, arrival.pixels.shape)
+                if not hand_over((arrival, pool.submit(detect, arrival.pixels))):
+                    return
+            hand_over(None)
+        except Exception as error:  # Raised again in the calling thread.
+            hand_over(error)
+
+    def _arrivals(self) -> Iterator[tuple[Arrival, Future[FrameEvents]]]:
+        settings, last = self._config.watch, time.perf_counter()
+        while True:
+            try:
+                item = self._waiting.get(timeout=CHECK_SECONDS)
+            except queue.Empty:
+                silence = time.perf_counter() - last
+                # Before its first frame a source has not stalled: the discharge has not begun.
+                if self._follow.frames and silence > settings.stall:
+                    self._set("stalled", True, seconds=round(silence, 3))
+                if settings.give_up and silence > settings.give_up:
+                    raise FusiontoolError(f"No frame came for {settings.give_up:g} s.") from None
+                continue
+            if item is None:
+                return
+            if isinstance(item, Exception):
+                raise item
+            self._set("stalled", False)
+            yield item
+            last = time.perf_counter()
+
+    def _decide(self, monitor: Monitor, arrival: Arrival, events: FrameEvents) -> None:
+        for alarm in monitor(self._follow(arrival.pixels, arrival.time, events)).alarms:
+            self._counts["alarms"] += 1
+            self._announce({"event": "alarm", **alarm._asdict()})
+        lag, most = time.perf_counter() - arrival.arrived, self._config.watch.lag
+        self._latencies.add(lag)
+        # The gap between the two levels keeps it from flickering.
+        if not most / 2 <= lag <= most:
+            self._set("behind", lag > most, seconds=round(lag, 3))
+        self._set("crowded", events.capped)
+
+    def _set(self, condition: str, holds: bool, **details: float) -> None:
+        if holds != self._conditions[condition]:
+            self._conditions[condition] = holds
+            self._counts[condition] += holds
+            event = condition if holds else f"no_longer_{condition}"
+            self._announce({"event": event, "frames": self._follow.frames, **details})

@@ -1,0 +1,100 @@
+"""Live alarms on a page: the thesis's figures 27 and 28, and delay against false alarms."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from fusiontool.hotspot.learning.scores import OUTCOMES
+from fusiontool.hotspot.reports.scores import confusion_table
+from fusiontool.report.page import Page
+from fusiontool.report.plots import COLOURS, as_png, panels, plot_style
+
+MOST_ALARMS_SHOWN = 200
+
+
+def alarm_section(
+    page: Page, alarms: pd.DataFrame, timing: Mapping[str, Any], scores: Mapping[str, Any] | None
+) -> None:
+    page.heading("Live alarms")
+    page.paragraph(
+        f"Replayed frame by frame, with no look ahead, the videos raised {len(alarms)} alarms, at "
+        f"{timing['frames_per_second']:.0f} frames/s. 99% of the frames took at most "
+        f"{timing['frame_ms_p99']:.1f} ms."
+    )
+    if scores is not None:
+        _scores(page, scores)
+    if len(alarms):
+        shown = alarms.head(MOST_ALARMS_SHOWN).astype(object)
+        rows = shown.where(shown.notna(), None).itertuples(index=False)
+        page.table(list(alarms), rows, f"{len(shown)} of the {len(alarms)} rows of alarms.csv.")
+
+
+def _scores(page: Page, scores: Mapping[str, Any]) -> None:
+    def share(name: str) -> str | None:
+        if scores[name] is None:
+            return None
+        low, high = scores[f"{name}_interval"]
+        return f"{scores[name]:.2%} ({low:.2%}–{high:.2%})"
+
+    spots = scores["hot_spots"]
+    rows = [
+        ["Hot spots that raised an alarm", scores["alarmed"], spots, ""],
+        [f"Within {scores['deadline']:g} s", scores["in_time"], spots, share("share_in_time")],
+        [
+            "Harmless tracks that raised one",
+            scores["false_alarms"],
+            scores["harmless_tracks"],
+            share("false_rate"),
+        ],
+    ]
+    page.table(["", "Count", "Of", "Share (95% interval)"], rows)
+    caption = (
+        "What each track was ever called while it lasted: hot_spot if it raised an alarm, or else "
+        f"anomaly if that was once its likeliest class. {scores['unlabelled_alarms']} more alarms "
+        "came from tracks without a label."
+    )
+    confusion_table(page, scores["confusion"], OUTCOMES, caption)
+    if scores["alarmed"]:
+        median = (
+            "" if scores["median_delay"] is None else f" Median: {scores['median_delay']:.2f} s."
+        )
+        page.figure(
+            _figure(scores),
+            f"Delays count from a hot spot's first labelled frame.{median} Right: what other "
+            "thresholds would have given; the dot is the one in use.",
+        )
+
+
+def _figure(scores: Mapping[str, Any]) -> bytes:
+    delays = pd.DataFrame(scores["delays"]).dropna(subset="frames")
+    with plot_style():
+        figure, ((absolute, relative, trade_off),) = panels(1, 3, 2.4)
+        if scores["in_time"] is None:
+            absolute.hist(delays["frames"], 25)
+            absolute.set(xlabel="Delay (frames)", ylabel="Hot spots")
+        else:
+            longest = max(delays["seconds"].max(), 1.2 * scores["deadline"])
+            absolute.hist(delays["seconds"], np.linspace(0, longest, 25))
+            absolute.axvline(scores["deadline"], color=COLOURS[1], linestyle="--")
+            absolute.set(xlabel="Delay (s)", ylabel="Hot spots")
+        relative.hist(100 * delays["share_of_track"].clip(upper=1), np.linspace(0, 100, 26))
+        relative.set(xlabel="Delay (% of the labelled track)")
+        _trade_off(trade_off, scores)
+        return as_png(figure)
+
+
+def _trade_off(axis: Axes, scores: Mapping[str, Any]) -> None:
+    points = pd.DataFrame([scores, *scores["trade_off"]])
+    curves = {"median_delay": "Median", "mean_delay_of_alarmed": "Mean of those that alarm"}
+    rate = 100 * points["false_rate"].astype(float)
+    for column, name in curves.items():
+        order = points["threshold"].argsort()
+        (line,) = axis.plot(rate[order], points[column].astype(float)[order], label=name)
+        axis.plot(rate[:1], points[column].astype(float)[:1], "o", color=line.get_color())
+    axis.set_xscale("symlog", linthresh=1)
+    axis.xaxis.set_major_formatter("{x:g}")
+    axis.set(xlabel="Harmless tracks that alarm (%)", ylabel="Delay (s)", xlim=(-0.05, 25), ylim=0)
+    axis.legend()

@@ -1,0 +1,85 @@
+"""`hotspot sweep`: compare a grid of models, and score the best on data that did not choose it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fusiontool.hotspot.classes import HOT_SPOT
+from fusiontool.hotspot.config import SPLIT_KEYS, HotspotConfig, model_keys
+from fusiontool.hotspot.learning.grid import Cell, cells_of, grid_of
+from fusiontool.hotspot.learning.scores import headline
+from fusiontool.hotspot.reports.sweep import cell_table, sweep_page
+from fusiontool.hotspot.stages.cells import CellRunner
+from fusiontool.hotspot.stages.extract import named_inputs
+from fusiontool.hotspot.stages.labelled import LabelledVideos
+from fusiontool.runtime.errors import FusiontoolError
+from fusiontool.runtime.outputs import prepare_outputs, write_json
+from fusiontool.runtime.progress import log
+from fusiontool.runtime.provenance import current, recorded
+from fusiontool.runtime.result import Result
+from fusiontool.runtime.tables import write_table
+
+
+def sweep(config: HotspotConfig, force: bool = False) -> Result:
+    """Write `sweep.csv`, `sweep.json` and `sweep.html`. Finished work is kept in `sweep/`."""
+    outputs = [config.output / f"sweep.{suffix}" for suffix in ("csv", "json", "html")]
+    table_path, results_path, page_path = outputs
+    record_path = config.output / "sweep.provenance.json"
+    prepare_outputs([*outputs, config.output / "sweep"], named_inputs(config))
+    cells, videos = cells_of(config), LabelledVideos.of(config)
+    keys = {key for cell in cells for key in model_keys(cell.config)}
+    record = videos.record("hotspot sweep", config, [*keys, *SPLIT_KEYS, "sweep"])
+    stored = None if force else current(record, record_path, *outputs)
+    if stored and not stored.summary["crashed"]:
+        return Result(outputs, stored.summary, skipped=True)
+
+    runner = CellRunner(config, videos, force)
+    rows, crashes = _run(runner, cells)
+    finished = [index for index, row in enumerate(rows) if "validation" in row]
+    if not finished:
+        raise FusiontoolError(f"No cell of the sweep could run. The first: {rows[0]['failed']}")
+    best = max(finished, key=lambda index: merit(rows[index]["validation"]))
+    test = runner.test(cells[best])
+    results = {
+        "split_by": config.train.split_by,
+        "split": runner.split,
+        "caveats": videos.caveats(config),
+        "keys": list(grid_of(config)),
+        "cells": rows,
+        "winner": {"cell": best, "values": cells[best].values, "test": test},
+    }
+    summary = {
+        "cells": len(rows),
+        "could_not_run": len(rows) - len(finished),
+        "crashed": len(crashes),
+        "winner": cells[best].values,
+        **headline(test, "test"),
+    }
+    page = sweep_page(results)
+    with recorded(record_path, record.with_summary(summary)):
+        write_table(table_path, *cell_table(results))
+        write_json(results_path, results)
+        page.write(page_path, record)
+    return Result(outputs, summary, failures=crashes)
+
+
+def merit(scores: Mapping[str, Any]) -> tuple[float, float]:
+    """Hot-spot F1 decides, as in the thesis, and then macro F1."""
+    return scores["classes"][HOT_SPOT]["f1"] or 0, scores["macro_f1"] or 0
+
+
+def _run(runner: CellRunner, cells: Sequence[Cell]) -> tuple[list[dict[str, Any]], dict[str, str]]:
+    """Return a row per cell, and the failures that were not the settings' fault."""
+    rows, crashes = [], {}
+    for number, cell in enumerate(cells, start=1):
+        log.info("Cell %d of %d: %s", number, len(cells), cell)
+        try:
+            result = runner.validate(cell)
+        except FusiontoolError as error:
+            result = {"failed": str(error)}
+        except (MemoryError, RuntimeError, ValueError) as error:
+            crashes[str(cell)] = f"{type(error).__name__}: {error}"
+            result = {"failed": crashes[str(cell)]}
+        if "failed" in result:
+            log.warning("Cell %d cannot run: %s", number, result["failed"])
+        rows.append({"values": cell.values, **result})
+    return rows, crashes
