@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 from sklearn.metrics import fbeta_score
 
 from fusiontool.hotspot.learning.temporal.calibration import fit_blend, recall_threshold
-from fusiontool.hotspot.learning.temporal.features import history_features
+from fusiontool.hotspot.learning.temporal.features import NAMES, history_features
 from fusiontool.hotspot.learning.temporal.history import HORIZONS, Histories
 from fusiontool.hotspot.tracking.regions import Detection
 from fusiontool.hotspot.video.scale import full_scale
@@ -30,7 +30,7 @@ def features_of(*curves, speed=0.0):
         ]
         light = 300 + 300 * LIGHT[frame] + 3e4 * values.sum() / 1e6
         states = histories.update(frame, frame, light, tracks, np.array(rows, float))
-    return pd.DataFrame(history_features(states))
+    return pd.DataFrame(history_features(states), columns=NAMES)
 
 
 def test_a_mirror_follows_the_light_and_a_heated_tile_lags_it():
@@ -41,7 +41,8 @@ def test_a_mirror_follows_the_light_and_a_heated_tile_lags_it():
     assert (
         found["overall.follows_wall.step"][0] > 2 > 1 > abs(found["overall.follows_wall.step"][5])
     )
-    assert found["overall.lags_wall.over_12"][4] > 1 + abs(found["overall.lags_wall.over_12"][0])
+    mirror, tile = found["overall.lags_wall.over_12"][[0, 4]]
+    assert abs(mirror) < 0.05 < 0.25 < tile
 
 
 def test_running_moments_match_a_weighted_regression_on_the_whole_curve():

@@ -34,7 +34,7 @@ class Trees:
         return [cls(xgboost.train({**each, **task}, data, rounds)) for each in settings]
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
-        return self.booster.inplace_predict(features)
+        return self.booster.inplace_predict(features, validate_features=False)
 
     def save(self, path: Path) -> None:
         self.booster.save_model(path)

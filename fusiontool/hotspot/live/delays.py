@@ -54,8 +54,7 @@ class AlarmScorer:
         delays, alarmed = self._delays(threshold), first_alarms(self._peaks, threshold)["track"]
         has_clock = all(np.isfinite(times).all() for times in self._times.values())
         seconds = delays["seconds"].fillna(np.inf)
-        # Rounding keeps a delay of exactly the deadline in time.
-        in_time = int((seconds.round(6) <= deadline).sum()) if has_clock else None
+        in_time = int((seconds <= deadline).sum()) if has_clock else None
         false, harmless = int(self._is_harmless[alarmed].sum()), int(self._is_harmless.sum())
         return {
             "threshold": threshold,
@@ -84,7 +83,7 @@ class AlarmScorer:
         ]
         share = frames / (spots["last_frame"] - spots["first_frame"] + 1)
         return spots[["video", "object", "first_frame"]].assign(
-            frames=frames, seconds=np.array(seconds, float), share_of_track=share
+            frames=frames, seconds=np.array(seconds, float).round(6), share_of_track=share
         )
 
     def _other_thresholds(self) -> list[float]:

@@ -1,7 +1,8 @@
 """Each method's probabilities for the tracks in the newest frame."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -21,8 +22,10 @@ from fusiontool.hotspot.tracking.regions import FIELDS, NOISE, PEAK
 from fusiontool.hotspot.tracking.tracker import Track
 from fusiontool.hotspot.video.scale import brightest
 
-# A fixed number, not a time budget, so that decisions do not depend on the machine's load.
-LOOKS_PER_FRAME = 2
+# Fixed numbers, not a time budget, so that decisions do not depend on the machine's load.
+LOOKS_PER_ROUND, FRAMES_PER_ROUND = 3, 3
+# Tracks less likely than this to be hot spots share one look in every few rounds.
+SUSPICIOUS, ROUNDS_PER_IDLE_LOOK = 0.005, 4
 LONGEST_BETWEEN_LOOKS = 256
 # Above the thesis's longest track, up to which the five crops are exactly equispaced.
 MOST_FEATURES_HELD = 2048
@@ -78,21 +81,30 @@ class _Sight:
 
     vote: np.ndarray
     impression: Impression = field(default_factory=Impression)
-    waiting: tuple[Patch, float] | None = None
+    waiting: Patch | None = None
+    clarity: float = 0.0
     suspicion: float = 1.0
 
 
 class TemporalJudge:
-    """Every track is judged by its history in every frame. The CNN looks at a few per frame."""
+    """Every track is judged by its history in every frame.
+
+    The CNN works beside that on `thread`, a round of a few looks at a time.
+    """
 
     def __init__(
-        self, model: TemporalModel, live: LiveCalibration, frame_shape: tuple[int, int]
+        self,
+        model: TemporalModel,
+        live: LiveCalibration,
+        frame_shape: tuple[int, int],
+        thread: Executor,
     ) -> None:
-        self._model, self._blend = model, live.blend
+        self._model, self._blend, self._thread = model, live.blend, thread
         self._histories = Histories(frame_shape)
         self._position = frame_shape if model.card.position else None
         self._known = model.card.known
         self._sights: dict[Track, _Sight] = defaultdict(lambda: _Sight(np.array(live.unseen_look)))
+        self._round: Future[list[tuple[_Sight, Impression, np.ndarray]]] | None = None
 
     def __call__(self, now: Observation) -> Verdicts:
         self._histories.forget(now.ended)
@@ -102,7 +114,8 @@ class TemporalJudge:
         time = model_time(now.frame, now.time, self._model.card.frame_rate)
         states = self._histories.update(now.frame, time, now.light, now.seen, detections)
         self._queue_looks(now)
-        self._look()
+        if now.frame % FRAMES_PER_ROUND == 0:
+            self._next_round(is_idle_turn=now.frame // FRAMES_PER_ROUND % ROUNDS_PER_IDLE_LOOK == 0)
         tracks, probabilities = now.confirmed, np.zeros((len(now.confirmed), len(CLASSES)))
         if tracks:
             states = states[[track.number is not None for track in now.seen]]
@@ -119,19 +132,36 @@ class TemporalJudge:
         """A newer patch replaces one that is still waiting."""
         for track in now.seen:
             if is_look(track.hits) or track.hits % LONGEST_BETWEEN_LOOKS == 0:
-                patch = Patch.cut(now.frame, now.pixels, track.detection)
-                self._sights[track].waiting = patch, track.detection[PEAK] / track.detection[NOISE]
+                sight, detection = self._sights[track], track.detection
+                sight.waiting = Patch.cut(now.frame, now.pixels, detection)
+                sight.clarity = detection[PEAK] / detection[NOISE]
 
-    def _look(self) -> None:
-        """Take the likeliest hot spots first. A new track counts as one until it is judged."""
+    def _next_round(self, is_idle_turn: bool) -> None:
+        """Take in the last round's looks. Go on with new tracks and the likeliest hot spots."""
+        for sight, impression, vote in self._round.result() if self._round else []:
+            sight.impression, sight.vote = impression, vote
         queue = [s for track, s in self._sights.items() if s.waiting and track.number is not None]
-        sights = sorted(queue, key=lambda sight: -sight.suspicion)[:LOOKS_PER_FRAME]
-        if not sights:
-            return
-        patches, clarities = zip(*(sight.waiting for sight in sights), strict=True)
-        features = self._model.backbone(patches, [sight.impression.looks for sight in sights])
-        for sight, seen, clarity in zip(sights, features, clarities, strict=True):
-            sight.impression, sight.waiting = sight.impression.after(seen, clarity), None
-        means = np.array([sight.impression.features for sight in sights])
-        for sight, vote in zip(sights, self._model.experts.appearance_votes(means), strict=True):
-            sight.vote = vote
+        queue.sort(key=lambda sight: (sight.impression.looks > 0, -sight.suspicion))
+        chosen = [sight for sight in queue if sight.suspicion >= SUSPICIOUS][:LOOKS_PER_ROUND]
+        if is_idle_turn and (idle := [sight for sight in queue if sight.suspicion < SUSPICIOUS]):
+            chosen = [*chosen[: LOOKS_PER_ROUND - 1], min(idle, key=lambda s: s.impression.looks)]
+        jobs = [(sight, replace(sight)) for sight in chosen]
+        self._round = self._thread.submit(self._look, jobs) if jobs else None
+        for sight in chosen:
+            sight.waiting = None
+
+    def _look(
+        self, jobs: list[tuple[_Sight, _Sight]]
+    ) -> list[tuple[_Sight, Impression, np.ndarray]]:
+        """Each job is a sight, and a copy of it that the frames to come do not change."""
+        sights, copies = zip(*jobs, strict=True)
+        features = self._model.backbone(
+            [c.waiting for c in copies], [c.impression.looks for c in copies]
+        )
+        impressions = [
+            c.impression.after(f, c.clarity) for c, f in zip(copies, features, strict=True)
+        ]
+        votes = self._model.experts.appearance_votes(
+            np.array([each.features for each in impressions])
+        )
+        return list(zip(sights, impressions, votes, strict=True))

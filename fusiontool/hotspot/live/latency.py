@@ -20,7 +20,9 @@ class Latencies:
         seen = self._counts.cumsum()
         shares = {"frame_ms_median": 0.5, "frame_ms_p99": 0.99, "frame_ms_max": 1.0}
         return {
-            name: round(1e3 * min(EDGES[seen.searchsorted(share * seen[-1])], self._longest), 3)
+            name: round(
+                1e3 * min(float(EDGES[seen.searchsorted(share * seen[-1])]), self._longest), 3
+            )
             if seen[-1]
             else None
             for name, share in shares.items()

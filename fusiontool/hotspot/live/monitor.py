@@ -1,6 +1,7 @@
 """Turn a judge's verdicts into alarms, one frame at a time."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
@@ -84,6 +85,7 @@ class LiveModel:
         if HOT_SPOT not in model.card.classes:
             raise InputError("The model was trained without a hot spot, so it can raise no alarm.")
         self._model, self._config, self.rule = model, config, LIKELIEST
+        self._cnn_thread = ThreadPoolExecutor(1)
         self._warm_types: set[np.dtype] = set()
         if isinstance(model, TemporalModel) and model.live:
             self.rule = choose_rule(model.live.rules, config.alarm.false_rate)
@@ -106,7 +108,7 @@ class LiveModel:
             return Monitor(PublishedJudge(model, self._config), self.rule)
         assert isinstance(model, TemporalModel)
         assert model.live
-        return Monitor(TemporalJudge(model, model.live, frame_shape), self.rule)
+        return Monitor(TemporalJudge(model, model.live, frame_shape, self._cnn_thread), self.rule)
 
     def running(self) -> AbstractContextManager[None]:
         """The temporal model's work is too small to share, and detection needs the other cores."""
@@ -117,11 +119,11 @@ class LiveModel:
         if pixel_type in self._warm_types:
             return
         self._warm_types.add(pixel_type)
-        shape = (128, 256)
+        shape = (128, 416)
         detect, follow = Detector(DetectConfig(), shape), Follower(TrackConfig())
         monitor = self.monitor(shape)
-        for frame in range(12):
+        for frame in range(20):
             pixels = np.full(shape, 20, pixel_type)
-            pixels[20:36, 20:36] = pixels[20:30, 100:110] = 200
+            pixels[20:36, 20:36] = pixels[20:30, 100:110] = pixels[50:60, 200:220] = 200
             pixels[90:94, 20 * frame : 20 * frame + 16] = 200 if frame else 20
             monitor(follow(pixels, frame / 100, detect(pixels)))

@@ -19,7 +19,7 @@ from fusiontool.runtime.errors import InputError
 class FrameEvents(NamedTuple):
     """`detections` has a row of `Detection` fields each. `capped` says that some were dropped.
 
-    `light` is the frame's mean, and `seconds` is how long detecting took.
+    `light` is the frame's mean, and `seconds` is the CPU time that detecting took.
     """
 
     detections: np.ndarray
@@ -37,7 +37,7 @@ class Detector:
         self._watched = bin_frame(_watched_pixels(config, frame_shape)) == 1
 
     def __call__(self, frame: np.ndarray) -> FrameEvents:
-        started = time.perf_counter()
+        started = time.thread_time()
         config, is_integer = self._config, frame.dtype.kind != "f"
         if not is_integer:
             frame = np.nan_to_num(frame, nan=0, posinf=0, neginf=0)
@@ -49,7 +49,7 @@ class Detector:
         regions[:, NOISE] /= BINNED_NOISE_RATIO
         kept = regions[: config.max_per_frame]
         events = (kept, find_fragments(kept), background.light, len(kept) < len(regions))
-        return FrameEvents(*events, seconds=time.perf_counter() - started)
+        return FrameEvents(*events, seconds=time.thread_time() - started)
 
 
 def _watched_pixels(config: DetectConfig, shape: tuple[int, int]) -> np.ndarray:

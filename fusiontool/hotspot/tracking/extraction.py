@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import h5py
@@ -20,6 +21,7 @@ from fusiontool.hotspot.tracking.tracker import Track
 from fusiontool.hotspot.video.blocks import pixel_type
 from fusiontool.hotspot.video.read import Video
 from fusiontool.hotspot.video.scale import full_scale
+from fusiontool.runtime.parallel import one_ahead
 from fusiontool.runtime.progress import Advance
 
 MOST_PATCHES_HELD = 32
@@ -72,8 +74,8 @@ def extract_video(
     frames = np.zeros(video.length, FRAME)
     frames["time"] = np.nan if video.times is None else video.times
     most_tracks, overview = -1, np.empty(0)
-    for block in video.blocks(pool):
-        for frame, events in zip(block, pool.map(detect, block), strict=True):
+    with one_ahead(zip(b, pool.map(detect, b), strict=True) for b in video.blocks(pool)) as blocks:
+        for frame, events in chain.from_iterable(blocks):
             now = follow(frame, frames["time"][follow.frames], events)
             if observe:
                 observe(now)
@@ -82,7 +84,7 @@ def extract_video(
             frames["light"][now.frame], frames["capped"][now.frame] = events.light, events.capped
             if (confirmed := len(now.confirmed)) > most_tracks:
                 most_tracks, overview = confirmed, frame.copy()
-        advance(len(block))
+            advance(1)
     recorder.close(follow.tracker.tracks)
     file["frames"], file["overview"] = frames, overview
     file.attrs["frame_shape"] = video.frame_shape

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
+from itertools import cycle
 
 import cv2
 import h5py
@@ -22,7 +23,7 @@ def pixel_type(dataset: h5py.Dataset) -> np.dtype:
 
 
 def read_blocks(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Iterator[np.ndarray]:
-    """Yield consecutive blocks (frame, row, column) in one buffer, which each block overwrites."""
+    """Yield consecutive blocks (frame, row, column) in two buffers that take turns."""
     axis = 2 if time_last else 0
     length = dataset.shape[axis]
     shape = dataset.shape[:2] if time_last else dataset.shape[1:]
@@ -32,10 +33,10 @@ def read_blocks(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Itera
     # A chunk is decompressed whole, so read whole chunks where they fit in memory.
     stride = min(dataset.chunks[axis] if dataset.chunks else most if time_last else 1, most)
     frames = min(max(BLOCK_BYTES // frame_bytes // stride, 1) * stride, length)
-    buffer = np.empty((frames, *shape), dtype)
+    buffers = cycle(np.empty((2, frames, *shape), dtype))
     is_mappable = dtype == dataset.dtype and dataset.id.get_offset() is not None
     for start in range(0, length, frames):
-        block = buffer[: length - start]
+        block = next(buffers)[: length - start]
         if not time_last:
             dataset.read_direct(block, np.s_[start : start + len(block)])
         elif is_mappable:

@@ -40,7 +40,7 @@ class Video:
         return self.dataset.shape[:2] if self.time_last else self.dataset.shape[1:]
 
     def blocks(self, pool: Executor) -> Iterator[np.ndarray]:
-        """Yield the video as arrays (frame, row, column). Each is valid until the next."""
+        """Yield the video as arrays (frame, row, column). Each outlasts only the next one."""
         with reading(self.path):
             yield from read_blocks(self.dataset, self.time_last, pool)
 

@@ -33,10 +33,9 @@ class Committee(NamedTuple):
     outer: Tensor
     outer_bias: Tensor
 
-    @torch.no_grad()
-    def votes(self, features: np.ndarray, members: slice = slice(None)) -> np.ndarray:
-        """The members' mean log-probabilities (row, class)."""
-        chosen = Committee(*(tensor[members] for tensor in self))
+    def votes(self, features: np.ndarray, member: int | None = None) -> np.ndarray:
+        """Log-probabilities (row, class): one member's, or the mean of all."""
+        chosen = self if member is None else Committee(*(part[[member]] for part in self))
         logits = chosen._logits(chosen._standardised(torch.from_numpy(features)))
         return logits.log_softmax(dim=2).mean(dim=0).numpy()
 

@@ -16,7 +16,7 @@ from fusiontool.hotspot.learning.trees import TREES_FILE, Trees
 
 NAMES = ("history_trees", "history_network", "appearance_network")
 COMMITTEES_FILE = "committees.safetensors"
-BOOSTING_ROUNDS = 150
+BOOSTING_ROUNDS = 100
 BOOSTING = {
     "eta": 0.15,
     "max_depth": 4,
@@ -43,11 +43,11 @@ class Experts(NamedTuple):
     def votes(self, timing: np.ndarray, looks: np.ndarray, fold: int | None = None) -> np.ndarray:
         """Log-probabilities (expert, row, class), given the `appearance_votes` of each row."""
         trees = self.trees[-1 if fold is None else fold].probabilities(timing)
-        history = self.history.votes(timing, _members(fold))
+        history = self.history.votes(timing, fold)
         return np.array([np.log(trees.reshape(history.shape) + 1e-9), history, looks])
 
     def appearance_votes(self, appearance: np.ndarray, fold: int | None = None) -> np.ndarray:
-        return self.appearance.votes(appearance, _members(fold))
+        return self.appearance.votes(appearance, fold)
 
     def save(self, folder: Path) -> None:
         self.trees[-1].save(folder / TREES_FILE)
@@ -66,10 +66,6 @@ class Experts(NamedTuple):
             for name in ("history", "appearance")
         )
         return cls([Trees.load(folder / TREES_FILE)], history, appearance)
-
-
-def _members(fold: int | None) -> slice:
-    return slice(None) if fold is None else slice(fold, fold + 1)
 
 
 def class_shares(classes: np.ndarray) -> np.ndarray:

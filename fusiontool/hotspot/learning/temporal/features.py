@@ -3,77 +3,126 @@
 import numpy as np
 
 from fusiontool.hotspot.learning.temporal.history import BANDS, CHANGE, HORIZONS, SHAPE
+from fusiontool.runtime.jit import compiled
 
+COURSE = (
+    "age",
+    "presence",
+    "from_first_frame",
+    "travel",
+    "drift",
+    "straightness",
+    "rise",
+    "fall",
+    "time_of_top",
+    "gain_on_others",
+    "growth",
+)
+FOLLOWING = ("spread", "spread_over_others", "response", "follows_wall", "follows_others")
+LAGGING = ("lags_wall", "lags_others")
 # A curve that changes less than this in a band, in e-foldings, counts as flat.
 FLAT = 1e-3
+
+NAMES = (
+    *COURSE,
+    *(f"{name}.{band}" for band in BANDS[2:] for name in ("own", "gain_on_others")),
+    *(
+        f"{horizon}.{name}"
+        for horizon in HORIZONS
+        for name in (
+            *SHAPE,
+            *CHANGE,
+            "calm_frames",
+            *(f"{measure}.{band}" for band in BANDS for measure in FOLLOWING),
+            *(f"{measure}.{band}" for band in BANDS[2:] for measure in LAGGING),
+        )
+    ),
+)
+_COUNT = len(NAMES)
 
 
 def feature_matrix(
     states: np.ndarray, has_ended: np.ndarray, frame_shape: tuple[int, int] | None
 ) -> np.ndarray:
-    """Return (state, feature). With a `frame_shape` the place on the sensor is among them."""
-    columns = [*history_features(states).values(), has_ended]
+    """Return (state, feature): `NAMES`, `has_ended` and, given a `frame_shape`, the place in it."""
+    columns = [history_features(states), has_ended]
     if frame_shape is not None:
-        columns += list((states["place"] / frame_shape[::-1]).T)
-    return np.array(columns, np.float32).T
+        columns += [states["x"] / frame_shape[1], states["y"] / frame_shape[0]]
+    return np.column_stack(columns).astype(np.float32)
 
 
-def history_features(states: np.ndarray) -> dict[str, np.ndarray]:
-    return {**_course(states), **_averages(states), **_following(states)}
-
-
-def _course(states: np.ndarray) -> dict[str, np.ndarray]:
-    age = states["time"] - states["start"] + 1
-    travel = np.hypot(*(states["place"] - states["first_place"]).T)
-    return {
-        "age": np.log(age),
-        "presence": np.minimum(states["hits"] / age, 1),
-        "from_first_frame": 1.0 * (states["start"] < 1),
-        "travel": np.log(0.1 + travel),
-        "drift": np.log(0.01 + travel / age),
-        "straightness": travel / (states["path"] + 1),
-        "rise": states["top_flux"] - states["first_flux"],
-        "fall": states["top_flux"] - states["flux"],
-        "time_of_top": (states["top_time"] - states["start"]) / age,
-        "gain_on_others": np.arcsinh(5 * states["gain"]),
-        "growth": states["shape"][:, 0] - states["first_shape"][:, 0],
-    }
-
-
-def _averages(states: np.ndarray) -> dict[str, np.ndarray]:
-    features = {}
-    for horizon, means in zip(HORIZONS, states["means"].transpose(1, 2, 0), strict=True):
-        for name, values in zip((*SHAPE, *CHANGE), means, strict=True):
-            features[f"{horizon}.{name}"] = values if name in SHAPE else np.arcsinh(100 * values)
-    for band, sums in zip(BANDS[2:], states["sums"].transpose(2, 1, 0), strict=True):
-        features[f"own.{band}"] = np.arcsinh(20 * sums[0])
-        features[f"gain_on_others.{band}"] = np.arcsinh(20 * (sums[0] - sums[2]))
+@compiled
+def history_features(states: np.ndarray) -> np.ndarray:
+    features = np.empty((len(states), _COUNT))
+    for row in range(len(states)):
+        state = states[row]
+        values = _course(state)
+        for horizon in range(len(state["means"])):
+            means = state["means"][horizon]
+            for term in range(len(means)):
+                values.append(means[term] if term < len(SHAPE) else np.arcsinh(100 * means[term]))
+            _add_following(values, state["moments"][horizon])
+        for column in range(_COUNT):
+            features[row, column] = values[column]
     return features
 
 
-def _following(states: np.ndarray) -> dict[str, np.ndarray]:
+@compiled
+def _course(state: np.void) -> list[float]:
+    age = state["time"] - state["start"] + 1
+    travel = np.hypot(state["x"] - state["first_x"], state["y"] - state["first_y"])
+    values = [
+        np.log(age),
+        min(state["hits"] / age, 1.0),
+        1.0 * (state["start"] < 1),
+        np.log(0.1 + travel),
+        np.log(0.01 + travel / age),
+        travel / (state["path"] + 1),
+        state["top_flux"] - state["first_flux"],
+        state["top_flux"] - state["flux"],
+        (state["top_time"] - state["start"]) / age,
+        np.arcsinh(5 * state["gain"]),
+        state["area"] - state["first_area"],
+    ]
+    sums = state["sums"]
+    for band in range(sums.shape[1]):
+        values.append(np.arcsinh(20 * sums[0, band]))
+        values.append(np.arcsinh(20 * (sums[0, band] - sums[2, band])))
+    return values
+
+
+@compiled
+def _add_following(values: list[float], moments: np.ndarray) -> None:
     """How the event's light goes with the plasma's: at once like a mirror, or with a lag."""
-    weight = states["moments"][..., :1, :1]
-    moments = states["moments"] / (weight + 1e-9)
-    covariance = moments[..., 1:, 1:] - moments[..., 1:, :1] * moments[..., :1, 1:]
-    spread = np.sqrt(np.maximum(covariance.diagonal(axis1=2, axis2=3), 0) + FLAT**2)
-    correlation = covariance / (spread[..., :, None] * spread[..., None, :])
-    # Shrunk towards 0, since a few frames correlate by chance.
-    evidence = np.arctanh(0.99 * np.clip(correlation, -1, 1)) * weight / (weight + 4)
-    features: dict[str, np.ndarray] = {}
-    for h, horizon in enumerate(HORIZONS):
-        found = {"calm_frames": np.log1p(weight[:, h, 0, 0])}
-        for own, band in enumerate(BANDS):
-            wall, others = own + len(BANDS), own + 2 * len(BANDS)
-            found[f"spread.{band}"] = np.log(spread[:, h, own])
-            found[f"spread_over_others.{band}"] = np.log(spread[:, h, own] / spread[:, h, others])
-            slope = covariance[:, h, own, others] / spread[:, h, others] ** 2
-            found[f"response.{band}"] = np.minimum(np.maximum(slope, -1), 2)
-            for curve, plasma in (("wall", wall), ("others", others)):
-                found[f"follows_{curve}.{band}"] = evidence[:, h, own, plasma]
-                if band.startswith("over"):
-                    # A lagging event changes now by what the plasma did a while ago.
-                    lead = evidence[:, h, own, plasma - 1]
-                    found[f"lags_{curve}.{band}"] = evidence[:, h, own - 1, plasma] - lead
-        features |= {f"{horizon}.{name}": values for name, values in found.items()}
-    return features
+    values.append(np.log1p(moments[0, 0]))
+    for own in range(1, 1 + len(BANDS)):
+        wall, others = own + len(BANDS), own + 2 * len(BANDS)
+        slope = _covariance(moments, own, others) / _spread(moments, others) ** 2
+        values.append(np.log(_spread(moments, own)))
+        values.append(np.log(_spread(moments, own) / _spread(moments, others)))
+        values.append(min(max(slope, -1.0), 2.0))
+        values.append(_evidence(moments, own, wall))
+        values.append(_evidence(moments, own, others))
+    for own in range(3, 1 + len(BANDS)):
+        for plasma in (own + len(BANDS), own + 2 * len(BANDS)):
+            # A lagging event changes now by what the plasma did a while ago.
+            values.append(_evidence(moments, own - 1, plasma) - _evidence(moments, own, plasma - 1))
+
+
+@compiled
+def _covariance(moments: np.ndarray, i: int, j: int) -> float:
+    """Signal 0 is the constant 1, so `moments[0]` holds the total weight and the sums."""
+    weight = moments[0, 0] + 1e-9
+    return moments[i, j] / weight - moments[0, i] * moments[0, j] / weight**2
+
+
+@compiled
+def _spread(moments: np.ndarray, i: int) -> float:
+    return np.sqrt(max(_covariance(moments, i, i), 0.0) + FLAT**2)
+
+
+@compiled
+def _evidence(moments: np.ndarray, i: int, j: int) -> float:
+    """Fisher's z of the correlation, shrunk towards 0 since a few frames correlate by chance."""
+    correlation = _covariance(moments, i, j) / (_spread(moments, i) * _spread(moments, j))
+    return np.arctanh(0.99 * min(max(correlation, -1.0), 1.0)) * moments[0, 0] / (moments[0, 0] + 4)

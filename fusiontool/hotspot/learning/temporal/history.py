@@ -9,6 +9,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from fusiontool.hotspot.tracking.regions import AREA, FLUX, LENGTH, NOISE, PEAK, WIDTH, X, Y
+from fusiontool.runtime.jit import compiled
 
 SHAPE = ("area", "peak_over_noise", "peak_over_light", "length", "elongation", "fill", "solidity")
 CHANGE = ("brightening", "unrest", "swelling", "speed")
@@ -31,34 +32,33 @@ FLARING_TREND, FLARING_STEP = 0.05, 0.2
 ESTABLISHED = 3
 
 _TERMS, _SIGNALS = len(SHAPE) + len(CHANGE), 1 + len(CURVES) * len(BANDS)
+_HORIZONS = np.array(list(HORIZONS.values()))
 STATE = np.dtype(
     [
-        *((name, "f8") for name in ("hits", "frame", "start", "time", "path", "gain")),
-        *((name, "f8") for name in ("first_flux", "flux", "top_flux", "top_time", "glow")),
-        ("plasma", "f8", 2),
-        ("first_place", "f8", 2),
-        ("place", "f8", 2),
-        ("first_shape", "f8", len(SHAPE)),
-        ("shape", "f8", len(SHAPE)),
+        *((name, "f8") for name in ("hits", "frame", "start", "time", "path", "gain", "glow")),
+        *((name, "f8") for name in ("first_flux", "flux", "top_flux", "top_time")),
+        *((name, "f8") for name in ("first_x", "first_y", "x", "y", "first_area", "area")),
+        ("wall", "f8"),
+        ("others", "f8"),
         ("means", "f8", (len(HORIZONS), _TERMS)),
         ("sums", "f8", (len(CURVES), len(BAND_TIMES))),
         ("moments", "f8", (len(HORIZONS), _SIGNALS, _SIGNALS)),
     ]
 )
-_HORIZONS = np.array(list(HORIZONS.values()))
+"""Fluxes and areas are logarithms. `wall` and `others` are the scene's when it was last seen."""
+
+SCENE = np.dtype([(name, "f8") for name in ("pixels", "light", "usual", "steps", "wall", "others")])
+"""The plasma's light so far, summed from its steps, and the wall's `usual` step."""
 
 
 class Histories:
     """The states of one video's living tracks."""
 
     def __init__(self, frame_shape: tuple[int, int]) -> None:
-        self._pixels = frame_shape[0] * frame_shape[1]
         self._slots: dict[Hashable, int] = {}
-        self._states = np.zeros(0, STATE)
         self._free: list[int] = []
-        self._light = np.nan
-        self._plasma = np.zeros(2)
-        self._usual_wall_step, self._wall_steps = 0.0, 0
+        self._states, self._scene = np.zeros(0, STATE), np.zeros(1, SCENE)
+        self._scene["pixels"], self._scene["light"] = frame_shape[0] * frame_shape[1], np.nan
 
     def update(
         self,
@@ -69,19 +69,9 @@ class Histories:
         detections: np.ndarray,
     ) -> np.ndarray:
         """Take a frame's mean `light` and a detection per track, and return the tracks' states."""
-        slots = [self._slot(track) for track in tracks]
-        states = self._states[slots]
-        flux, place = np.log(detections[:, FLUX]), detections[:, [X, Y]]
-        shape = _shape(detections, light)
-        if (new := states["hits"] == 0).any():
-            _begin(states, new, time, flux, place, shape)
-        elapsed = np.maximum(time - states["time"], 1e-3)
-        _add_steps(states, self._steps(states, frame, light, detections), elapsed)
-        _add_detection(states, elapsed, flux, place, shape)
-        states["frame"], states["time"] = frame, time
-        states["top_time"][flux >= states["top_flux"]] = time
-        self._states[slots] = states
-        return states
+        slots = np.array([self._slot(track) for track in tracks], np.int64)
+        now = (float(frame), float(time), float(light))
+        return _update(self._states, slots, self._scene, np.ascontiguousarray(detections), now)
 
     def forget(self, tracks: Sequence[Hashable]) -> None:
         for track in tracks:
@@ -96,92 +86,127 @@ class Histories:
             self._slots[track] = self._free.pop()
         return self._slots[track]
 
-    def _steps(
-        self, states: np.ndarray, frame: int, light: float, detections: np.ndarray
-    ) -> np.ndarray:
-        """How each of `CURVES` has changed since each track was last seen, in e-foldings."""
-        # The flux jumps when events merge and the peak saturates, so take both.
-        glow = np.log(detections[:, FLUX] * detections[:, PEAK]) / 2
-        own = np.clip(glow - states["glow"], -LARGEST_STEP, LARGEST_STEP)
-        follows = states["frame"] == frame - 1
-        witnesses = follows & (states["hits"] >= ESTABLISHED - 1)
-        of_events = (detections[:, FLUX] - np.exp(states["flux"]))[witnesses].sum() / self._pixels
-        # Each track's others, and last everybody, which serves the tracks that were out of sight.
-        medians = _medians(own, witnesses & ~np.eye(len(own) + 1, len(own), dtype=bool))
-        self._plasma += self._wall_step(light, of_events), medians[-1]
-        steps = np.column_stack([own, self._plasma - states["plasma"]])
-        steps[follows, 2] = medians[:-1][follows]
-        states["glow"], states["plasma"] = glow, self._plasma
-        return steps * (states["hits"] > 0)[:, None]
 
-    def _wall_step(self, light: float, of_events: float) -> float:
-        """The change of the frame's light without the events, cut short in a faulty frame."""
-        step, self._light = light - self._light - of_events, light
-        if not abs(step) > 0 or not light:
-            return 0.0
-        usual = self._usual_wall_step or abs(step)
-        step = np.clip(step, -LARGEST_WALL_STEP * usual, LARGEST_WALL_STEP * usual)
-        # A geometric mean forgets the plasma's ignition within a few frames.
-        self._wall_steps += 1
-        change = np.log(max(abs(step) / usual, 1 / LARGEST_WALL_STEP))
-        self._usual_wall_step = usual * np.exp(change / min(self._wall_steps, 30))
-        return float(np.clip(WALL_GAIN * step / abs(light), -1, 1))
-
-
-def _shape(detections: np.ndarray, light: float) -> np.ndarray:
-    area, flux, peak, noise, length, width = detections.T[[AREA, FLUX, PEAK, NOISE, LENGTH, WIDTH]]
-    ratios = (peak / noise, peak / np.maximum(light, noise), length, length / width)
-    return np.log([area, *ratios, flux / (peak * area), area / (length * width)]).T
-
-
-def _begin(
+@compiled
+def _update(
     states: np.ndarray,
-    new: np.ndarray,
-    time: float,
-    flux: np.ndarray,
-    place: np.ndarray,
-    shape: np.ndarray,
-) -> None:
-    states["start"][new] = states["time"][new] = time
-    states["top_flux"][new] = flux[new]
-    for name, values in (("flux", flux), ("place", place), ("shape", shape)):
-        states[name][new] = states[f"first_{name}"][new] = values[new]
+    slots: np.ndarray,
+    scenes: np.ndarray,
+    detections: np.ndarray,
+    now: tuple[float, float, float],
+) -> np.ndarray:
+    (frame, time, light), scene = now, scenes[0]
+    own, is_witness, of_events = np.zeros(len(slots)), np.zeros(len(slots), np.bool_), 0.0
+    for k in range(len(slots)):
+        state, found = states[slots[k]], detections[k]
+        # The flux jumps when events merge and the peak saturates, so take both.
+        glow = np.log(found[FLUX] * found[PEAK]) / 2
+        own[k], state["glow"] = _limited(glow - state["glow"], LARGEST_STEP), glow
+        is_witness[k] = state["frame"] == frame - 1 and state["hits"] >= ESTABLISHED - 1
+        of_events += is_witness[k] * (found[FLUX] - np.exp(state["flux"]))
+    witnessed = np.sort(own[is_witness])
+    scene["wall"] += _wall_step(scene, light, of_events / scene["pixels"])
+    scene["others"] += _median_without(witnessed, len(witnessed))
+    updated = np.empty(len(slots), states.dtype)
+    for k in range(len(slots)):
+        state = states[slots[k]]
+        if state["hits"] == 0:
+            _begin(state, detections[k], time)
+        else:
+            others = scene["others"] - state["others"]
+            if is_witness[k]:
+                others = _median_without(witnessed, np.searchsorted(witnessed, own[k]))
+            _add_steps(state, (own[k], scene["wall"] - state["wall"], others), time)
+        _add_detection(state, detections[k], time, light)
+        state["frame"], state["wall"], state["others"] = frame, scene["wall"], scene["others"]
+        updated[k] = state
+    return updated
 
 
-def _medians(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    """The median of the values that each row of `counted` flags; 0 if it flags none."""
-    if not len(values):
-        return np.zeros(len(counted))
-    ordered, count = np.sort(np.where(counted, values, np.inf), axis=1), counted.sum(axis=1)
-    rows = np.arange(len(counted))
-    return np.where(count, (ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]) / 2, 0)
+@compiled
+def _limited(value: float, limit: float) -> float:
+    return min(max(value, -limit), limit)
 
 
-def _add_steps(states: np.ndarray, steps: np.ndarray, elapsed: np.ndarray) -> None:
-    """Filter the curves' `steps` (track, curve) into bands, and add up their products."""
-    kept = np.exp(-elapsed[:, None] / BAND_TIMES)[:, None]
-    trend = states["sums"][..., 0] * (1 - kept[..., 0])
-    states["sums"] = kept * states["sums"] + steps[..., None]
-    bands = np.concatenate([(steps - trend)[..., None], steps[..., None], states["sums"]], axis=2)
-    signals = np.column_stack([np.ones(len(steps)), bands.reshape(len(steps), _SIGNALS - 1)])
-    unrest = (1 + (trend[:, 0] / FLARING_TREND) ** 2) * (1 + (steps[:, 0] / FLARING_STEP) ** 8)
-    weights = (states["hits"] > 0) / unrest
-    products = (weights[:, None] * signals)[:, :, None] * signals[:, None]
-    states["moments"] *= np.exp(-elapsed[:, None] / _HORIZONS)[..., None, None]
-    states["moments"] += products[:, None]
-    states["gain"] += steps[:, 0] - steps[:, 2]
+@compiled
+def _median_without(ordered: np.ndarray, left_out: int) -> float:
+    """The median of sorted values but the one at `left_out`, or 0 if none remain."""
+    count = len(ordered) - (left_out < len(ordered))
+    if count == 0:
+        return 0.0
+    lower, upper = (count - 1) // 2, count // 2
+    return (ordered[lower + (lower >= left_out)] + ordered[upper + (upper >= left_out)]) / 2
 
 
-def _add_detection(
-    states: np.ndarray, elapsed: np.ndarray, flux: np.ndarray, place: np.ndarray, shape: np.ndarray
-) -> None:
-    moved = np.hypot(*(place - states["place"]).T)
-    brightening, swelling = flux - states["flux"], shape[:, 0] - states["shape"][:, 0]
-    change = np.array([brightening, np.abs(brightening), swelling, moved]) / elapsed
-    states["hits"] += 1
-    rates = np.minimum(np.maximum(1 / states["hits"][:, None], elapsed[:, None] / _HORIZONS), 1)
-    terms = np.column_stack([shape, change.T])
-    states["means"] += rates[..., None] * (terms[:, None] - states["means"])
-    states["path"] += moved
-    states["top_flux"] = np.maximum(states["top_flux"], flux)
-    states["flux"], states["place"], states["shape"] = flux, place, shape
+@compiled
+def _wall_step(scene: np.void, light: float, of_events: float) -> float:
+    """The change of the frame's light without the events, cut short in a faulty frame."""
+    step, scene["light"] = light - scene["light"] - of_events, light
+    if not abs(step) > 0 or light == 0:
+        return 0.0
+    usual = scene["usual"] if scene["steps"] else abs(step)
+    step = _limited(step, LARGEST_WALL_STEP * usual)
+    # A geometric mean forgets the plasma's ignition within a few frames.
+    scene["steps"] = min(scene["steps"] + 1, 30)
+    scene["usual"] = usual * max(abs(step) / usual, 1 / LARGEST_WALL_STEP) ** (1 / scene["steps"])
+    return _limited(WALL_GAIN * step / abs(light), 1.0)
+
+
+@compiled
+def _begin(state: np.void, found: np.ndarray, time: float) -> None:
+    state["start"] = state["time"] = time
+    state["first_flux"] = state["top_flux"] = state["flux"] = np.log(found[FLUX])
+    state["first_area"] = state["area"] = np.log(found[AREA])
+    state["first_x"] = state["x"] = found[X]
+    state["first_y"] = state["y"] = found[Y]
+
+
+@compiled
+def _add_steps(state: np.void, steps: tuple[float, float, float], time: float) -> None:
+    """Filter the steps of `CURVES`, in e-foldings, into `BANDS`, and add up their products."""
+    elapsed, sums, signals = max(time - state["time"], 1e-3), state["sums"], np.ones(_SIGNALS)
+    for curve in range(len(CURVES)):
+        bands = signals[1 + curve * len(BANDS) :]
+        trend = sums[curve, 0] * (1 - np.exp(-elapsed / BAND_TIMES[0]))
+        bands[0], bands[1] = steps[curve] - trend, steps[curve]
+        for band in range(len(BAND_TIMES)):
+            kept = np.exp(-elapsed / BAND_TIMES[band])
+            bands[2 + band] = sums[curve, band] = kept * sums[curve, band] + steps[curve]
+    own_trend = steps[0] - signals[1]
+    weight = 1 / (1 + (own_trend / FLARING_TREND) ** 2) / (1 + (steps[0] / FLARING_STEP) ** 8)
+    for horizon in range(len(_HORIZONS)):
+        kept, moments = np.exp(-elapsed / _HORIZONS[horizon]), state["moments"][horizon]
+        for i in range(_SIGNALS):
+            for j in range(_SIGNALS):
+                moments[i, j] = kept * moments[i, j] + weight * signals[i] * signals[j]
+    state["gain"] += steps[0] - steps[2]
+
+
+@compiled
+def _add_detection(state: np.void, found: np.ndarray, time: float, light: float) -> None:
+    elapsed, flux, area = max(time - state["time"], 1e-3), np.log(found[FLUX]), np.log(found[AREA])
+    moved = np.hypot(found[X] - state["x"], found[Y] - state["y"])
+    terms = (
+        area,
+        np.log(found[PEAK] / found[NOISE]),
+        np.log(found[PEAK] / max(light, found[NOISE])),
+        np.log(found[LENGTH]),
+        np.log(found[LENGTH] / found[WIDTH]),
+        flux - area - np.log(found[PEAK]),
+        area - np.log(found[LENGTH] * found[WIDTH]),
+        (flux - state["flux"]) / elapsed,
+        abs(flux - state["flux"]) / elapsed,
+        (area - state["area"]) / elapsed,
+        moved / elapsed,
+    )
+    state["hits"] += 1
+    for horizon in range(len(_HORIZONS)):
+        rate = min(max(1 / state["hits"], elapsed / _HORIZONS[horizon]), 1)
+        means = state["means"][horizon]
+        for term in range(_TERMS):
+            means[term] += rate * (terms[term] - means[term])
+    if flux >= state["top_flux"]:
+        state["top_flux"], state["top_time"] = flux, time
+    state["path"] += moved
+    state["time"], state["flux"], state["area"] = time, flux, area
+    state["x"], state["y"] = found[X], found[Y]
