@@ -143,7 +143,7 @@ class ClassifyConfig(Section):
 
 
 class AlarmConfig(Section):
-    false_rate: Annotated[float, Field(gt=0, le=0.2)] = 0.003
+    false_rate: Annotated[float, Field(ge=1e-4, le=0.2)] = 0.005
     """`temporal`: the share of harmless tracks that may raise an alarm. The threshold and the
     persistence are those that met it fastest on the training's validation folds."""
     deadline: PositiveFloat = 0.5

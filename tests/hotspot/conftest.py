@@ -18,8 +18,6 @@ def temporal(tmp_path_factory):
         write_edicam(project.folder / ("new" if shot == 3 else "train") / f"{name}.h5", frames)
         rows += labels
     pd.DataFrame(rows, columns=LABEL_COLUMNS).to_csv(project.folder / "labels.csv", index=False)
-    project.configure(
-        videos="train", labels="labels.csv", classify={"videos": "new"}, alarm={"false_rate": 0.03}
-    )
+    project.configure(videos="train", labels="labels.csv", classify={"videos": "new"})
     project.run("hotspot train")
     return project

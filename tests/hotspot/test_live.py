@@ -38,9 +38,7 @@ def replayed(temporal, tmp_path_factory):
     write_edicam(project.folder / "v.h5", FRAMES)
     pd.DataFrame(LABELS, columns=LABEL_COLUMNS).to_csv(project.folder / "labels.csv", index=False)
     watch = {"width": COLUMNS, "height": ROWS}
-    project.configure(
-        videos="v.h5", labels="labels.csv", frame_rate=100, alarm={"false_rate": 0.03}, watch=watch
-    )
+    project.configure(videos="v.h5", labels="labels.csv", frame_rate=100, watch=watch)
     project.model = temporal.output / "model"
     project.run(f"hotspot classify --online --model {project.model}")
     project.alarms = pd.read_csv(project.output / "alarms.csv")
@@ -118,7 +116,7 @@ def test_published_judges_from_the_fifth_detection_as_if_the_video_ended_there(p
     write_edicam(project.folder / "v.h5", FRAMES[:20])
     project.configure(videos="v.h5").run(f"hotspot classify --model {published}")
     events = pd.read_csv(project.output / "events.csv").set_index("track")
-    tracks, probabilities = decisions.verdicts
+    tracks, probabilities, *_ = decisions.verdicts
     expected = events.loc[[track.number for track in tracks]].filter(like="p_")
     assert len(tracks) >= 10
     np.testing.assert_allclose(probabilities, expected, atol=0.01)
@@ -141,25 +139,25 @@ def test_live_features_are_those_that_training_replays(replayed, project, monkey
     np.testing.assert_allclose(live[-1], stored, atol=1e-3)
 
 
-def noisy_tracks(rng, harmless, hot):
-    scores = rng.random((harmless + hot, 30)) ** 4
-    scores[harmless:] = np.maximum(scores[harmless:], np.linspace(0, 1, 30))
-    track, frame = np.indices(scores.shape).reshape(2, -1)
-    return pd.DataFrame(
-        {"track": track, "frame": frame, "score": scores.ravel(), "is_hot": track >= harmless}
+def steady_tracks(rng, count):
+    """Tracks that each keep one calibrated score."""
+    chances = rng.beta(0.3, 1.2, count)
+    table = pd.DataFrame(
+        {"track": range(count), "score": chances, "is_hot": rng.random(count) < chances}
     )
+    return table.merge(pd.DataFrame({"frame": range(12)}), how="cross")
 
 
-def test_the_chosen_rule_meets_its_false_rate_on_new_tracks():
+@pytest.mark.parametrize("rate", [0.005, 0.05])
+def test_the_chosen_rule_meets_its_false_rate_on_new_tracks(rate):
     rng = np.random.default_rng(0)
-    rules = alarm_rules(noisy_tracks(rng, 4000, 50), least_threshold=0.01)
-    rule = choose_rule(rules, 0.02)
-    alarms = first_alarms(
-        sustained_peaks(noisy_tracks(rng, 10_000, 0), rule.persistence), rule.threshold
+    rule = choose_rule(alarm_rules(steady_tracks(rng, 20_000)), 1.1 * rate)
+    harmless = steady_tracks(rng, 50_000).query("not is_hot")
+    alarms = first_alarms(sustained_peaks(harmless, rule.persistence), rule.threshold)
+    assert (rule.false_rate, rule.persistence) == (rate, 5)
+    assert len(alarms) / harmless["track"].nunique() == pytest.approx(
+        rate, abs=3 * np.sqrt(rate / 16_000)
     )
-    assert 0.015 < rule.false_rate <= 0.02
-    assert len(alarms) / 10_000 == pytest.approx(rule.false_rate, abs=3 * np.sqrt(0.02 / 4000))
-    assert choose_rule(rules, 1e-9) == rules[0]
 
 
 def test_an_alarm_needs_its_persistence_in_a_row():

@@ -6,21 +6,35 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-PERSISTENCES = (2, 3, 4, 6)
-HIGHEST_FALSE_RATE = 0.2
-# In frames: the delay that a hot spot without an alarm counts as when rules are compared.
-NEVER = 1000
+PERSISTENCES = (5, 8, 12)
+FALSE_RATES = (1e-4, 2e-4, 5e-4, 0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.02, 0.05, 0.1, 0.2)
+# A few hundred validation tracks understate the tail, so the threshold's odds are never below
+# this over the false rate.
+EVEN_ODDS_RATE = 0.005
+LEAST_TAIL_TRACKS = 15
+# A new track's log-odds are lowered by this much, and ever less until it is this old. Most false
+# alarms would come in the first frames, when there is still time to wait.
+CAUTION, CAUTION_FRAMES, CAUTION_SECONDS = 3.0, 40, 0.4
+# In frames. When rules are compared, a longer delay counts as this one, and so does no alarm.
+HOPELESS = 100
 
 
 class AlarmRule(NamedTuple):
-    """Alarm once the probability has exceeded `threshold` at `persistence` detections in a row.
+    """Alarm once the score has exceeded `threshold` at `persistence` detections in a row.
 
-    `false_rate` is the share of new harmless tracks that can be expected to do so.
+    It was set so that the share `false_rate` of harmless tracks would.
     """
 
     threshold: float
     persistence: int
     false_rate: float
+
+
+def cautious(probabilities: np.ndarray, ages: np.ndarray, frame_rate: float | None) -> np.ndarray:
+    """The scores that alarms go by. `ages` are in frames at the model's `frame_rate`."""
+    span = min(CAUTION_FRAMES, CAUTION_SECONDS * (frame_rate or np.inf))
+    odds = np.exp(-CAUTION * np.maximum(1 - ages / span, 0))
+    return probabilities * odds / (probabilities * odds + 1 - probabilities)
 
 
 def sustained_peaks(scores: pd.DataFrame, persistence: int) -> pd.DataFrame:
@@ -39,38 +53,36 @@ def first_alarms(peaks: pd.DataFrame, threshold: float) -> pd.DataFrame:
     return peaks[peaks["peak"] > threshold].drop_duplicates("track")
 
 
-def alarm_rules(scores: pd.DataFrame, least_threshold: float) -> list[AlarmRule]:
-    """The fastest rule for each false rate, from validation tracks' `score` at every detection.
-
-    With k of n harmless tracks above a threshold that is the next one's peak, a new harmless track
-    exceeds it with the chance (k + 1) / (n + 1).
-    """
+def alarm_rules(scores: pd.DataFrame) -> list[AlarmRule]:
+    """The fastest rule for each of `FALSE_RATES`, from validation tracks' every `score`."""
     scores = scores.sort_values(["track", "frame"], ignore_index=True)
     scores["age"] = scores["frame"] - scores.groupby("track")["frame"].transform("first")
     hot, harmless = scores[scores["is_hot"]], scores[~scores["is_hot"]]
-    count, hot_count = harmless["track"].nunique(), hot["track"].nunique()
-    if not (count and hot_count):
-        return [AlarmRule(0.5, PERSISTENCES[1], 1.0)]
-    ranks = np.unique(np.geomspace(1, max(HIGHEST_FALSE_RATE * count, 1), 60).astype(int))
-    candidates = []
+    candidates: dict[float, list[tuple[float, AlarmRule]]] = {rate: [] for rate in FALSE_RATES}
     for persistence in PERSISTENCES:
         highest = sustained_peaks(harmless, persistence).groupby("track")["peak"].max().to_numpy()
         peaks = sustained_peaks(hot, persistence)
-        for rank in ranks.tolist():
-            threshold = max(float(np.sort(highest)[-rank]), least_threshold)
-            delays = first_alarms(peaks, threshold)["age"]
-            slowness = np.log(10 + delays).sum() + (hot_count - len(delays)) * np.log(NEVER)
-            candidates.append(
-                (rank, slowness, AlarmRule(threshold, persistence, rank / (count + 1)))
-            )
-    rules: list[AlarmRule] = []
-    fastest = np.inf
-    for _, slowness, rule in sorted(candidates):
-        if slowness < fastest:
-            rules, fastest = [*rules, rule], slowness
-    return rules
+        for rate, found in candidates.items():
+            rule = AlarmRule(_threshold(highest, rate), persistence, rate)
+            delays = first_alarms(peaks, rule.threshold)["age"].clip(upper=HOPELESS)
+            found.append((float((delays**2 - HOPELESS**2).sum()), rule))
+    return [min(found, key=lambda pair: pair[0])[1] for found in candidates.values()]
+
+
+def _threshold(peaks: np.ndarray, rate: float) -> float:
+    """The score that the share `rate` of harmless tracks' `peaks` exceed.
+
+    For calibrated scores that share falls in proportion to the odds. So each of the highest peaks
+    gives an estimate, and their median is not swayed by a wrong label or two.
+    """
+    odds = EVEN_ODDS_RATE / rate
+    if len(peaks):
+        top = np.sort(peaks)[::-1][: max(LEAST_TAIL_TRACKS, round(2 * rate * len(peaks)))]
+        shares = np.arange(1, len(top) + 1) / len(peaks)
+        odds = max(odds, float(np.median(top / (1 - top + 1e-9) * shares / rate)))
+    return odds / (1 + odds)
 
 
 def choose_rule(rules: Sequence[AlarmRule], false_rate: float) -> AlarmRule:
-    """The fastest rule that meets `false_rate`, or else the strictest."""
-    return next((rule for rule in reversed(rules) if rule.false_rate <= false_rate), rules[0])
+    """The laxest rule that meets `false_rate`."""
+    return [rule for rule in rules if rule.false_rate <= false_rate][-1]

@@ -1,18 +1,20 @@
 """Each method's probabilities for the tracks in the newest frame."""
 
+import time
 from collections import defaultdict
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from fusiontool.hotspot.classes import CLASSES, HOT
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.learning.alarms import cautious
 from fusiontool.hotspot.learning.published.model import PublishedModel
 from fusiontool.hotspot.learning.temporal.appearance import Impression
 from fusiontool.hotspot.learning.temporal.calibration import LiveCalibration
-from fusiontool.hotspot.learning.temporal.features import feature_matrix
+from fusiontool.hotspot.learning.temporal.features import ages, feature_matrix
 from fusiontool.hotspot.learning.temporal.history import Histories
 from fusiontool.hotspot.learning.temporal.model import TemporalModel
 from fusiontool.hotspot.learning.temporal.moments import model_time
@@ -23,7 +25,7 @@ from fusiontool.hotspot.tracking.tracker import Track
 from fusiontool.hotspot.video.scale import brightest
 
 # Fixed numbers, not a time budget, so that decisions do not depend on the machine's load.
-LOOKS_PER_ROUND, FRAMES_PER_ROUND = 3, 3
+LOOKS_PER_ROUND, FRAMES_PER_ROUND = 2, 3
 # Tracks less likely than this to be hot spots share one look in every few rounds.
 SUSPICIOUS, ROUNDS_PER_IDLE_LOOK = 0.005, 4
 LONGEST_BETWEEN_LOOKS = 256
@@ -32,10 +34,18 @@ MOST_FEATURES_HELD = 2048
 
 
 class Verdicts(NamedTuple):
-    """`probabilities` has a row for each of `tracks`, in the order of `CLASSES`."""
+    """For each of `tracks` its `probabilities`, in the order of `CLASSES`, and its alarm score.
+
+    `seconds_aside` is the CPU time of work on another thread that was taken in at this frame.
+    """
 
     tracks: list[Track]
     probabilities: np.ndarray
+    scores: np.ndarray
+    seconds_aside: float = 0.0
+
+
+NO_VERDICTS = Verdicts([], np.zeros((0, len(CLASSES))), np.zeros(0))
 
 
 class Judge(Protocol):
@@ -61,9 +71,12 @@ class PublishedJudge:
         crops = self._config.train.crops
         ready = [track for track in now.confirmed if track.hits >= crops]
         if not ready:
-            return Verdicts([], np.zeros((0, len(CLASSES))))
+            return NO_VERDICTS
         features = np.array([self._features[track].equispaced(crops) for track in ready])
-        return Verdicts(ready, self._model.classify(features))
+        chances = self._model.classify(features)
+        # Over a half where hot_spot is the likeliest class.
+        scores = chances[:, HOT] / (chances[:, HOT] + np.delete(chances, HOT, axis=1).max(axis=1))
+        return Verdicts(ready, chances, scores)
 
     def _extract(self, now: Observation) -> np.ndarray:
         patches = [Patch.cut(now.frame, now.pixels, track.detection) for track in now.seen]
@@ -77,13 +90,15 @@ class PublishedJudge:
 
 @dataclass
 class _Sight:
-    """What is known of a track's appearance, and the patch that is `waiting` to be looked at."""
+    """What is known of a track's appearance, and the patch `waiting` with its clarity."""
 
     vote: np.ndarray
     impression: Impression = field(default_factory=Impression)
-    waiting: Patch | None = None
-    clarity: float = 0.0
+    waiting: tuple[Patch, float] | None = None
     suspicion: float = 1.0
+
+
+_Round = tuple[list[Impression], np.ndarray, float]
 
 
 class TemporalJudge:
@@ -104,64 +119,65 @@ class TemporalJudge:
         self._position = frame_shape if model.card.position else None
         self._known = model.card.known
         self._sights: dict[Track, _Sight] = defaultdict(lambda: _Sight(np.array(live.unseen_look)))
-        self._round: Future[list[tuple[_Sight, Impression, np.ndarray]]] | None = None
+        self._chosen: list[_Sight] = []
+        self._round: Future[_Round] | None = None
 
     def __call__(self, now: Observation) -> Verdicts:
         self._histories.forget(now.ended)
         for track in now.ended:
             self._sights.pop(track, None)
         detections = np.array([track.detection for track in now.seen]).reshape(-1, FIELDS)
-        time = model_time(now.frame, now.time, self._model.card.frame_rate)
-        states = self._histories.update(now.frame, time, now.light, now.seen, detections)
+        clock = model_time(now.frame, now.time, self._model.card.frame_rate)
+        states = self._histories.update(now.frame, clock, now.light, now.seen, detections)
         self._queue_looks(now)
-        if now.frame % FRAMES_PER_ROUND == 0:
-            self._next_round(is_idle_turn=now.frame // FRAMES_PER_ROUND % ROUNDS_PER_IDLE_LOOK == 0)
-        tracks, probabilities = now.confirmed, np.zeros((len(now.confirmed), len(CLASSES)))
-        if tracks:
-            states = states[[track.number is not None for track in now.seen]]
-            timing = feature_matrix(states, np.zeros(len(states)), self._position)
-            votes = self._model.experts.votes(
-                timing, np.array([self._sights[t].vote for t in tracks])
-            )
-            probabilities[:, self._known] = np.exp(self._blend.log_probabilities(votes))
-            for track, chance in zip(tracks, probabilities[:, HOT].tolist(), strict=True):
-                self._sights[track].suspicion = chance
-        return Verdicts(tracks, probabilities)
+        rounds, rest = divmod(now.frame, FRAMES_PER_ROUND)
+        seconds = 0.0 if rest else self._next_round(rounds % ROUNDS_PER_IDLE_LOOK == 0)
+        verdicts = self._judge(now.confirmed, states[[t.number is not None for t in now.seen]])
+        return verdicts._replace(seconds_aside=seconds)
+
+    def _judge(self, tracks: list[Track], states: np.ndarray) -> Verdicts:
+        if not tracks:
+            return NO_VERDICTS
+        sights, chances = [self._sights[t] for t in tracks], np.zeros((len(tracks), len(CLASSES)))
+        timing = feature_matrix(states, np.zeros(len(states)), self._position)
+        votes = self._model.experts.votes(timing, np.array([sight.vote for sight in sights]))
+        chances[:, self._known] = np.exp(self._blend.log_probabilities(votes))
+        for sight, chance in zip(sights, chances[:, HOT].tolist(), strict=True):
+            sight.suspicion = chance
+        scores = cautious(chances[:, HOT], ages(timing), self._model.card.frame_rate)
+        return Verdicts(tracks, chances, scores)
 
     def _queue_looks(self, now: Observation) -> None:
         """A newer patch replaces one that is still waiting."""
         for track in now.seen:
             if is_look(track.hits) or track.hits % LONGEST_BETWEEN_LOOKS == 0:
-                sight, detection = self._sights[track], track.detection
-                sight.waiting = Patch.cut(now.frame, now.pixels, detection)
-                sight.clarity = detection[PEAK] / detection[NOISE]
+                patch = Patch.cut(now.frame, now.pixels, track.detection)
+                self._sights[track].waiting = patch, track.detection[PEAK] / track.detection[NOISE]
 
-    def _next_round(self, is_idle_turn: bool) -> None:
-        """Take in the last round's looks. Go on with new tracks and the likeliest hot spots."""
-        for sight, impression, vote in self._round.result() if self._round else []:
-            sight.impression, sight.vote = impression, vote
+    def _next_round(self, is_idle_turn: bool) -> float:
+        """Take in the last round and return its CPU time. New and suspicious tracks come next."""
+        seconds = 0.0
+        if self._round:
+            impressions, votes, seconds = self._round.result()
+            for sight, impression, vote in zip(self._chosen, impressions, votes, strict=True):
+                sight.impression, sight.vote = impression, vote
         queue = [s for track, s in self._sights.items() if s.waiting and track.number is not None]
         queue.sort(key=lambda sight: (sight.impression.looks > 0, -sight.suspicion))
         chosen = [sight for sight in queue if sight.suspicion >= SUSPICIOUS][:LOOKS_PER_ROUND]
         if is_idle_turn and (idle := [sight for sight in queue if sight.suspicion < SUSPICIOUS]):
             chosen = [*chosen[: LOOKS_PER_ROUND - 1], min(idle, key=lambda s: s.impression.looks)]
-        jobs = [(sight, replace(sight)) for sight in chosen]
-        self._round = self._thread.submit(self._look, jobs) if jobs else None
+        looks = [(sight.impression, *sight.waiting) for sight in chosen if sight.waiting]
+        self._chosen, self._round = (
+            chosen,
+            self._thread.submit(self._look, looks) if looks else None,
+        )
         for sight in chosen:
             sight.waiting = None
+        return seconds
 
-    def _look(
-        self, jobs: list[tuple[_Sight, _Sight]]
-    ) -> list[tuple[_Sight, Impression, np.ndarray]]:
-        """Each job is a sight, and a copy of it that the frames to come do not change."""
-        sights, copies = zip(*jobs, strict=True)
-        features = self._model.backbone(
-            [c.waiting for c in copies], [c.impression.looks for c in copies]
-        )
-        impressions = [
-            c.impression.after(f, c.clarity) for c, f in zip(copies, features, strict=True)
-        ]
-        votes = self._model.experts.appearance_votes(
-            np.array([each.features for each in impressions])
-        )
-        return list(zip(sights, impressions, votes, strict=True))
+    def _look(self, looks: list[tuple[Impression, Patch, float]]) -> _Round:
+        started, (before, patches, clarities) = time.thread_time(), zip(*looks, strict=True)
+        features = self._model.backbone(patches, [impression.looks for impression in before])
+        after = list(map(Impression.after, before, features, clarities))
+        votes = self._model.experts.appearance_votes(np.array([each.features for each in after]))
+        return after, votes, time.thread_time() - started

@@ -17,13 +17,10 @@ class Latencies:
 
     def summary(self) -> dict[str, float | None]:
         """Milliseconds, rounded up."""
-        seen = self._counts.cumsum()
         shares = {"frame_ms_median": 0.5, "frame_ms_p99": 0.99, "frame_ms_max": 1.0}
-        return {
-            name: round(
-                1e3 * min(float(EDGES[seen.searchsorted(share * seen[-1])]), self._longest), 3
-            )
-            if seen[-1]
-            else None
-            for name, share in shares.items()
-        }
+        seen = self._counts.cumsum()
+        if not seen[-1]:
+            return dict.fromkeys(shares)
+        edges = EDGES[seen.searchsorted(seen[-1] * np.array(list(shares.values())))]
+        milliseconds = (1e3 * np.minimum(edges, self._longest)).round(3)
+        return dict(zip(shares, milliseconds.tolist(), strict=True))

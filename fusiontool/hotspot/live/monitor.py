@@ -39,11 +39,8 @@ class Alarm(NamedTuple):
 
 
 class Decisions(NamedTuple):
-    """`scores` are what the alarm rule saw of each verdict."""
-
     alarms: list[Alarm]
     verdicts: Verdicts
-    scores: np.ndarray
 
 
 class Monitor:
@@ -57,18 +54,14 @@ class Monitor:
         for track in now.ended:
             self._runs.pop(track, None)
         verdicts, alarms = self._judge(now), []
-        scores = chances = verdicts.probabilities[:, HOT]
-        if self._rule is LIKELIEST:
-            scores = chances / (
-                chances + np.delete(verdicts.probabilities, HOT, axis=1).max(axis=1)
-            )
+        chances = verdicts.probabilities[:, HOT]
         threshold, persistence, _ = self._rule
-        for track, score, chance in zip(verdicts.tracks, scores, chances, strict=True):
+        for track, score, chance in zip(verdicts.tracks, verdicts.scores, chances, strict=True):
             if self._runs[track] < persistence:
                 self._runs[track] = self._runs[track] + 1 if score > threshold else 0
                 if self._runs[track] == persistence:
                     alarms.append(_alarm(now, track, chance))
-        return Decisions(alarms, verdicts, scores)
+        return Decisions(alarms, verdicts)
 
 
 def _alarm(now: Observation, track: Track, chance: float) -> Alarm:
@@ -89,18 +82,18 @@ class LiveModel:
         self._warm_types: set[np.dtype] = set()
         if isinstance(model, TemporalModel) and model.live:
             self.rule = choose_rule(model.live.rules, config.alarm.false_rate)
-            if self.rule.false_rate > config.alarm.false_rate:
+            if model.live.harmless_tracks * config.alarm.false_rate < 1:
                 log.warning(
-                    "Too few harmless tracks were labelled to meet alarm.false_rate. Expect %.2g%% "
-                    "of them to raise an alarm.",
-                    100 * self.rule.false_rate,
+                    "The model was validated on %d harmless tracks, too few to confirm "
+                    "alarm.false_rate.",
+                    model.live.harmless_tracks,
                 )
 
     @property
     def settings(self) -> dict[str, float | None]:
         threshold, persistence, rate = self.rule
-        expected = None if self.rule is LIKELIEST else rate
-        return {"threshold": threshold, "persistence": persistence, "expected_false_rate": expected}
+        meant_for = None if self.rule is LIKELIEST else rate
+        return {"threshold": threshold, "persistence": persistence, "false_rate": meant_for}
 
     def monitor(self, frame_shape: tuple[int, int]) -> Monitor:
         model = self._model

@@ -35,9 +35,9 @@ class Replay:
         verdicts = bytearray()
 
         def observe(now: Observation) -> None:
-            started = time.perf_counter()
-            raised, (tracks, chances), scores = monitor(now)
-            self._latencies.add(now.seconds + time.perf_counter() - started)
+            started = time.thread_time()
+            raised, (tracks, chances, scores, seconds_aside) = monitor(now)
+            self._latencies.add(now.seconds + seconds_aside + time.thread_time() - started)
             alarms.extend(raised)
             rows = np.empty(len(tracks), VERDICT)
             rows["track"], rows["frame"] = [track.number for track in tracks], now.frame
@@ -54,6 +54,9 @@ class Replay:
         self.verdicts[video.path.stem] = pd.DataFrame(np.frombuffer(verdicts, VERDICT))
 
     def timing(self) -> dict[str, Any]:
-        """The rate includes reading. A frame's time is that of detecting, tracking and judging."""
+        """The rate is by the wall clock, with reading. A frame's time is the CPU's.
+
+        A replay goes as fast as it can, so by the wall clock a frame's time would be its queue's.
+        """
         rate = round(self._frames / self._seconds, 1)
         return {"frames": self._frames, "frames_per_second": rate, **self._latencies.summary()}

@@ -22,7 +22,7 @@ def alarm_section(
     page.paragraph(
         f"Replayed frame by frame, with no look ahead, the videos raised {len(alarms)} alarms, at "
         f"{timing['frames_per_second']:.0f} frames/s. 99% of the frames took at most "
-        f"{timing['frame_ms_p99']:.1f} ms."
+        f"{timing['frame_ms_p99']:.1f} ms of CPU time."
     )
     if scores is not None:
         _scores(page, scores)
@@ -53,8 +53,8 @@ def _scores(page: Page, scores: Mapping[str, Any]) -> None:
     page.table(["", "Count", "Of", "Share (95% interval)"], rows)
     caption = (
         "What each track was ever called while it lasted: hot_spot if it raised an alarm, or else "
-        f"anomaly if that was once its likeliest class. {scores['unlabelled_alarms']} more alarms "
-        "came from tracks without a label."
+        "anomaly if that stayed its likeliest class for as long as an alarm takes. Alarms from "
+        f"tracks without a label: {scores['unlabelled_alarms']}."
     )
     confusion_table(page, scores["confusion"], OUTCOMES, caption)
     if scores["alarmed"]:

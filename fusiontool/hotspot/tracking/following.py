@@ -18,7 +18,7 @@ from fusiontool.runtime.parallel import thread_pool
 class Observation(NamedTuple):
     """A frame with the tracks `seen` in it and those that `ended` before it.
 
-    `time` is in seconds, or NaN without a clock. `seconds` went into detecting and tracking.
+    `time` is in seconds, or NaN without a clock. `seconds` of CPU went into detecting and tracking.
     """
 
     frame: int
@@ -39,10 +39,10 @@ class Follower:
         self.tracker, self.frames = Tracker(config), 0
 
     def __call__(self, pixels: np.ndarray, clock: float, events: FrameEvents) -> Observation:
-        started = time.perf_counter()
+        started = time.thread_time()
         step = self.tracker.update(self.frames, events.detections, events.is_fragment)
         self.frames += 1
-        seconds = events.seconds + time.perf_counter() - started
+        seconds = events.seconds + time.thread_time() - started
         return Observation(self.frames - 1, float(clock), pixels, events.light, *step, seconds)
 
 

@@ -30,21 +30,23 @@ class Blend(NamedTuple):
 class LiveCalibration(NamedTuple):
     """The `blend` for tracks that have not ended, and the alarm `rules` from strictest to laxest.
 
-    `unseen_look` stands in for the appearance vote of a track that awaits its first look.
+    `unseen_look` stands in for the appearance vote of a track that awaits its first look. The rules
+    rest on `harmless_tracks` validation tracks.
     """
 
     blend: Blend
     unseen_look: list[float]
     rules: list[AlarmRule]
+    harmless_tracks: int
 
     def to_json(self) -> dict[str, Any]:
         rules = [rule._asdict() for rule in self.rules]
-        return {"blend": self.blend.to_json(), "unseen_look": self.unseen_look, "rules": rules}
+        return {**self._asdict(), "blend": self.blend.to_json(), "rules": rules}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "LiveCalibration":
         rules = [AlarmRule(**rule) for rule in stored["rules"]]
-        return cls(Blend.from_json(stored["blend"]), stored["unseen_look"], rules)
+        return cls(**{**stored, "blend": Blend.from_json(stored["blend"]), "rules": rules})
 
 
 def fit_blend(votes: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> Blend:

@@ -51,6 +51,11 @@ def feature_matrix(
     return np.column_stack(columns).astype(np.float32)
 
 
+def ages(features: np.ndarray) -> np.ndarray:
+    """The time since each track's first detection."""
+    return np.expm1(features[:, NAMES.index("age")])
+
+
 @compiled
 def history_features(states: np.ndarray) -> np.ndarray:
     features = np.empty((len(states), _COUNT))

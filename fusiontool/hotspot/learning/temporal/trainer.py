@@ -10,7 +10,7 @@ import pandas as pd
 
 from fusiontool.hotspot.classes import HOT
 from fusiontool.hotspot.config import HotspotConfig
-from fusiontool.hotspot.learning.alarms import alarm_rules
+from fusiontool.hotspot.learning.alarms import alarm_rules, cautious
 from fusiontool.hotspot.learning.card import ModelCard, usual_frame_rate
 from fusiontool.hotspot.learning.device import Compute
 from fusiontool.hotspot.learning.examples import Examples
@@ -22,6 +22,7 @@ from fusiontool.hotspot.learning.temporal.calibration import (
     recall_threshold,
 )
 from fusiontool.hotspot.learning.temporal.experts import NAMES, Experts, class_shares, fit_experts
+from fusiontool.hotspot.learning.temporal.features import ages
 from fusiontool.hotspot.learning.temporal.model import TemporalModel
 from fusiontool.hotspot.learning.temporal.moments import (
     Moments,
@@ -98,13 +99,14 @@ class TemporalTrainer:
         weights = 1 / young.groupby("track")["track"].transform("size").to_numpy()
         votes = self._unseen_votes(model.experts, fold_of, young)
         blend, rules = fit_blend(votes, classes[young["track"]], weights), []
-        if model.card.threshold is not None:
+        if HOT in known:
             hot = known.tolist().index(HOT)
             scores = pd.concat(self._replay(model.experts, blend, fold_of, hot))
             scores["is_hot"] = classes[scores["track"]] == hot
-            rules = alarm_rules(scores, model.card.threshold)
-        shares = class_shares(classes[rows])
-        return replace(model, live=LiveCalibration(blend, np.log(shares).tolist(), rules))
+            rules = alarm_rules(scores)
+        unseen_look = np.log(class_shares(classes[rows])).tolist()
+        harmless = int(((fold_of >= 0) & (self._examples.classes != HOT)).sum())
+        return replace(model, live=LiveCalibration(blend, unseen_look, rules, harmless))
 
     def _assign(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The classes among `rows`, and each track's place among them and its fold, or else -1."""
@@ -139,13 +141,14 @@ class TemporalTrainer:
         """Yield the `score` that each track in a fold would have had live, at each detection."""
         first = 0
         for video in self._examples.videos:
-            ages = track_ages(video)
-            ages["track"] += first
+            table = track_ages(video)
+            table["track"] += first
             first += len(video.numbers)
-            ages["look"] = latest_looks(ages, self._moments.looks)
-            wanted = ((ages["hits"] > 1) & (fold_of[ages["track"]] >= 0)).to_numpy()
-            never, position = np.zeros(len(ages)), self._config.temporal.position
+            table["look"] = latest_looks(table, self._moments.looks)
+            wanted = ((table["hits"] > 1) & (fold_of[table["track"]] >= 0)).to_numpy()
+            never, position = np.zeros(len(table)), self._config.temporal.position
             for rows, timing in replay(video, wanted, never, self._frame_rate, position):
-                votes = self._unseen_votes(experts, fold_of, ages.iloc[rows], timing)
+                votes = self._unseen_votes(experts, fold_of, table.iloc[rows], timing)
                 chances = np.exp(blend.log_probabilities(votes)[:, hot])
-                yield ages.iloc[rows][["track", "frame"]].assign(score=chances)
+                scores = cautious(chances, ages(timing), self._frame_rate)
+                yield table.iloc[rows][["track", "frame"]].assign(score=scores)
