@@ -36,7 +36,7 @@ def _videos(folder: Path) -> dict[str, Path]:
     settings = {"cameras": 1, "discharges": 1, "frames": FRAMES}
     simulate(HotspotConfig(output=folder, seed=7, simulate=settings))
     chunked = next((folder / "simulated").glob("*.h5"))
-    frames = np.array([frame.copy() for frame in _frames(chunked)])
+    frames = np.array([frame.copy() for frame in frames_of(chunked)])
     with h5py.File(folder / "first.h5", "w") as first, h5py.File(folder / "last.h5", "w") as last:
         first["frames"] = frames
         last["ROIP/ROIP1/ROIP1Data"] = frames.transpose(1, 2, 0)
@@ -47,7 +47,7 @@ def _videos(folder: Path) -> dict[str, Path]:
     }
 
 
-def _frames(path: Path) -> Iterator[np.ndarray]:
+def frames_of(path: Path) -> Iterator[np.ndarray]:
     with open_video(path, VideoConfig(), None) as video, thread_pool(None) as pool:
         for block in video.blocks(pool):
             yield from block
@@ -56,6 +56,6 @@ def _frames(path: Path) -> Iterator[np.ndarray]:
 def _top_hat(path: Path, size: int) -> None:
     """Detection alone, with no tracking, crops or output. It gets fusiontool's fast reader."""
     kernel = np.ones((size, size), np.uint8)
-    for frame in _frames(path):
+    for frame in frames_of(path):
         bright = cv2.compare(cv2.morphologyEx(frame, cv2.MORPH_TOPHAT, kernel), 300, cv2.CMP_GT)
         cv2.connectedComponentsWithStats(bright)

@@ -1,9 +1,10 @@
 """Frames as they arrive: from an HDF5 file that is being written, or raw from a pipe."""
 
 import io
+import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 from threading import Event
@@ -26,6 +27,7 @@ from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.hdf5 import reading
 
 POLL_SECONDS = 0.001
+PIPE_BYTES = 2**20
 # How long a new file may take to become readable.
 OPENING_SECONDS = 5.0
 # In version 3 of the HDF5 superblock, the byte whose lowest bit says that a writer has it open.
@@ -48,6 +50,12 @@ def raw_frames(stream: io.RawIOBase, config: HotspotConfig) -> Iterator[Arrival]
     settings = config.watch
     assert settings.height
     assert settings.width
+    if sys.platform == "linux":
+        import fcntl
+
+        # A larger pipe takes a frame in 3 reads instead of 40. Stdin may be no pipe, though.
+        with suppress(OSError):
+            fcntl.fcntl(stream.fileno(), fcntl.F_SETPIPE_SZ, PIPE_BYTES)
     for frame in count():
         pixels = np.empty((settings.height, settings.width), np.dtype(settings.pixel_type))
         unfilled = pixels.data.cast("B")
