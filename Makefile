@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FUSIONTOOL := $(BIN)/fusiontool
 
-.PHONY: install demo test lint bench tables unseen docs
+.PHONY: install demo test lint bench tables unseen scores docs
 
 install: .venv/.installed
 
@@ -23,7 +23,7 @@ demo: install
 	$(FUSIONTOOL) hotspot simulate configs/demo-hotspot.yaml
 	$(FUSIONTOOL) hotspot extract configs/demo-hotspot.yaml
 	$(FUSIONTOOL) hotspot train configs/demo-hotspot.yaml
-	$(FUSIONTOOL) hotspot classify configs/demo-hotspot.yaml
+	$(FUSIONTOOL) hotspot classify --online configs/demo-hotspot.yaml
 	@printf '\nReports, on simulated data:\n'
 	@printf '  $(CURDIR)/runs/demo/%s\n' augment/report.html hotspot/report.html hotspot/events.html
 
@@ -45,6 +45,10 @@ tables: install
 # The scores of docs/hierarchical.md. Takes about ten minutes.
 unseen: install
 	$(BIN)/python -m studies.unseen_shots runs/unseen
+
+# The scores of docs/classifiers.md and docs/live.md. Takes minutes on a GPU and hours without.
+scores: install
+	$(BIN)/python -m studies.hotspot_scores runs/scores
 
 docs: install
 	$(BIN)/python docs/config_reference.py > docs/config.md

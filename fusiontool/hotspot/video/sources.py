@@ -28,6 +28,8 @@ from fusiontool.runtime.hdf5 import reading
 
 POLL_SECONDS = 0.001
 PIPE_BYTES = 2**20
+# A clock that has not advanced by this frame is unused.
+CLOCK_SHOWS_BY = 4
 # How long a new file may take to become readable.
 OPENING_SECONDS = 5.0
 # In version 3 of the HDF5 superblock, the byte whose lowest bit says that a writer has it open.
@@ -119,7 +121,7 @@ def _as_video(path: Path, dataset: h5py.Dataset, config: HotspotConfig, is_open:
 def _follow(
     video: Video, config: HotspotConfig, stop: Event, is_being_written: Callable[[], bool]
 ) -> Iterator[Arrival]:
-    candidates, clock, done = clock_candidates(video.dataset), None, 0
+    candidates, clock, done, latest = clock_candidates(video.dataset), None, 0, 0.0
     stamps = [dataset for dataset, _ in candidates]
     while not stop.is_set():
         # Asked first, so that the frames written just before closing are not lost.
@@ -127,22 +129,23 @@ def _follow(
         for dataset in (video.dataset, *stamps):
             dataset.refresh()
         arrived, ready = time.perf_counter(), video.length
-        if stamps and is_open:
-            # A frame is complete once its stamp is there, and a clock shows by its second.
-            ready = min(ready, clock.stamps.size if clock else max(each.size for each in stamps))
-        if done < 2 <= ready:
-            clock = find_clock(candidates)
-        if clock and clock.stamps.size < ready:
-            if not is_open:
-                raise InputError(
-                    f"{video.path} has {ready} frames but {clock.stamps.size} time stamps."
-                )
-            ready = clock.stamps.size
-        for frame in range(done, ready):
-            seconds = clock.seconds(frame, frame + 1)[0] if clock else _nominal_time(frame, config)
-            yield Arrival(read_frame(video.dataset, frame, video.time_last), seconds, arrived)
+        if clock is None and stamps:
+            # Which clock is in use shows once it has advanced.
+            ready = min(ready, max(each.size for each in stamps)) if is_open else ready
+            clock = find_clock(candidates) if done < CLOCK_SHOWS_BY and ready > done else None
+        times = [_nominal_time(frame, config) for frame in range(done, ready)]
+        if clock:
+            # A stamp that is missing or runs backwards has not been written yet.
+            found = clock.seconds(done, ready)
+            times = found[
+                np.minimum.accumulate(np.diff(found, prepend=np.nan_to_num(latest)) >= 0)
+            ].tolist()
+        for latest in times:
+            yield Arrival(read_frame(video.dataset, done, video.time_last), latest, arrived)
+            done += 1
+        if not is_open and done < video.length:
+            raise InputError(f"The clock of {video.path} ends or runs backwards at frame {done}.")
         if not is_open:
             return
-        if ready <= done:
+        if not times:
             stop.wait(POLL_SECONDS)
-        done = max(done, ready)
