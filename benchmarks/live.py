@@ -1,8 +1,9 @@
 """Live alarms on 1280 x 1024 video, against the thesis's loop run eagerly in float32.
 
-`python -m benchmarks.live [MINUTES]` instead feeds `hotspot watch` at 100 frames/s.
+`python -m benchmarks.live` instead feeds `hotspot watch` through a pipe.
 """
 
+import argparse
 import json
 import subprocess
 import sys
@@ -43,9 +44,9 @@ def compare() -> Iterator[Comparison]:
         yield Comparison(job, 1 / rate, "the thesis's loop, eager float32", peer, 20)
 
 
-def _prepare(folder: Path) -> HotspotConfig:
+def _prepare(folder: Path, width: int = 1280, height: int = 1024) -> HotspotConfig:
     """Train on two videos, and leave a third of another camera to classify."""
-    settings = {"cameras": 3, "discharges": 1, "frames": FRAMES}
+    settings = {"cameras": 3, "discharges": 1, "frames": FRAMES, "width": width, "height": height}
     simulate(HotspotConfig(output=folder, seed=7, simulate=settings))
     *videos, new = sorted((folder / "simulated").glob("*.h5"))
     labels = folder / "simulated" / "labels.csv"
@@ -72,13 +73,14 @@ def _eager_seconds(config: HotspotConfig) -> float:
     return float(np.mean(seconds))
 
 
-def feed(minutes: float) -> None:
+def feed(count: int, rate: float, width: int, height: int) -> None:
     """Play one video in a loop, and print what `watch` says and its memory at each tenth."""
     with tempfile.TemporaryDirectory() as name:
-        config = _prepare(Path(name))
+        config = _prepare(Path(name), width, height)
         frames = [frame.copy() for frame in frames_of(config.videos[0])]
         path, lines = Path(name) / "watch.yaml", Path(name) / "lines.json"
-        path.write_text("{output: ., frame_rate: 100, watch: {width: 1280, height: 1024}}")
+        size = {"width": width, "height": height}
+        path.write_text(json.dumps({"output": ".", "frame_rate": RATE, "watch": size}))
         command = [sys.executable, "-m", "fusiontool", "hotspot", "watch", path]
         with (
             lines.open("w") as output,
@@ -86,9 +88,9 @@ def feed(minutes: float) -> None:
         ):
             while not lines.stat().st_size and process.poll() is None:
                 time.sleep(0.1)
-            count, started, megabytes = round(minutes * 60 * RATE), time.perf_counter(), []
+            started, megabytes = time.perf_counter(), []
             for index in range(count):
-                time.sleep(max(started + index / RATE - time.perf_counter(), 0))
+                time.sleep(max(started + index / rate - time.perf_counter(), 0))
                 process.stdin.write(frames[index % FRAMES].data.cast("B"))
                 if (index + 1) % (count // 10) == 0:
                     pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
@@ -97,4 +99,9 @@ def feed(minutes: float) -> None:
 
 
 if __name__ == "__main__":
-    feed(float(sys.argv[1]) if len(sys.argv) > 1 else 1)
+    parser = argparse.ArgumentParser(description=feed.__doc__)
+    parser.add_argument("--frames", type=int, default=6000)
+    parser.add_argument("--rate", type=float, default=RATE, help="frames fed per second")
+    parser.add_argument("--size", type=int, nargs=2, default=(1280, 1024))
+    options = parser.parse_args()
+    feed(options.frames, options.rate, *options.size)

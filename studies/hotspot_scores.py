@@ -29,16 +29,23 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--methods", nargs="+", default=["temporal", "published"])
     parser.add_argument("--cues", nargs="+", default=["timing", "appearance"])
+    parser.add_argument(
+        "--replays", type=int, default=2, help="discharges on which `published` runs online"
+    )
     options = parser.parse_args()
     for cue in options.cues:
         folder = options.folder.resolve() / cue
         seconds = dict(_train(folder / "training", cue, options.methods))
-        tests = [dict(_test(folder, cue, seed, options.methods)) for seed in TEST_SEEDS]
+        replayed = TEST_SEEDS[: options.replays] if cue == "timing" else []
+        tests = [dict(_test(folder, cue, s, options.methods, s in replayed)) for s in TEST_SEEDS]
         rows = [[m, *_track_row([t[m]["tracks"] for t in tests]), seconds[m]] for m in seconds]
         header = ["Method", "Hot spots", "Hot-spot recall", "Hot-spot F1", "Anomaly F1", "Macro F1"]
         header += ["Misclassified", "Not detected", "Unlabelled called hot", "Training (s)"]
         _show(folder / "tracks", f"Whole tracks, on simulated {cue} scenes.", header, rows)
-        rows = [[m, *_alarm_row([test[m]["alarms"] for test in tests])] for m in seconds]
+        alarms = {m: [test[m]["alarms"] for test in tests if test[m]["alarms"]] for m in seconds}
+        if "temporal" in alarms and 0 < len(alarms.get("published", [])) < len(tests):
+            alarms["temporal, on the same videos"] = alarms["temporal"][: len(replayed)]
+        rows = [[name, *_alarm_row(scores)] for name, scores in alarms.items() if scores]
         header = ["Method", "Hot spots", "Alarmed", "Within 0.5 s", "Median (s)"]
         header += ["Harmless tracks", "Alarmed", "Unlabelled alarms"]
         _show(folder / "alarms", f"Live alarms, on simulated {cue} scenes.", header, rows)
@@ -58,23 +65,29 @@ def _run(command: str, folder: Path, *options: str) -> None:
 
 
 def _train(folder: Path, cue: str, methods: Sequence[str]) -> Iterator[tuple[str, int]]:
-    """Yield the seconds that each method takes from raw video, with default settings."""
+    """Yield the seconds that each method takes from raw video.
+
+    `temporal` has its defaults. `published` skips its own scoring, which does not change its model.
+    """
     _simulate(folder, TRAINING_SEED, {**TRAINING, "cue": cue})
     for method in methods:
         started = time.monotonic()
-        _run("train", folder, "--force", f"--set=method={method}", f"--set=output={method}")
+        settings = [f"method={method}", f"output={method}"]
+        settings += ["train.holdout=0"] if method == "published" else []
+        _run("train", folder, "--force", *(f"--set={setting}" for setting in settings))
         yield method, round(time.monotonic() - started)
     shutil.rmtree(folder / "simulated")
 
 
 def _test(
-    study: Path, cue: str, seed: int, methods: Sequence[str]
+    study: Path, cue: str, seed: int, methods: Sequence[str], replay_published: bool
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     folder = study / str(seed)
     _simulate(folder, seed, {**TEST, "cue": cue})
     for method in methods:
         model = study / "training" / method / "model"
-        _run("classify", folder, "--online", f"--model={model}", f"--set=output={method}")
+        online = ["--online"] if method == "temporal" or replay_published else []
+        _run("classify", folder, *online, f"--model={model}", f"--set=output={method}")
         yield method, json.loads((folder / method / "scores.json").read_bytes())
     shutil.rmtree(folder / "simulated")
 
@@ -88,7 +101,8 @@ def _track_row(tests: Sequence[dict[str, Any]]) -> list[Any]:
         for label, count in row.items()
         for _ in range(count)
     ]
-    pooled = score(pd.DataFrame(rows, columns=["video", "group", "truth", "label"]), seed=0)
+    table = pd.DataFrame(rows, columns=["video", "group", "truth", "label"])
+    pooled = score(table.assign(share_of_video=len(tests) * TEST["cameras"] / len(table)), seed=0)
     missed = sum(pooled["confusion"][name][MISSED] for name in CLASSES)
     return [
         pooled["classes"]["hot_spot"]["support"],

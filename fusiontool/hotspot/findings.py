@@ -49,7 +49,7 @@ class Findings:
     ) -> "Findings":
         examples = outcomes = scores = None
         if labelled := [video for video in videos if video.name in labels]:
-            examples = Examples.for_scoring(labelled, labels, config)
+            examples = Examples.match(labelled, labels, config, for_training=False)
             outcomes = examples.outcomes(examples.all_groups, events[events["video"].isin(labels)])
             scores = score(outcomes, config.seed)
         online = _online(config, replay, examples) if replay else None

@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
+from threading import Event, Timer
 
 import h5py
 import numpy as np
@@ -24,7 +26,9 @@ from fusiontool.hotspot.live.monitor import LiveModel
 from fusiontool.hotspot.stages.trained import TrainedModel
 from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.following import Follower
+from fusiontool.hotspot.video.growing import growing_frames
 from fusiontool.runtime.config import load_config
+from fusiontool.runtime.errors import InputError
 from tests.conftest import Project
 from tests.hotspot.scenes import COLUMNS, LABEL_COLUMNS, ROWS, timed_scene, write_edicam
 
@@ -151,7 +155,7 @@ def steady_tracks(rng, count):
 @pytest.mark.parametrize("rate", [0.005, 0.05])
 def test_the_chosen_rule_meets_its_false_rate_on_new_tracks(rate):
     rng = np.random.default_rng(0)
-    rule = choose_rule(alarm_rules(steady_tracks(rng, 20_000)), 1.1 * rate)
+    rule = choose_rule(alarm_rules(steady_tracks(rng, 20_000), 100), 1.1 * rate)
     harmless = steady_tracks(rng, 50_000).query("not is_hot")
     alarms = first_alarms(sustained_peaks(harmless, rule.persistence), rule.threshold)
     assert (rule.false_rate, rule.persistence) == (rate, 5)
@@ -180,11 +184,17 @@ def test_latency_quantiles_match_numpys():
 def watching(project, *arguments):
     command = [sys.executable, "-m", "fusiontool", "hotspot", "watch", project.config, *arguments]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([*command, "--model", project.model], **pipes) as process:
+    command += ["--model", project.model]
+    # A shell's background job ignores Ctrl-C, and its children would too.
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, **pipes, preexec_fn=heed_ctrl_c) as process:
+        deadline = Timer(300, process.kill)
+        deadline.start()
         try:
             assert until(process, "ready")
             yield process
         finally:
+            deadline.cancel()
             process.kill()
 
 
@@ -268,3 +278,48 @@ def test_watch_needs_a_frame_size_and_gives_up_when_told_to(replayed):
     result = replayed.invoke(f"{command} {replayed.folder / 'never.h5'}", "watch.give_up=0.1")
     assert result.exit_code == 1
     assert "No frame came for 0.1 s" in result.stderr
+
+
+WRITER = """
+import sys, h5py, numpy as np
+with h5py.File(sys.argv[1], "w", libver=sys.argv[2]) as file:
+    frames = file.create_dataset("frames", (0, 32, 32), "u2", maxshape=(None, 32, 32))
+    file["time"] = np.array(sys.argv[3:], float)
+    if sys.argv[2] == "latest":
+        file.swmr_mode = True
+    frames.resize(6, 0)
+    frames.flush()
+    file.flush()
+    print(flush=True)
+    sys.stdin.read()
+"""
+
+
+@contextmanager
+def being_written(path, version, stamps):
+    command = [sys.executable, "-c", WRITER, path, version, *map(str, stamps)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        yield growing_frames(path, HotspotConfig(output=path.parent, frame_rate=1), Event())
+
+
+@pytest.mark.parametrize("stamps", [[5, 6, 7, 6.5, 9, 10], [5, 6, 7], [1234.5]])
+def test_a_faulty_clock_holds_up_no_frame(tmp_path, stamps):
+    with being_written(tmp_path / "v.h5", "latest", stamps) as frames:
+        assert [next(frames).time for _ in range(5)] == [0, 1, 2, 3, 4]
+    assert [frame.time for frame in frames] == [5]
+
+
+def test_a_writer_without_swmr_is_refused_but_its_finished_file_is_read(tmp_path):
+    path = tmp_path / "v.h5"
+    with (
+        being_written(path, "earliest", range(6)) as frames,
+        pytest.raises(InputError, match="SWMR"),
+    ):
+        next(frames)
+    assert len(list(growing_frames(path, HotspotConfig(output=tmp_path), Event()))) == 6
+
+
+def test_a_slow_camera_needs_fewer_detections():
+    rules = alarm_rules(steady_tracks(np.random.default_rng(0), 500), frame_rate=10)
+    assert {rule.persistence for rule in rules} == {2}

@@ -26,7 +26,11 @@ from fusiontool.runtime.config import load_config
         ("shot30421_cam2", "30421", None, "CAM2"),
         ("camB_pulse-7", "7", None, "CAMB"),
         ("30421_rbb", "30421", None, None),
-        ("2019-03-01_rbb_30421", "30421", "2019-03-01", None),
+        ("2019-03-01_rbb_30421", "30421", "20190301", None),
+        ("AEQ31_20181002_161934", "20181002", "20181002", "AEQ31"),
+        ("2018-10-02_47_161934", "20181002.047", "20181002", None),
+        ("cam1_1280x1024_run3", None, None, "CAM1"),
+        ("161934_top", "161934", None, None),
         ("20190301_rbb_30421", "30421", "20190301", None),
         ("divertor", None, None, None),
     ],
@@ -65,6 +69,15 @@ def test_five_folds_cover_every_group_and_share_out_the_rare_class(count):
     folds = search_folds(truth, groups, np.random.default_rng(count))
     assert (np.sum(folds, axis=0) == 1).all()
     assert [truth[fold].sum() for fold in folds] == [1] * 5
+
+
+def test_a_class_in_one_discharge_does_not_break_up_the_others():
+    groups, truth = np.repeat(np.arange(5), 10), np.tile([0] * 8 + [1] * 2, 5)
+    truth[:3] = 2
+    folds = search_folds(truth, groups, np.random.default_rng(0))
+    assert set(truth[np.any(folds, axis=0)]) == {0, 1, 2}
+    for fold in folds:
+        assert not set(groups[fold & (truth < 2)]) & set(groups[~fold & (truth < 2)])
 
 
 @pytest.mark.parametrize("unit", ["discharge", "camera", "track"])
@@ -125,7 +138,8 @@ def test_shuffled_labels_score_at_chance(temporal, project):
 
 
 def outcomes(truth, predicted, groups=0):
-    return pd.DataFrame({"video": groups, "group": groups, "truth": truth, "label": predicted})
+    table = pd.DataFrame({"video": groups, "group": groups, "truth": truth, "label": predicted})
+    return table.assign(share_of_video=1 / table.groupby("video")["truth"].transform("size"))
 
 
 def test_scores_match_scikit_learn_and_count_misses():

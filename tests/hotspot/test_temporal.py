@@ -168,3 +168,23 @@ def test_one_video_trains_and_says_what_has_no_score(temporal, project):
     assert "no discharge can be held out" in reasons["hot_spot"]
     counted = project.run("hotspot classify")["videos"]
     assert counted == {"shot3043_cam0": {"no_hot_spot": 10, "hot_spot": 3, "anomaly": 0}}
+
+
+@pytest.mark.parametrize("method", ["temporal", "published"])
+def test_own_names_an_empty_video_and_a_new_name_that_does_not_fit(temporal, project, method):
+    """The held-out video has no track at all, and `classify` is not told the pattern."""
+    labels = pd.read_csv(temporal.folder / "labels.csv").query("video == 'shot3040_cam0'")
+    for name in ("d1_left", "d1_right", "other"):
+        shutil.copy(temporal.folder / "train" / "shot3040_cam0.h5", project.folder / f"{name}.h5")
+    write_edicam(project.folder / "d2_left.h5", counts(wall(50)))
+    names = ("d1_left", "d1_right", "d2_left", "other")
+    pd.concat(labels.assign(video=n) for n in names).to_csv(
+        project.folder / "labels.csv", index=False
+    )
+    train = {"names": r"d(?P<discharge>\d+)_", "crop_size": 32, "epochs": 1, "refit": False}
+    project.configure(method=method, videos="d?_left.h5", labels="labels.csv", train=train)
+    assert project.run("hotspot train")["held_out"]["hot_spot"]["recall"] == 0
+    for settings in (["train.names="], []):
+        command = f"hotspot classify --online --model {project.output / 'model'}"
+        summary = project.run(command, "videos=[d1_right.h5, other.h5]", *settings)
+        assert summary["scores_totals"]["videos"] == 1

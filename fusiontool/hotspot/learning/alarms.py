@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+# In detections at 100 frames/s or more. A slower camera needs as many fewer, down to 2.
 PERSISTENCES = (5, 8, 12)
 FALSE_RATES = (1e-4, 2e-4, 5e-4, 0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.02, 0.05, 0.1, 0.2)
 # A few hundred validation tracks understate the tail, so the threshold's odds are never below
@@ -53,13 +54,14 @@ def first_alarms(peaks: pd.DataFrame, threshold: float) -> pd.DataFrame:
     return peaks[peaks["peak"] > threshold].drop_duplicates("track")
 
 
-def alarm_rules(scores: pd.DataFrame) -> list[AlarmRule]:
+def alarm_rules(scores: pd.DataFrame, frame_rate: float | None) -> list[AlarmRule]:
     """The fastest rule for each of `FALSE_RATES`, from validation tracks' every `score`."""
     scores = scores.sort_values(["track", "frame"], ignore_index=True)
     scores["age"] = scores["frame"] - scores.groupby("track")["frame"].transform("first")
     hot, harmless = scores[scores["is_hot"]], scores[~scores["is_hot"]]
     candidates: dict[float, list[tuple[float, AlarmRule]]] = {rate: [] for rate in FALSE_RATES}
-    for persistence in PERSISTENCES:
+    pace = min((frame_rate or np.inf) / 100, 1)
+    for persistence in sorted({max(round(pace * each), 2) for each in PERSISTENCES}):
         highest = sustained_peaks(harmless, persistence).groupby("track")["peak"].max().to_numpy()
         peaks = sustained_peaks(hot, persistence)
         for rate, found in candidates.items():

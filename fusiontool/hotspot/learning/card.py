@@ -19,6 +19,7 @@ from fusiontool.runtime.progress import log
 from fusiontool.runtime.provenance import Provenance
 
 CARD_FILE = "model.json"
+MOST_RATE_RATIO = 1.5
 
 
 class ModelCard(BaseModel, frozen=True):
@@ -40,6 +41,7 @@ class ModelCard(BaseModel, frozen=True):
     frame_rate: float | None = None
     extraction: dict[str, Any] = {}
     discharges: list[str] = []
+    names: str | None = None
 
     @classmethod
     def of(
@@ -56,6 +58,7 @@ class ModelCard(BaseModel, frozen=True):
             classes=[CLASSES[index] for index in np.unique(classes)],
             hot_spot_against_rest=config.train.hot_spot_against_rest,
             bit_depth=int(scale).bit_length() if scale > 1 else None,
+            names=config.train.names,
             extraction=_extraction(config.model_dump(mode="json")),
             discharges=sorted({discharge_of(video.name, config.train.names) for video in videos}),
             **{"frame_rate": usual_frame_rate(videos)} | particulars,
@@ -86,6 +89,15 @@ class ModelCard(BaseModel, frozen=True):
             elif (own := getattr(section, name)) != trained:
                 log.warning("The model was trained with %s: %s, not %s.", key, trained, own)
         return with_values(config, changes, CARD_FILE)
+
+    def check_rate(self, video: str, rate: float | None) -> None:
+        own = self.frame_rate
+        if rate and own and max(rate / own, own / rate) > MOST_RATE_RATIO:
+            log.warning("%s has %.4g frames/s, but the model was trained at %g.", video, rate, own)
+
+    def has_seen(self, video: str, names: str | None) -> bool:
+        """Whether training had the video's discharge, by its own pattern or by `names`."""
+        return any(discharge_of(video, each) in self.discharges for each in (self.names, names))
 
     def full_scale(self, pixel_type: np.dtype, top: float, config: HotspotConfig) -> float:
         expected = None if self.bit_depth is None else 2.0**self.bit_depth - 1

@@ -11,9 +11,8 @@ from fusiontool.hotspot.classes import ANOMALY, CLASSES, NO_HOT_SPOT
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.learning.matching import match_labels
 from fusiontool.hotspot.learning.scores import MISSED
-from fusiontool.hotspot.learning.split import group_of, hold_outs, search_folds
+from fusiontool.hotspot.learning.split import discharge_of, group_of, hold_outs, search_folds
 from fusiontool.hotspot.tracking.store import VideoTracks
-from fusiontool.runtime.config import with_values
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.seeds import random_stream
 
@@ -37,19 +36,20 @@ class Examples:
         videos: Sequence[VideoTracks],
         labels: Mapping[str, pd.DataFrame],
         config: HotspotConfig,
+        for_training: bool = True,
     ) -> "Examples":
-        tables = zip(*(_match(v, labels[v.name], config) for v in videos), strict=True)
-        return cls(videos, *(pd.concat(parts, ignore_index=True) for parts in tables))
+        """Without `for_training`, tracks are grouped by discharge whatever their videos' names."""
+        settings = config.train
 
-    @classmethod
-    def for_scoring(
-        cls,
-        videos: Sequence[VideoTracks],
-        labels: Mapping[str, pd.DataFrame],
-        config: HotspotConfig,
-    ) -> "Examples":
-        """Grouped by discharge, however the config splits for training."""
-        return cls.match(videos, labels, with_values(config, {"train.split_by": None}, "config"))
+        def group(video: str) -> str | None:
+            if not for_training:
+                return discharge_of(video, settings.names)
+            return None if settings.split_by == "track" else group_of(video, settings)
+
+        tables = [_match(v, labels[v.name], group(v.name), config) for v in videos]
+        return cls(
+            videos, *(pd.concat(part, ignore_index=True) for part in zip(*tables, strict=True))
+        )
 
     @property
     def classes(self) -> np.ndarray:
@@ -101,7 +101,9 @@ class Examples:
         missed = self.missed[self.missed["group"].isin(groups)][["video", *TRUTH_COLUMNS]]
         truth = self.tracks.iloc[self.rows(groups)][TRUTH_COLUMNS].set_axis(predicted.index)
         tables = [predicted.join(truth), missed.assign(label=MISSED)]
-        return pd.concat(tables, ignore_index=True)
+        outcomes = pd.concat(tables, ignore_index=True)
+        everything = pd.concat([self.tracks, self.missed]).groupby("video")["truth"].count()
+        return outcomes.assign(share_of_video=1 / outcomes["video"].map(everything))
 
     def require_two_classes(self, config: HotspotConfig) -> None:
         if len(classes := set(self.tracks["truth"].dropna())) < 2:
@@ -129,7 +131,7 @@ class Examples:
 
 
 def _match(
-    video: VideoTracks, rows: pd.DataFrame, config: HotspotConfig
+    video: VideoTracks, rows: pd.DataFrame, group: str | None, config: HotspotConfig
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     height, width = video.frame_shape
     outside = (rows["frame"] >= len(video.frames)) | (rows["x0"] >= width) | (rows["y0"] >= height)
@@ -149,8 +151,7 @@ def _match(
         table.reset_index().rename(columns={"label": "truth"}).assign(video=video.name)
         for table in (tracks, matches.objects)
     )
-    if config.train.split_by != "track":
-        group = group_of(video.name, config.train)
+    if group is not None:
         return tracks.assign(group=group), objects.assign(group=group)
     # The tracks into which one labelled object broke up stay together.
     names = ("object " + tracks["object"]).fillna("track " + tracks["track"].astype(str))

@@ -16,7 +16,7 @@ NORMAL_QUANTILE_95 = 1.959964
 
 
 def score(outcomes: pd.DataFrame, seed: int) -> dict[str, Any]:
-    """Score rows of `video`, `group`, `truth` and the predicted `label`.
+    """Score rows of `video`, `share_of_video`, `group`, `truth` and the predicted `label`.
 
     `label` is `MISSED` for a labelled object without a track, and `truth` is empty for a track
     without a label. Undefined ratios are None. A 95% interval spans both Wilson's, which takes
@@ -59,7 +59,7 @@ def score(outcomes: pd.DataFrame, seed: int) -> dict[str, Any]:
         "errors": int(confusion.sum() - confusion.trace()),
         "videos": outcomes["video"].nunique(),
         "false_alarms": false_alarms,
-        "false_alarms_per_video": false_alarms / outcomes["video"].nunique(),
+        "false_alarms_per_video": false_alarms / round(float(known["share_of_video"].sum()), 6),
         "unlabelled_tracks": len(unknown),
         "unlabelled_called_hot_spot": int((unknown["label"] == HOT_SPOT).sum()),
     }

@@ -11,17 +11,16 @@ from fusiontool.runtime.errors import InputError
 
 SEARCH_FOLDS = 5
 
-# W7-X names hold the day and the programme: AEQ31_edi_20181002_049_161934, 20181002.047_AEQ31.
-_DAY = r"(?<!\d)(?P<day>(?:19|20)\d{6})(?!\d)"
+_DAY = r"(?<!\d)(?P<day>(?:19|20)\d\d-?[01]\d-?[0-3]\d)(?!\d)"
+# A frame size, or a time of day in a name that has a date: cameras start seconds apart.
+_SIZE, _TIME = r"\d+x\d+", r"(?<!\d)[0-2]\d[0-5]\d[0-5]\d(?!\d)"
 _PATTERNS = {
     "discharge": [
-        rf"(?P<discharge>{_DAY}[._-]\d{{3}})(?!\d)",
+        # W7-X's day and programme: AEQ31_edi_20181002_049_161934, 20181002.047_AEQ31.
+        rf"(?P<discharge>{_DAY}[._-](?P<programme>\d{{2,3}}))(?!\d)",
         r"(?:shot|discharge|pulse|programme|program)[ ._-]?(?P<discharge>\d+)",
-        # Any other long number, unless it is a date or starts one; and then a date will do.
-        r"(?<!\d)(?!(?:19|20)\d{6}(?!\d)|\d{4}-\d\d-\d\d)(?P<discharge>\d{4,})",
-        r"(?P<discharge>\d{4}-\d\d-\d\d|\d{8})",
     ],
-    "day": [_DAY, r"(?P<day>(?:19|20)\d\d-\d\d-\d\d)"],
+    "day": [_DAY],
     "camera": [
         r"(?P<camera>(?:camera|cam|view)[ ._-]?[a-z\d]+)",
         r"(?<![a-z])(?!shot|discharge|pulse|program)(?P<camera>[a-z]+\d{1,3})(?!\d)",
@@ -31,11 +30,23 @@ _PATTERNS = {
 
 def name_part(video: str, part: str, pattern: str | None = None) -> str | None:
     """The discharge, day or camera in a video's name, or None if the name does not tell."""
-    has_own = pattern is not None and part in re.compile(pattern).groupindex
-    for candidate in [pattern] if pattern and has_own else _PATTERNS[part]:
-        if (found := re.search(candidate, video, re.IGNORECASE)) and found[part]:
-            return re.sub(r"(?<=\d)[_-](?=\d{3}$)", ".", found[part].upper())
-    return None
+    if pattern is not None and part in re.compile(pattern).groupindex:
+        found = re.search(pattern, video)
+        return found[part] if found else None
+    for candidate in _PATTERNS[part]:
+        if found := re.search(candidate, video, re.IGNORECASE):
+            if programme := found.groupdict().get("programme"):
+                return f"{found['day'].replace('-', '')}.{programme:0>3}"
+            return found[part].upper().replace("-", "")
+    return _long_number(video) if part == "discharge" else None
+
+
+def _long_number(video: str) -> str | None:
+    """Where that could be a time of day, the whole day is kept together instead."""
+    day = name_part(video, "day")
+    rest = re.sub(f"{_SIZE}|{_DAY}|{_TIME}" if day else _SIZE, " ", video)
+    found = re.search(r"\d{4,}", rest)
+    return found[0] if found else day
 
 
 def discharge_of(video: str, pattern: str | None = None) -> str:
@@ -90,10 +101,13 @@ def search_folds(
 ) -> list[np.ndarray]:
     """Stratified folds within a training set, for its search, calibration and threshold.
 
-    They keep groups whole, unless that would leave a class out of every fold.
+    They keep groups whole, but for the tracks of a class that lies in only one group.
     """
-    for units in (groups, np.arange(len(truth))):
-        folds = list(islice(hold_outs(truth, units, 1 / SEARCH_FOLDS, rng), SEARCH_FOLDS))
-        if folds and set(truth[np.any(folds, axis=0)]) == set(truth):
-            break
-    return folds
+    units = np.unique(groups, return_inverse=True)[1]
+    alone = np.isin(truth, confined_classes(truth, groups))
+    units[alone] = len(units) + np.arange(alone.sum())
+    return list(islice(hold_outs(truth, units, 1 / SEARCH_FOLDS, rng), SEARCH_FOLDS))
+
+
+def confined_classes(truth: np.ndarray, groups: np.ndarray) -> list[int]:
+    return [kind for kind in np.unique(truth).tolist() if len(set(groups[truth == kind])) == 1]

@@ -12,6 +12,8 @@ from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.scores import score, wilson
 
 TRADE_OFF_POINTS = 40
+# An alarm earlier than this before a hot spot's first label was about something else in its place.
+MOST_FRAMES_EARLY = 25
 
 
 class AlarmScorer:
@@ -62,7 +64,7 @@ class AlarmScorer:
             "alarmed": int(delays["frames"].notna().sum()),
             "in_time": in_time,
             **_share("share_in_time", in_time, len(delays)),
-            "median_delay": _finite(seconds.median()),
+            "median_delay": _finite(seconds.median()) if has_clock else None,
             "mean_delay_of_alarmed": _finite(delays["seconds"].mean()),
             "harmless_tracks": harmless,
             "false_alarms": false,
@@ -70,12 +72,15 @@ class AlarmScorer:
         }
 
     def _delays(self, threshold: float) -> pd.DataFrame:
-        """A row per labelled hot spot. An alarm before its first label has no delay."""
+        """A row per labelled hot spot. An alarm just before its first label has no delay."""
         alarms, examples = first_alarms(self._peaks, threshold), self._examples
         raised = examples.tracks.iloc[alarms["track"]].assign(frame=alarms["frame"].to_numpy())
-        first = raised.groupby(["video", "object"])["frame"].min()
         spots = examples.objects[examples.objects["truth"] == HOT_SPOT]
-        spots = spots.join(first, on=["video", "object"])
+        raised = raised[["video", "object", "frame"]].dropna().merge(spots)
+        raised = raised[raised["frame"] >= raised["first_frame"] - MOST_FRAMES_EARLY]
+        spots = spots.join(
+            raised.groupby(["video", "object"])["frame"].min(), on=["video", "object"]
+        )
         frames = (spots["frame"] - spots["first_frame"]).clip(lower=0).astype(float)
         seconds = [
             np.nan if np.isnan(late) else np.ptp(self._times[video][[start, start + int(late)]])

@@ -78,7 +78,7 @@ class LiveModel:
         if HOT_SPOT not in model.card.classes:
             raise InputError("The model was trained without a hot spot, so it can raise no alarm.")
         self._model, self._config, self.rule = model, config, LIKELIEST
-        self._cnn_thread = ThreadPoolExecutor(1)
+        self.card, self._cnn_thread = model.card, ThreadPoolExecutor(1)
         self._warm_types: set[np.dtype] = set()
         if isinstance(model, TemporalModel) and model.live:
             self.rule = choose_rule(model.live.rules, config.alarm.false_rate)

@@ -12,12 +12,13 @@ from fusiontool.hotspot.live.latency import Latencies
 from fusiontool.hotspot.live.monitor import LiveModel, Monitor
 from fusiontool.hotspot.tracking.detector import Detector, FrameEvents
 from fusiontool.hotspot.tracking.following import Follower
-from fusiontool.hotspot.video.sources import Arrival
+from fusiontool.hotspot.video.piped import Arrival
 from fusiontool.runtime.errors import FusiontoolError
 
 # When this many frames wait, reading pauses. None is dropped.
 MOST_FRAMES_WAITING = 64
 CHECK_SECONDS = 0.02
+RATE_SHOWS_BY = 16
 
 Source = Callable[[Event], Iterator[Arrival]]
 """Yields frames until the source ends or the event is set."""
@@ -100,9 +101,12 @@ class Watch:
             self._announce({"event": "alarm", **alarm._asdict()})
         lag, most = time.perf_counter() - arrival.arrived, self._config.watch.lag
         self._latencies.add(lag)
-        # The gap between the two levels keeps it from flickering.
-        if not most / 2 <= lag <= most:
-            self._set("behind", lag > most, seconds=round(lag, 3))
+        # With a full queue the source is being held up, and its frames are older than they seem.
+        is_late = lag > most or self._waiting.qsize() >= MOST_FRAMES_WAITING - 1
+        if is_late or (lag < most / 2 and self._waiting.qsize() < MOST_FRAMES_WAITING / 2):
+            self._set("behind", is_late, seconds=round(lag, 3))
+        if self._follow.frames == RATE_SHOWS_BY and arrival.time > 0:
+            self._live.card.check_rate("The source", (RATE_SHOWS_BY - 1) / arrival.time)
         self._set("crowded", events.capped)
 
     def _set(self, condition: str, holds: bool, **details: float) -> None:

@@ -50,7 +50,8 @@ class CellRunner:
         self._examples: dict[tuple[str, bool], Examples] = {}
         self._made: set[Path] = set()
         self._refusals: dict[Path, FusiontoolError] = {}
-        self.split = _three_ways(self._examples_for(config), config)
+        self.examples = self._examples_for(config)
+        self.split = _three_ways(self.examples, config)
 
     def validate(self, cell: Cell) -> dict[str, Any]:
         """The notes on the cell's fit, and its scores on the validation groups."""

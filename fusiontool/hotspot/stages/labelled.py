@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from fusiontool.hotspot.classes import CLASSES
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.labels import read_labels
-from fusiontool.hotspot.learning.split import group_of, name_part
+from fusiontool.hotspot.learning.split import confined_classes, group_of, name_part
 from fusiontool.hotspot.stages.extract import ensure_tracks, find_videos, tracks_path, tracks_record
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.runtime.errors import InputError, listing
@@ -52,7 +53,7 @@ class LabelledVideos:
         examples.require_two_classes(config)
         return examples
 
-    def caveats(self, config: HotspotConfig) -> list[str]:
+    def caveats(self, config: HotspotConfig, examples: Examples) -> list[str]:
         """What may make the scores of this config's split too good."""
         caveats, unit = [], config.train.split_by
         unnamed = [n for n in self.paths if name_part(n, "discharge", config.train.names) is None]
@@ -63,6 +64,12 @@ class LabelledVideos:
             )
         elif unit in ("camera", "track"):
             caveats.append(f"Split by {unit}, one discharge can be on both sides of a split.")
+        rows = examples.labelled_rows()
+        if confined := confined_classes(examples.classes[rows], examples.groups[rows]):
+            caveats.append(
+                f"Only one {unit} has {listing(CLASSES[k] for k in confined)}, so calibration and "
+                "search could not be checked on another."
+            )
         for caveat in caveats:
             log.warning("%s", caveat)
         return caveats

@@ -42,7 +42,7 @@ def sweep(config: HotspotConfig, force: bool = False) -> Result:
     results = {
         "split_by": config.train.split_by,
         "split": runner.split,
-        "caveats": videos.caveats(config),
+        "caveats": videos.caveats(config, runner.examples),
         "keys": list(grid_of(config)),
         "cells": rows,
         "winner": {"cell": best, "values": cells[best].values, "test": test},
@@ -76,7 +76,7 @@ def _run(runner: CellRunner, cells: Sequence[Cell]) -> tuple[list[dict[str, Any]
             result = runner.validate(cell)
         except FusiontoolError as error:
             result = {"failed": str(error)}
-        except (MemoryError, RuntimeError, ValueError) as error:
+        except Exception as error:  # One cell must not cost the others.
             crashes[str(cell)] = f"{type(error).__name__}: {error}"
             result = {"failed": crashes[str(cell)]}
         if "failed" in result:

@@ -63,7 +63,7 @@ def train(config: HotspotConfig, force: bool = False) -> Result:
     model, final, rounds = _score_and_fit(trainer, examples, config)
     outcomes = pd.concat([r.outcomes for r in rounds], ignore_index=True) if rounds else None
     metrics = _metrics(config, examples, final, rounds, outcomes)
-    metrics["caveats"] = videos.caveats(config)
+    metrics["caveats"] = videos.caveats(config, examples)
     summary = {key: metrics[key] for key in ("method", "training_tracks", "detector")}
     if outcomes is not None:
         summary |= headline(metrics["held_out"], "held_out")

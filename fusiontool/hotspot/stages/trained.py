@@ -13,16 +13,12 @@ from fusiontool.hotspot.learning.card import ModelCard
 from fusiontool.hotspot.learning.device import choose_compute
 from fusiontool.hotspot.learning.labels import read_labels
 from fusiontool.hotspot.learning.methods import Model, load_model
-from fusiontool.hotspot.learning.split import discharge_of
 from fusiontool.hotspot.stages.extract import tracks_path
 from fusiontool.hotspot.stages.labelled import LabelledVideos
 from fusiontool.hotspot.stages.train import MODEL_RECORD, training_record
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.runtime.errors import InputError
-from fusiontool.runtime.progress import log
 from fusiontool.runtime.provenance import Provenance, read_provenance, require_current
-
-MOST_RATE_RATIO = 1.5
 
 
 @dataclass(frozen=True)
@@ -60,8 +56,7 @@ class TrainedModel:
         self, config: HotspotConfig, videos: Collection[str]
     ) -> dict[str, pd.DataFrame]:
         """The labels of those `videos` whose discharge the model was not trained on."""
-        seen = set(self.card.discharges)
-        unseen = [name for name in videos if discharge_of(name, config.train.names) not in seen]
+        unseen = [name for name in videos if not self.card.has_seen(name, config.train.names)]
         if config.labels is None or not unseen:
             return {}
         return read_labels(config.labels, unseen, required=False)
@@ -69,9 +64,7 @@ class TrainedModel:
     def read_tracks(self, config: HotspotConfig, name: str) -> VideoTracks:
         """An extracted video, on the scale that the model expects."""
         video = VideoTracks.read(tracks_path(config, name))
-        rate, trained = video.frame_rate, self.card.frame_rate
-        if rate and trained and max(rate / trained, trained / rate) > MOST_RATE_RATIO:
-            log.warning("%s has %g frames/s, but the model was trained at %g.", name, rate, trained)
+        self.card.check_rate(name, video.frame_rate)
         scale = self.card.full_scale(video.pixel_type, video.brightest, config)
         return replace(video, full_scale=scale)
 

@@ -15,8 +15,11 @@ from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.live.monitor import LiveModel
 from fusiontool.hotspot.live.watching import Announce, Source, Watch
 from fusiontool.hotspot.stages.trained import TrainedModel
+from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.following import detection_pool
-from fusiontool.hotspot.video.sources import growing_frames, raw_frames
+from fusiontool.hotspot.video.blocks import NATIVE_TYPES
+from fusiontool.hotspot.video.growing import growing_frames
+from fusiontool.hotspot.video.piped import raw_frames
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.progress import log
 from fusiontool.runtime.result import Result
@@ -34,16 +37,17 @@ def watch(
 ) -> Result:
     """Follow the HDF5 file `source`, or else raw frames on stdin, until it ends or Ctrl-C.
 
-    `announce` gets each alarm and each change of state at once. Nothing is written.
+    `announce` gets each alarm and each change of state at once. Nothing is written. The model
+    is taken as it is, since the videos that it was trained on need not be at hand.
     """
     frames = _source(config, source)
-    trained = TrainedModel.find(config, model)
+    trained = TrainedModel.find(config, model or config.output / "model")
     config = trained.card.applied_to(config)
     live = LiveModel(trained.load(config), config)
     watching = Watch(live, config, announce)
     with live.running(), detection_pool(config.jobs) as pool, suppress(KeyboardInterrupt):
         # A file's type is not known before it exists.
-        for name in ("uint8", "uint16", "float32") if source else [config.watch.pixel_type]:
+        for name in NATIVE_TYPES if source else [config.watch.pixel_type]:
             live.warm_up(np.dtype(name))
         # Otherwise the collector would now and then spend several frames on the libraries' objects.
         gc.freeze()
@@ -57,6 +61,9 @@ def watch(
 
 
 def _source(config: HotspotConfig, path: Path | None) -> Source:
+    if config.watch.width and config.watch.height:
+        # Refuses a mask that does not fit, before the discharge begins.
+        Detector(config.detect, (config.watch.height, config.watch.width))
     if path is not None:
         if not path.parent.is_dir():
             raise InputError(f"Cannot wait for {path}: there is no folder {path.parent}.")

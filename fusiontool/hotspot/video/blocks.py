@@ -13,13 +13,13 @@ BLOCK_BYTES = 32 * 2**20
 SLAB_BYTES = 256 * 2**20
 BAND_BYTES = 32 * 2**20
 
-_NATIVE_TYPES = {np.dtype(name) for name in ("uint8", "uint16", "int16", "float32")}
+NATIVE_TYPES = ("uint8", "uint16", "int16", "float32")
 
 
 def pixel_type(dataset: h5py.Dataset) -> np.dtype:
     """The type in which frames are handed out: their own if it is a usual one, else float32."""
     native = dataset.dtype.newbyteorder("=")
-    return native if native in _NATIVE_TYPES else np.dtype("float32")
+    return native if native.name in NATIVE_TYPES else np.dtype("float32")
 
 
 def read_blocks(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Iterator[np.ndarray]:

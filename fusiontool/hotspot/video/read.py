@@ -53,10 +53,12 @@ class Clock(NamedTuple):
         """The times of some frames, from the first frame of all."""
         # Subtracting as integers keeps nanoseconds since 1970 exact.
         exact = np.float64 if self.stamps.dtype.kind == "f" else np.int64
-        if self.stamps.ndim != 1:
-            stamps = np.ravel(self.stamps).astype(exact)
-            return (stamps[start:stop] - stamps[0]) * self.unit
-        return (self.stamps[start:stop].astype(exact) - exact(self.stamps[0])) * self.unit
+        along = int(np.argmax(self.stamps.shape))
+        first, some = (
+            np.ravel(self.stamps[(*[slice(None)] * along, part)]).astype(exact)
+            for part in (slice(1), slice(start, stop))
+        )
+        return (some - first[0]) * self.unit
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from fusiontool.hotspot.classes import CLASSES
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.learning.card import ModelCard
 from fusiontool.hotspot.learning.device import Compute
@@ -52,6 +53,8 @@ class PublishedTrainer:
         return PublishedModel(card, network, classifier, self._compute), {"losses": losses, **notes}
 
     def probabilities(self, model: PublishedModel, rows: np.ndarray) -> np.ndarray:
+        if not len(rows):
+            return np.zeros((0, len(CLASSES)))
         return model.classifier.probabilities(self.embed(model.network, rows))
 
     def deliver(self, model: PublishedModel, rows: np.ndarray) -> PublishedModel:

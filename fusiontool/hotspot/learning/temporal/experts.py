@@ -16,6 +16,8 @@ from fusiontool.hotspot.learning.trees import TREES_FILE, Trees
 
 NAMES = ("history_trees", "history_network", "appearance_network")
 COMMITTEES_FILE = "committees.safetensors"
+# Trees can be sure of a track unlike any they saw. This keeps them from outvoting the others.
+LEAST_PROBABILITY = 0.002
 BOOSTING_ROUNDS = 100
 BOOSTING = {
     "eta": 0.15,
@@ -44,7 +46,7 @@ class Experts(NamedTuple):
         """Log-probabilities (expert, row, class), given the `appearance_votes` of each row."""
         trees = self.trees[-1 if fold is None else fold].probabilities(timing)
         history = self.history.votes(timing, fold)
-        return np.array([np.log(trees.reshape(history.shape) + 1e-9), history, looks])
+        return np.array([np.log(trees + LEAST_PROBABILITY), history, looks])
 
     def appearance_votes(self, appearance: np.ndarray, fold: int | None = None) -> np.ndarray:
         return self.appearance.votes(appearance, fold)

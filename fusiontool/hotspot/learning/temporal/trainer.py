@@ -103,7 +103,7 @@ class TemporalTrainer:
             hot = known.tolist().index(HOT)
             scores = pd.concat(self._replay(model.experts, blend, fold_of, hot))
             scores["is_hot"] = classes[scores["track"]] == hot
-            rules = alarm_rules(scores)
+            rules = alarm_rules(scores, self._frame_rate)
         unseen_look = np.log(class_shares(classes[rows])).tolist()
         harmless = int(((fold_of >= 0) & (self._examples.classes != HOT)).sum())
         return replace(model, live=LiveCalibration(blend, unseen_look, rules, harmless))

@@ -1,0 +1,155 @@
+"""Frames from an HDF5 file while it is being written."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from threading import Event
+from typing import BinaryIO
+
+import h5py
+import numpy as np
+
+from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.video.blocks import read_frame
+from fusiontool.hotspot.video.piped import Arrival, nominal_time
+from fusiontool.hotspot.video.read import (
+    Clock,
+    Video,
+    check_frame_shape,
+    clock_candidates,
+    find_clock,
+    find_frames,
+    is_time_last,
+)
+from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.hdf5 import reading
+from fusiontool.runtime.progress import log
+
+POLL_SECONDS = 0.001
+# How long a new file may take to become readable.
+OPENING_SECONDS = 5.0
+# In version 3 of the HDF5 superblock, the byte whose lowest bit says that a writer has it open.
+FLAGS_OFFSET = 11
+# A clock that has not advanced by this frame is unused.
+CLOCK_SHOWS_BY = 64
+NEEDS_SWMR = "Its writer must open it with libver='latest' and set swmr_mode"
+
+
+def growing_frames(path: Path, config: HotspotConfig, stop: Event) -> Iterator[Arrival]:
+    """Wait for the file, and follow it until its writer closes it or `stop` is set."""
+    with reading(path):
+        if (file := _open_when_ready(path, stop)) is None:
+            return
+        with file, path.open("rb", buffering=0) as raw:
+            writer = _Writer(file, raw)
+            video = _as_video(path, file, config, writer.is_active())
+            stamps, done = _Stamps(video, config), 0
+            while not stop.is_set():
+                # Asked first, so that the frames written just before closing are not lost.
+                is_active = writer.is_active()
+                video.dataset.refresh()
+                arrived = time.perf_counter()
+                for seconds in stamps.of(range(done, video.length), last_may_wait=is_active):
+                    yield Arrival(
+                        read_frame(video.dataset, done, video.time_last), seconds, arrived
+                    )
+                    done += 1
+                if not is_active:
+                    # This raises if a writer without SWMR has been at work meanwhile.
+                    writer.is_active()
+                    return
+                stop.wait(POLL_SECONDS)
+
+
+def _open_when_ready(path: Path, stop: Event) -> h5py.File | None:
+    deadline = None
+    while not stop.is_set():
+        if path.exists():
+            deadline = deadline or time.monotonic() + OPENING_SECONDS
+            try:
+                return h5py.File(path, "r", swmr=True, locking=False)
+            except OSError as error:
+                if time.monotonic() > deadline:
+                    raise OSError(f"{error}. {NEEDS_SWMR}") from error
+        stop.wait(POLL_SECONDS)
+    return None
+
+
+class _Writer:
+    """Whoever has the file open for writing."""
+
+    def __init__(self, file: h5py.File, raw: BinaryIO) -> None:
+        self._raw, self._flags = raw, file.userblock_size + FLAGS_OFFSET
+        self._has_flags = file.id.get_create_plist().get_version()[0] >= 3
+        self._modified = os.fstat(raw.fileno()).st_mtime_ns
+
+    def is_active(self) -> bool:
+        """A writer that cannot be followed is an error, or the video would seem to end early."""
+        if self._has_flags:
+            self._raw.seek(self._flags)
+            return bool(self._raw.read(1)[0] & 1)
+        if self._holds_lock() or os.fstat(self._raw.fileno()).st_mtime_ns != self._modified:
+            raise InputError(f"{self._raw.name} is being written without SWMR. {NEEDS_SWMR}.")
+        return False
+
+    def _holds_lock(self) -> bool:
+        if sys.platform == "win32":
+            return False
+        import fcntl
+
+        try:
+            fcntl.flock(self._raw, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.flock(self._raw, fcntl.LOCK_UN)
+        except OSError as error:
+            # Any other error is from a file system that has no locks.
+            return isinstance(error, BlockingIOError)
+        return False
+
+
+def _as_video(path: Path, file: h5py.File, config: HotspotConfig, is_growing: bool) -> Video:
+    dataset = find_frames(path, file, config.video.dataset)
+    clock = None if is_growing else find_clock(clock_candidates(dataset))
+    time_last = is_time_last(dataset, clock.seconds() if clock else None, config.video)
+    check_frame_shape(video := Video(path, dataset, time_last, None))
+    if is_growing and dataset.maxshape[-1 if time_last else 0] == video.length:
+        raise InputError(
+            f"{path}: {dataset.name} has a fixed length, so its written frames cannot be told from "
+            "the rest. The writer must resize it as frames come."
+        )
+    return video
+
+
+class _Stamps:
+    """The frames' times. A fault in the clock holds no frame up for longer than the next takes."""
+
+    def __init__(self, video: Video, config: HotspotConfig) -> None:
+        self._path, self._config = video.path, config
+        self._candidates = clock_candidates(video.dataset)
+        self._clock: Clock | None = None
+        self._frame, self._latest, self._step, self._has_warned = 0, 0.0, 0.0, False
+
+    def of(self, frames: range, last_may_wait: bool) -> Iterator[float]:
+        for dataset, _ in self._candidates if frames else []:
+            dataset.refresh()
+        for frame in frames:
+            is_sought = bool(self._candidates) and self._clock is None and frame < CLOCK_SHOWS_BY
+            self._clock = find_clock(self._candidates) if is_sought else self._clock
+            found = self._clock.seconds(frame, frame + 1) if self._clock else np.empty(0)
+            if len(found) and found[0] >= self._latest:
+                self._step = (found[0] - self._latest) / max(frame - self._frame, 1)
+                self._frame, self._latest = frame, float(found[0])
+                yield self._latest
+            elif last_may_wait and frame == frames[-1] and (self._clock or is_sought):
+                return
+            else:
+                yield self._guess(frame) if self._clock else nominal_time(frame, self._config)
+
+    def _guess(self, frame: int) -> float:
+        if not self._has_warned:
+            log.warning(
+                "%s: frame %d has no valid time stamp, so its time is guessed.", self._path, frame
+            )
+        self._has_warned = True
+        return self._latest + self._step * (frame - self._frame)
