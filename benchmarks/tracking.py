@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from fusiontool.hotspot.config import HotspotConfig
-from fusiontool.hotspot.learning.labels import read_labels
+from fusiontool.hotspot.labels.read import read_labels
 from fusiontool.hotspot.learning.matching import match_labels
-from fusiontool.hotspot.stages.extract import extract
+from fusiontool.hotspot.stages.extract import extract, videos_under
 from fusiontool.hotspot.stages.simulate import simulate
 
 # The detector was developed on other seeds.
@@ -22,7 +22,8 @@ def main() -> None:
             videos, settings = Path(name) / "simulated", {"cameras": 4, "discharges": 1}
             config = HotspotConfig(output=name, seed=seed, videos=videos, simulate=settings)
             simulate(config)
-            labels = read_labels(videos / "labels.csv", extract(config).summary["videos"])
+            extract(config)
+            labels = read_labels([videos / "labels.csv"], videos_under(config, "videos"))
             for video, rows in pd.read_csv(Path(name) / "tracks.csv").groupby("video"):
                 objects.append(match_labels(rows, labels[video]).objects)
                 tracks += rows["track"].nunique()

@@ -7,7 +7,7 @@ from typing import Any
 
 from fusiontool.report.page import Marked
 from fusiontool.runtime.outputs import write_text
-from fusiontool.runtime.tables import write_table
+from fusiontool.runtime.tables.write import write_table
 
 LATEX_WORDS = {
     "\\": r"\textbackslash{}",

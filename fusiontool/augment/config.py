@@ -1,5 +1,7 @@
 """The keys of an augment config."""
 
+from collections import Counter
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -14,8 +16,9 @@ from pydantic import (
 )
 
 from fusiontool.runtime.config import ConfigPath, Experiment, OneOrMore, Section
+from fusiontool.runtime.errors import listing
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".parquet")
 
 Colouring = Literal["none", "covariance", "cross_covariance", "sampled_covariance"]
 Method = Literal["hierarchical", "published"]
@@ -39,18 +42,29 @@ MetricGroup = Literal[
 def _kind_of_source(value: Any) -> str:
     if isinstance(value, dict):
         return "<per shot>"
+    if isinstance(value, list | tuple):
+        return "<columns>"
     return "<table>" if Path(str(value)).suffix.lower() in TABLE_SUFFIXES else "<signal>"
 
 
 _Table = Annotated[ConfigPath, Tag("<table>")]
 _Signal = Annotated[str, Tag("<signal>")]
+_SOURCE_KIND = Discriminator(
+    _kind_of_source,
+    custom_error_type="source",
+    custom_error_message="should hold 'key: value' lines, or name a table or a column",
+)
+_Members = dict[str, Annotated[OneOrMore[str], Field(min_length=1)]]
+ClassSource = Annotated[Annotated[_Members, Tag("<per shot>")] | _Table | _Signal, _SOURCE_KIND]
 TimeSource = Annotated[
-    Annotated[dict[str, float], Tag("<per shot>")] | _Table | _Signal,
-    Discriminator(_kind_of_source),
+    Annotated[dict[str, float], Tag("<per shot>")] | _Table | _Signal, _SOURCE_KIND
 ]
 IntervalSource = Annotated[
-    Annotated[dict[str, tuple[float, float]], Tag("<per shot>")] | _Table | _Signal,
-    Discriminator(_kind_of_source),
+    Annotated[dict[str, tuple[float, float]], Tag("<per shot>")]
+    | Annotated[tuple[str, str], Tag("<columns>")]
+    | _Table
+    | _Signal,
+    _SOURCE_KIND,
 ]
 
 
@@ -61,9 +75,24 @@ Count = Annotated[
 
 
 def _without_repeats(names: list[str], owner: str) -> list[str]:
-    if repeated := next((name for name in names if names.count(name) > 1), None):
-        raise ValueError(f"{owner} lists '{repeated}' twice")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{owner} lists '{repeated[0]}' twice")
     return names
+
+
+def check_classes(classes: Mapping[str, list[str]]) -> None:
+    for name, shots in classes.items():
+        _without_repeats(shots, f"class '{name}'")
+        # The name becomes an HDF5 path, in which a slash makes nested groups.
+        if {"", "."} & set(name.split("/")) or any(o.startswith(f"{name}/") for o in classes):
+            raise ValueError(f"'{name}' cannot name an HDF5 group here; rename the class")
+
+
+def check_disruptive(disruptive: list[str], classes: Collection[str]) -> None:
+    if unknown := set(disruptive) - set(classes):
+        raise ValueError(
+            f"disruptive names '{min(unknown)}', which is not a class. There are {listing(classes)}"
+        )
 
 
 class DataConfig(Section):
@@ -71,8 +100,11 @@ class DataConfig(Section):
     """A file, a folder, a glob, or a list of them."""
     signals: OneOrMore[str] = []
     """Signals to model, in the order of the output. Default: all that the shots share."""
-    classes: dict[str, Annotated[OneOrMore[str], Field(min_length=1)]] = {}
-    """Each class's shots. Default: every shot in one class, `all`."""
+    shots: OneOrMore[str] = []
+    """Use only these shots. Default: those of `data.classes`, or else all."""
+    classes: ClassSource = {}
+    """Each class's shots, a side table, or the column that holds each shot's class. Default:
+    every shot in one class, `all`."""
     disruptive: OneOrMore[str] = []
     """Classes whose shots end in a disruption, for files that do not say so."""
     shot_column: str = "shot"
@@ -84,12 +116,14 @@ class DataConfig(Section):
     align: Literal["end", "start"] = "end"
     """Put time 0 at the end of the plasma, or at the start of the data or flat-top."""
     end: TimeSource | None = None
-    """End of the plasma: times per shot, a side table, or a current signal to find it from.
-    Default: the disruption time when the file has one, else the last sample."""
+    """End of the plasma: times per shot, a side table, a column of times, or a current signal
+    to find it from. Default: the disruption time when the file has one, else the last sample."""
     flat_top: IntervalSource | None = None
-    """Keep only this phase: `[start, end]` per shot, a side table, or a current signal."""
+    """Keep only this phase: `[start, end]` per shot, a side table, two columns of times, a
+    column that is 1 during it, or a current signal."""
     onset: TimeSource | None = None
-    """Start of the unstable phase: times per shot, a side table, or a label that turns non-zero."""
+    """Start of the unstable phase: times per shot, a side table, a column of times, or a label
+    that turns non-zero."""
     window: PositiveFloat | None = None
     """Seconds to keep from the alignment point. Default: all there is; for `published`, the span
     that a class's shots share."""
@@ -102,28 +136,32 @@ class DataConfig(Section):
     stops, and `hierarchical` warns."""
 
     @property
-    def time_sources(self) -> list[object]:
-        return [self.end, self.flat_top, self.onset]
+    def side_tables(self) -> list[Path]:
+        sources = (self.end, self.flat_top, self.onset, self.classes)
+        return [source for source in sources if isinstance(source, Path)]
 
-    @field_validator("signals")
+    @property
+    def time_columns(self) -> list[str]:
+        """The columns that times are taken from."""
+        pair = self.flat_top if isinstance(self.flat_top, tuple) else [self.flat_top]
+        return [source for source in (self.end, *pair, self.onset) if isinstance(source, str)]
+
+    @field_validator("signals", "shots")
     @classmethod
-    def _check_signals(cls, signals: list[str]) -> list[str]:
-        return _without_repeats(signals, "it")
+    def _check_repeats(cls, names: list[str]) -> list[str]:
+        return _without_repeats(names, "it")
 
     @field_validator("classes")
     @classmethod
-    def _check_classes(cls, classes: dict[str, list[str]]) -> dict[str, list[str]]:
-        for name, shots in classes.items():
-            _without_repeats(shots, f"class '{name}'")
-            # The name becomes an HDF5 path, in which a slash makes nested groups.
-            if {"", "."} & set(name.split("/")) or any(o.startswith(f"{name}/") for o in classes):
-                raise ValueError(f"'{name}' cannot name an HDF5 group here; rename the class")
+    def _check_classes(cls, classes: Any) -> Any:
+        if isinstance(classes, dict):
+            check_classes(classes)
         return classes
 
     @model_validator(mode="after")
     def _check_disruptive(self) -> Self:
-        if unknown := set(self.disruptive) - set(self.classes or ["all"]):
-            raise ValueError(f"disruptive names '{min(unknown)}', which is not a class")
+        if isinstance(self.classes, dict):
+            check_disruptive(self.disruptive, self.classes or ["all"])
         return self
 
 

@@ -22,6 +22,20 @@ LiveSource = Annotated[
 ]
 
 add_stage(app, "hotspot", "extract", "Find and track bright events; writes tracks.csv.")
+
+
+@app.command()
+def review(
+    config: ConfigFile,
+    model: ModelFolder = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+    force: Force = False,
+) -> None:
+    """Label tracks in a browser; writes review.html."""
+    run_stage("hotspot", "review", config, overrides, as_json, force=force, model=model)
+
+
 add_stage(app, "hotspot", "train", "Train on labelled tracks; writes model/ and report.html.")
 add_stage(app, "hotspot", "sweep", "Compare a grid of models; writes sweep.csv and sweep.html.")
 
@@ -54,4 +68,5 @@ def watch(
     run_stage("hotspot", "watch", config, overrides, True, source=source, model=model)
 
 
+add_stage(app, "hotspot", "export", "Convert the labels to COCO; writes labels.coco.json.")
 add_stage(app, "hotspot", "simulate", "Render labelled videos to try the other commands on.")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fusiontool import __version__
-from fusiontool.cli import augment, hotspot
+from fusiontool.cli import augment, hotspot, start
 
 app = typer.Typer(
     help="Synthetic tokamak discharges and hot-spot detection in reactor video.",
@@ -14,6 +14,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(start.inspect)
+app.command()(start.init)
 app.add_typer(augment.app, name="augment")
 app.add_typer(hotspot.app, name="hotspot")
 

@@ -47,7 +47,12 @@ class VideoConfig(Section):
     dataset: str | None = None
     """Path of the frames inside each file. Default: the only three-dimensional dataset."""
     time_axis: Literal["first", "last"] | None = None
-    """Default: `last` for EDICAM or where only that axis fits the clock, else `first`."""
+    """Default: `last` for EDICAM or where only that axis fits the clock, else `first`. A stack that
+    looks otherwise is refused."""
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    """Of a clock that states none. Default: seconds for floats, and nanoseconds for 19 digits."""
+    offset: tuple[NonNegativeInt, NonNegativeInt] | None = None
+    """`[x, y]` of the frames' top left corner on the sensor. Default: EDICAM's own, else 0."""
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
     """Default: 8 for bytes, else the least of 12, 14 and 16 that holds the events."""
 
@@ -140,6 +145,15 @@ class SweepConfig(Section):
 class ClassifyConfig(Section):
     videos: OneOrMore[ConfigPath] = []
     """Default: `videos`."""
+    clips: bool = False
+    """Also write each video with its events outlined, as `clips/VIDEO.mp4`."""
+    coco: bool = False
+    """Also write the classified boxes as `boxes.coco.json`."""
+
+
+class ReviewConfig(Section):
+    tracks: Annotated[int, Field(ge=1, le=20_000)] = 5000
+    """Most tracks on the page, the most doubtful ones. The others keep the labels they have."""
 
 
 class AlarmConfig(Section):
@@ -184,11 +198,14 @@ class HotspotConfig(Experiment):
     method: Literal["temporal", "published"] = "temporal"
     """`temporal` learns from appearance and timing. `published` is Serrano Lozano's (2021)."""
     videos: OneOrMore[ConfigPath] = []
-    """Files, folders or globs. A video's name is its file's stem."""
-    labels: ConfigPath | None = None
-    """A table `video,frame,track,x0,y0,x1,y1,label`, which only `train` needs."""
+    """Files, folders or globs. A video's name is its file's stem, or its folder's name."""
+    labels: OneOrMore[ConfigPath] = []
+    """Files, folders or globs of labels: tables `video,frame,track,x0,y0,x1,y1,label`, the
+    thesis's JSON or COCO. Training needs them."""
+    label_names: dict[str, Literal["no_hot_spot", "hot_spot", "anomaly"]] = {}
+    """The class for each other word in the labels, such as `UFO: anomaly`."""
     frame_rate: PositiveFloat | None = None
-    """Frames per second of videos that have no clock."""
+    """Frames per second of videos that have no clock. It overrides a movie's playback rate."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the network runs. `auto` takes a CUDA GPU if there is one."""
     video: VideoConfig = VideoConfig()
@@ -198,6 +215,7 @@ class HotspotConfig(Experiment):
     temporal: TemporalConfig = TemporalConfig()
     sweep: SweepConfig = SweepConfig()
     classify: ClassifyConfig = ClassifyConfig()
+    review: ReviewConfig = ReviewConfig()
     alarm: AlarmConfig = AlarmConfig()
     watch: WatchConfig = WatchConfig()
     simulate: SimulateConfig = SimulateConfig()
@@ -209,7 +227,7 @@ def _in_train(*names: str) -> tuple[str, ...]:
 
 # These belong to one camera's view, not to a model.
 VIEW_KEYS = ("detect.mask", "detect.ignore")
-SPLIT_KEYS = ("seed", *_in_train("unlabelled", "split_by", "names", "holdout"))
+SPLIT_KEYS = ("seed", "label_names", *_in_train("unlabelled", "split_by", "names", "holdout"))
 SHARED_KEYS = ("method", "detect", "track", *_in_train("weights", "hot_spot_against_rest"))
 NETWORK_KEYS = _in_train(
     "crops", "crop_size", "augmentation", "epochs", "learning_rate", "batch_tracks"

@@ -45,4 +45,5 @@ def _describe(video: VideoTracks) -> pd.DataFrame:
     )
     times = video.frames["time"].to_numpy()
     events.insert(0, "video", video.name)
-    return events.assign(start_time=times[events.first_frame], end_time=times[events.last_frame])
+    events = events.assign(start_time=times[events.first_frame], end_time=times[events.last_frame])
+    return events.assign(x_offset=video.offset[0], y_offset=video.offset[1])

@@ -13,6 +13,8 @@ from fusiontool.hotspot.learning.scores import headline, score
 from fusiontool.hotspot.live.delays import AlarmScorer
 from fusiontool.hotspot.live.monitor import Alarm
 from fusiontool.hotspot.live.replay import Replay
+from fusiontool.hotspot.recurrence import CameraMap, camera_maps
+from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
 from fusiontool.hotspot.tracking.store import VideoTracks
 
 ALARM_HEADLINES = ("hot_spots", "in_time", "median_delay", "harmless_tracks", "false_alarms")
@@ -37,6 +39,7 @@ class Findings:
     outcomes: pd.DataFrame | None
     scores: dict[str, Any] | None
     online: Online | None
+    maps: list[CameraMap]
 
     @classmethod
     def of(
@@ -53,7 +56,22 @@ class Findings:
             outcomes = examples.outcomes(examples.all_groups, events[events["video"].isin(labels)])
             scores = score(outcomes, config.seed)
         online = _online(config, replay, examples) if replay else None
-        return cls(videos, events, outcomes, scores, online)
+        return cls(
+            videos,
+            events,
+            outcomes,
+            scores,
+            online,
+            camera_maps(videos, events, config.train.names),
+        )
+
+    def labels_of(self, video: VideoTracks) -> dict[int, str]:
+        return self.events[self.events["video"] == video.name].set_index("track")["label"].to_dict()
+
+    def boxes_of(self, video: VideoTracks) -> pd.DataFrame:
+        """A video's detections as the rows of a label file."""
+        boxes = video.detections.sort_values(["frame", "track"]).assign(video=video.name)
+        return boxes[BOX_COLUMNS].assign(label=boxes["track"].map(self.labels_of(video)))
 
     def summary(self) -> dict[str, Any]:
         counts = self.events.value_counts(["video", "label"])

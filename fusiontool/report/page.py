@@ -57,15 +57,20 @@ class Page:
         self.blocks.append({"kind": "figure", "picture": Picture(png, caption)})
 
     def write(self, target: Path, record: Provenance) -> None:
-        environment = jinja2.Environment(
-            loader=jinja2.PackageLoader("fusiontool.report"),
-            autoescape=True,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            undefined=jinja2.StrictUndefined,
-        )
-        environment.tests["picture"] = lambda cell: isinstance(cell, Picture)
-        environment.tests["marked"] = lambda cell: isinstance(cell, Marked)
-        details = json.dumps({"config": record.config, "inputs": record.inputs}, indent=2)
-        template = environment.get_template("page.html")
-        write_text(target, template.render(page=self, record=record, details=details))
+        render("page.html", target, record, page=self)
+
+
+def render(template: str, target: Path, record: Provenance, **values: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fusiontool.report"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.tests["picture"] = lambda cell: isinstance(cell, Picture)
+    environment.tests["marked"] = lambda cell: isinstance(cell, Marked)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    details = json.dumps({"config": record.config, "inputs": record.inputs}, indent=2)
+    page = environment.get_template(template).render(record=record, details=details, **values)
+    write_text(target, page)

@@ -115,12 +115,27 @@ def load_config(
         raise InputError(f"Cannot read the config {path}: {error.strerror}.") from error
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold 'key: value' lines, such as 'output: runs/first'.")
-    for override in overrides:
-        key, equals, text = override.partition("=")
-        if not equals or not key.strip():
-            raise InputError(f"--set takes dotted.key=value, not '{override}'.")
-        values = _replaced(values, key.strip().split("."), _parse(text, f"--set {key}"))
-    return _validated(schema, values, str(path), path.absolute().parent)
+    return build_config(schema, values, overrides, str(path), path.absolute().parent)
+
+
+def build_config(
+    schema: type[ExperimentT], values: Any, overrides: Iterable[str], source: str, folder: Path
+) -> ExperimentT:
+    """Paths are relative to `folder`, and `source` is what errors name."""
+    for key, value in map(parse_override, overrides):
+        values = _replaced(values, key.split("."), value)
+    try:
+        return schema.model_validate(values, context={"folder": folder})
+    except ValidationError as error:
+        problems = [_explain(details) for details in error.errors()[:3]]
+        raise InputError(f"{source}: {' '.join(problems)}") from error
+
+
+def parse_override(override: str) -> tuple[str, Any]:
+    key, equals, text = override.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"--set takes dotted.key=value, not '{override}'.")
+    return key.strip(), _parse(text, f"--set {key}")
 
 
 def with_values(config: ExperimentT, changes: Mapping[str, Any], source: str) -> ExperimentT:
@@ -128,15 +143,7 @@ def with_values(config: ExperimentT, changes: Mapping[str, Any], source: str) ->
     values = config.model_dump(exclude_unset=True)
     for key, value in changes.items():
         values = _replaced(values, key.split("."), value)
-    return _validated(type(config), values, source, Path.cwd())
-
-
-def _validated(schema: type[ExperimentT], values: Any, source: str, folder: Path) -> ExperimentT:
-    try:
-        return schema.model_validate(values, context={"folder": folder})
-    except ValidationError as error:
-        problems = [_explain(details) for details in error.errors()[:3]]
-        raise InputError(f"{source}: {' '.join(problems)}") from error
+    return build_config(type(config), values, (), source, Path.cwd())
 
 
 def _parse(text: bytes | str, source: str) -> Any:

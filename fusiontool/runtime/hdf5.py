@@ -10,8 +10,7 @@ import numpy as np
 
 from fusiontool.runtime.errors import InputError
 
-SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-_UNIT_WORDS = {"milliseconds": "ms", "msec": "ms", "microseconds": "us", "nanoseconds": "ns"}
+ROWS_PER_READ = 2**16
 
 
 @contextmanager
@@ -41,7 +40,16 @@ def text_attribute(node: h5py.HLObject, name: str) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def seconds_per_unit(dataset: h5py.Dataset) -> float | None:
-    """Return the factor to seconds that a dataset's `units` attribute states, if it does."""
-    unit = text_attribute(dataset, "units").strip().lower()
-    return SECONDS_PER_UNIT.get(_UNIT_WORDS.get(unit, unit))
+def take_rows(dataset: h5py.Dataset, rows: np.ndarray) -> np.ndarray:
+    """Read the sorted `rows`, and little else. h5py's own indexing by a list is far slower."""
+    runs = np.split(rows, np.flatnonzero(np.diff(rows // ROWS_PER_READ)) + 1) if len(rows) else []
+    return np.concatenate([dataset[:0], *(dataset[r[0] : r[-1] + 1][r - r[0]] for r in runs)])
+
+
+def ids_of_floats(ids: np.ndarray, owner: str) -> np.ndarray:
+    """Refuse floats that are too coarse, and fractions such as 20181018.040, which lose a zero."""
+    if not ((ids == np.round(ids)) & (np.spacing(np.abs(ids)) <= 1)).all():
+        raise InputError(
+            f"{owner} stores shot ids as {ids.dtype}, which loses digits. Use integers or text."
+        )
+    return ids.astype(np.int64).astype(str)

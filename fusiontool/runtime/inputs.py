@@ -2,10 +2,12 @@
 
 import glob
 import hashlib
+import os
 import time
 from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
+from statistics import mode
 
 from fusiontool.runtime.errors import InputError, listing
 
@@ -36,29 +38,50 @@ def find_files(
     return list(dict.fromkeys(files))
 
 
+def entries(folder: Path) -> list[Path]:
+    """A folder's files and folders, but for hidden ones."""
+    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+
+
+def matches(pattern: Path) -> list[Path]:
+    # Brackets in the name of an existing folder are not a pattern.
+    root = next(parent for parent in pattern.parents if parent.is_dir())
+    found = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+    return sorted(root / match for match in found if not Path(match).name.startswith("."))
+
+
 def _expand(pattern: Path, suffixes: Collection[str]) -> list[Path]:
     if pattern.is_dir():
-        entries = [path for path in pattern.iterdir() if path.suffix.lower() in suffixes]
-    else:
-        # Brackets in the name of an existing folder are not a pattern.
-        root = next(parent for parent in pattern.parents if parent.is_dir())
-        matches = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
-        entries = [root / match for match in matches]
-    return sorted(path for path in entries if path.is_file() and not path.name.startswith("."))
+        return [p for p in entries(pattern) if p.suffix.lower() in suffixes and p.is_file()]
+    return [path for path in matches(pattern) if path.is_file()]
 
 
 def fingerprint(path: Path) -> str:
-    """Return a file's SHA-256, or its size and modification time if it is large."""
+    """Return a file's SHA-256, or its size and modification time if it is large.
+
+    A folder is a series of files: those with its commonest suffix.
+    """
     try:
-        status = path.stat()
-        if status.st_size > LARGEST_HASHED_FILE:
-            return f"size:{status.st_size},modified:{status.st_mtime_ns}"
-        # A file that has only just changed may change again within one tick of the clock.
-        is_settled = time.time() - status.st_ctime > 2
-        digest = _digest if is_settled else _digest.__wrapped__
-        return digest(path, status.st_ino, status.st_size, status.st_ctime_ns)
+        if not path.is_dir():
+            return _file_fingerprint(path, LARGEST_HASHED_FILE)
+        paths = entries(path)
+        suffix = mode(each.suffix for each in paths)
+        series = [each for each in paths if each.suffix == suffix]
+        largest = LARGEST_HASHED_FILE // len(series)
+        lines = [f"{each.name} {_file_fingerprint(each, largest)}" for each in series]
+        return "folder:" + hashlib.sha256(os.fsencode("\n".join(lines))).hexdigest()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _file_fingerprint(path: Path, largest_hashed: int) -> str:
+    status = path.stat()
+    if status.st_size > largest_hashed:
+        return f"size:{status.st_size},modified:{status.st_mtime_ns}"
+    # A file that has only just changed may change again within one tick of the clock.
+    is_settled = time.time() - status.st_ctime > 2
+    digest = _digest if is_settled else _digest.__wrapped__
+    return digest(path, status.st_ino, status.st_size, status.st_ctime_ns)
 
 
 @cache

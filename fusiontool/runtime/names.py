@@ -3,6 +3,11 @@
 import re
 from collections.abc import Iterable
 
+from fusiontool.runtime.units import split_unit
+
+# A column's name, or the names that it may go by.
+Names = str | tuple[str, ...]
+
 
 def normalise(name: str) -> str:
     """Reduce a name to what stays when people retype it: no case, spaces as underscores."""
@@ -16,6 +21,18 @@ def match_name(name: str, names: Iterable[str]) -> str | None:
         return name
     alike = {other for other in names if normalise(other) == normalise(name)}
     return alike.pop() if len(alike) == 1 else None
+
+
+def match_column(names: Names, columns: Iterable[str]) -> str | None:
+    """Like `match_name` for the first of `names` that fits, and a column may add its unit."""
+    columns = list(columns)
+    for name in [names] if isinstance(names, str) else names:
+        if found := match_name(name, columns):
+            return found
+        alike = {c for c in columns if normalise(split_unit(c)[0]) == normalise(name)}
+        if len(alike) == 1:
+            return alike.pop()
+    return None
 
 
 def natural_order(name: str) -> tuple[int, str]:

@@ -1,6 +1,9 @@
 """Small shot files in each layout."""
 
+from itertools import cycle
+
 import h5py
+import hdf5plugin
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -55,4 +58,69 @@ def write_jddb(folder, table):
     return "jddb"
 
 
-WRITERS = [write_csv, write_parquet, write_netcdf, write_groups, write_jddb]
+def write_compressed(folder, table):
+    filters = cycle(
+        [hdf5plugin.Zstd(), hdf5plugin.Blosc(), hdf5plugin.LZ4(), {"compression": "lzf"}]
+    )
+    with h5py.File(folder / "shots.h5", "w") as file:
+        for name in table:
+            file.create_dataset(name, data=table[name], **next(filters))
+    return "shots.h5"
+
+
+def write_time_bases(folder, table, names):
+    """Each signal has times of its own, in ms, and `a` lacks some."""
+    with h5py.File(folder / "shots.h5", "w") as file:
+        for shot, rows in table.groupby("shot"):
+            for name in rows.columns.drop(["shot", "time"]):
+                own = rows.drop(rows.index[5:20:2]) if name == "a" else rows
+                values, times = (pattern.format(shot=shot, name=name) for pattern in names)
+                file[values], file[times] = own[name], 1000 * own.time
+                file[times].attrs["units"] = "ms"
+    return "shots.h5"
+
+
+def write_signal_groups(folder, table):
+    return write_time_bases(folder, table, ["{shot}/{name}/data", "{shot}/{name}/time"])
+
+
+def write_partner_times(folder, table):
+    return write_time_bases(folder, table, ["shots/{shot}/{name}", "shots/{shot}/{name}_time"])
+
+
+def write_pandas(folder, table, **options):
+    table.assign(commit_hash="1f3c").to_hdf(folder / "shots.h5", key="data", **options)
+    return "shots.h5"
+
+
+def write_pandas_indexed(folder, table):
+    return write_pandas(folder, table.set_index(["shot", "time"]), complib="blosc", complevel=5)
+
+
+def write_pandas_per_shot(folder, table):
+    for shot, rows in table.groupby("shot"):
+        rows.assign(commit_hash="1f3c").to_hdf(
+            folder / "shots.h5", key=f"df_{shot}", format="table"
+        )
+    return "shots.h5"
+
+
+def write_spreadsheet(folder, table):
+    renamed = table.assign(time=1000 * table.time).rename(
+        columns={"time": " Time [ms]", "shot": "SHOT"}
+    )
+    text = renamed.to_csv(sep=";", decimal=",", index=False, lineterminator="\r\n")
+    (folder / "shots.csv").write_bytes(f"\ufeffShots of May;;;\r\n;;;\r\n{text};;;\r\n".encode())
+    return "shots.csv"
+
+
+def write_savetxt(folder, table):
+    np.savetxt(folder / "shots.dat", table, "%24.17g", header=" ".join(table))
+    return "shots.dat"
+
+
+WRITERS = [
+    *(write_csv, write_spreadsheet, write_savetxt, write_parquet, write_netcdf, write_compressed),
+    *(write_groups, write_signal_groups, write_partner_times, write_jddb),
+    *(write_pandas, write_pandas_indexed, write_pandas_per_shot),
+]

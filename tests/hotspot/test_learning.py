@@ -3,9 +3,9 @@ import pytest
 import torch
 from torchvision.models import resnet50
 
+from fusiontool.hotspot.labels.read import read_labels
 from fusiontool.hotspot.learning.device import Compute, choose_compute
 from fusiontool.hotspot.learning.inference import FrozenLayers, as_images
-from fusiontool.hotspot.learning.labels import read_labels
 from fusiontool.hotspot.learning.matching import match_labels
 from fusiontool.hotspot.learning.published.network import Network
 from fusiontool.hotspot.learning.weights import locate_weights, read_tensors
@@ -48,7 +48,9 @@ def test_labels_reach_tracks_by_overlap_not_by_number(tmp_path):
         [(track, k, *box) for track, box in boxes.items() for k in range(2, 12)],
         columns=["track", "frame", "x0", "y0", "x1", "y1"],
     )
-    matches = match_labels(detections, read_labels(tmp_path / "labels.csv", ["v"])["v"])
+    matches = match_labels(
+        detections, read_labels([tmp_path / "labels.csv"], {"v": tmp_path / "v.h5"})["v"]
+    )
     assert matches.tracks["label"].to_dict() == {0: "no_hot_spot", 1: "hot_spot"}
     assert matches.objects["tracks"].to_dict() == {"7": 1, "0": 1, "2": 0}
 
@@ -96,4 +98,4 @@ def test_a_track_in_which_a_hot_spot_merged_with_a_reflection_is_a_hot_spot():
 def test_faulty_labels_are_refused_by_row(tmp_path, row, message):
     (tmp_path / "labels.csv").write_text(f"{HEADER}v,0,0,0,0,5,5,hot_spot\n{row}\n")
     with pytest.raises(InputError, match=message):
-        read_labels(tmp_path / "labels.csv", ["v"])
+        read_labels([tmp_path / "labels.csv"], {"v": tmp_path / "v.h5"})

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fusiontool.hotspot.learning.labels import read_labels
+from fusiontool.hotspot.labels.read import read_labels
 from fusiontool.hotspot.learning.matching import match_labels
 from tests.conftest import Project
 from tests.hotspot.scenes import LABEL_COLUMNS, counts, line, spot, wall, write_edicam, write_stack
@@ -130,7 +130,7 @@ def test_classify_labels_short_tracks_and_empty_videos_offline(trained, project)
         ["'=new", "hot_spot", 2, 0.04],
     ]
     np.testing.assert_allclose(events[PROBABILITIES].sum(axis=1), 1, atol=1e-6)
-    boxes = read_labels(project.output / "boxes.csv", ["=new"])["=new"]
+    boxes = read_labels([project.output / "boxes.csv"], {"=new": project.folder})["=new"]
     assert boxes["label"].value_counts().to_dict() == {"no_hot_spot": 7, "hot_spot": 2}
     summary = project.run(f"hotspot classify --model {model[1]}", "videos=empty.h5")
     assert summary["videos"] == {"empty": {"no_hot_spot": 0, "hot_spot": 0, "anomaly": 0}}
@@ -174,7 +174,7 @@ def test_simulated_hot_spots_and_anomalies_are_tracked(project):
     project.configure(videos="out/simulated", simulate=simulate).run("hotspot simulate")
     names = project.run("hotspot extract")["videos"]
     tracks = pd.read_csv(project.output / "tracks.csv")
-    labels = read_labels(project.output / "simulated" / "labels.csv", names)
+    labels = read_labels([project.output / "simulated" / "labels.csv"], dict.fromkeys(names))
     objects = pd.concat(
         match_labels(rows, labels[n]).objects for n, rows in tracks.groupby("video")
     )

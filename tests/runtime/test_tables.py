@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from fusiontool.runtime.errors import InputError
-from fusiontool.runtime.tables import read_table, write_table
+from fusiontool.runtime.tables.read import read_table
+from fusiontool.runtime.tables.write import write_table
 
 
 @pytest.fixture
@@ -26,6 +27,10 @@ def read(tmp_path):
         " Shot , TIME , Q \n 20181018.040 , 0.001 , 1.5 \n7, 0.25, \n",
         "Campaign 3, time in s\n\nshot,time,q\n\n20181018.040,0.001,1.5\n,,\n  \n7,0.25,\n",
         "shot,time,q,q\n20181018.040,0.001,1.5,1.5\n7,0.25,,\n",
+        "shot,time (s),q [m]\n20181018.040,1.0D-03,1.5\n7,0.25,\n",
+        "shot,time,q\n,[s],1e19 m-3\n20181018.040,0.001,1.5\n7,0.25,\n",
+        "shot,time,q\n20181018.040,0.001,1.5\nshot,time,q\n7,0.25,\n",
+        "Each shot and time\n# shot  time  q\n 20181018.040   0.001  1.5\n 7   0.25  nan\n",
     ],
 )
 def test_tables_as_people_save_them(read, text):
@@ -52,6 +57,24 @@ def test_doubtful_tables_are_refused_with_the_cause(read, text, message):
     with pytest.raises(InputError, match=r"table\.csv") as error:
         read(text).numbers("q")
     assert message in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'shot,time,q\n1,0.5,"−1,234.5"\n1,1,"2,000"\n',
+        "shot;time;q\n1;0,5;-1.234,5\n1;1;2.000\n",
+        "shot;time;q\n1;0,5;-1\u202f234,5\n1;1;2\u202f000\n",
+    ],
+)
+def test_thousands_are_read_where_a_cell_proves_them(read, text):
+    assert read(text).numbers("q").tolist() == [-1234.5, 2000]
+
+
+def test_ids_that_a_spreadsheet_took_for_numbers(read):
+    assert read("shot;time\n7,0;0\n20181018,041;0\n").ids("shot").tolist() == ["7", "20181018.041"]
+    with pytest.raises(InputError, match="data row 2: 'shot' has lost digits"):
+        read("shot,time\n7,0\n1.15081E+09,0\n").ids("shot")
 
 
 def test_other_encodings_are_named(read):

@@ -6,34 +6,34 @@ from pathlib import Path
 from typing import Any
 
 from fusiontool.augment.config import DataConfig
+from fusiontool.augment.shots.classes import gather_classes, table_labels
 from fusiontool.augment.shots.prepare import prepare
-from fusiontool.augment.shots.read import read_shots, shared_signals, shot_files
+from fusiontool.augment.shots.read import read_shots, shared_signals, shot_files, shot_names
+from fusiontool.augment.shots.shot import Shot
 from fusiontool.augment.shots.shot_class import ShotClass
+from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.progress import log
 
 
 @dataclass(frozen=True)
 class ShotSource:
-    """The files behind a `data` section. Finding them reads none."""
+    """The files behind a `data` section. Finding them reads none but a table of classes."""
 
     config: DataConfig
     files: list[Path]
-    side_tables: list[Path]
     skipped: Collection[Path]
 
     @classmethod
     def find(cls, config: DataConfig, skip: Collection[Path] = ()) -> "ShotSource":
-        tables = [source for source in config.time_sources if isinstance(source, Path)]
-        return cls(
-            config, shot_files(config, _listed_shots(config), [*skip, *tables]), tables, skip
-        )
+        return cls(config, shot_files(config, _wanted(config), [*skip, *config.side_tables]), skip)
 
     @property
     def inputs(self) -> list[Path]:
-        return self.files + self.side_tables
+        return self.files + self.config.side_tables
 
     def select(self, shots: list[str]) -> "ShotSource":
         """The source of other `shots` in the same files, as the one class `reference`."""
-        update = {"classes": {"reference": shots}, "onset": None}
+        update = {"shots": shots, "classes": {"reference": shots}, "onset": None}
         return self.find(self.config.model_copy(update=update), self.skipped)
 
     def load_like(self, model: ShotClass) -> ShotClass:
@@ -43,15 +43,48 @@ class ShotSource:
 
     def load(self, ragged: bool) -> list[tuple[ShotClass, dict[str, Any]]]:
         """Read and prepare each class; see `prepare`."""
-        config = self.config
-        markers = [source for source in config.time_sources if isinstance(source, str)]
-        shots = read_shots(self.files, config, _listed_shots(config), markers)
-        classes = config.classes or {"all": list(shots)}
+        config, shots = self.config, self._read()
+        classes = self._classes(shots)
         members = {name: [shots[shot] for shot in names] for name, names in classes.items()}
-        return prepare(
-            members, config.signals or shared_signals(shots.values(), config.onset), config, ragged
-        )
+        used = [shot for group in members.values() for shot in group]
+        return prepare(members, config.signals or shared_signals(used, config), config, ragged)
+
+    def _read(self) -> dict[str, Shot]:
+        config, wanted = self.config, _wanted(self.config)
+        shots = read_shots(self.files, config, wanted)
+        absent = [name for name in wanted if name not in shots]
+        # A campaign's table of classes may well list more shots than are at hand.
+        if absent and shots and isinstance(config.classes, Path) and not config.shots:
+            log.warning(
+                "%s also lists shots not in data.path: %s.", config.classes, listing(absent)
+            )
+        elif absent:
+            there = listing(shot_names(self.files, config))
+            raise InputError(
+                f"No shot {listing(absent)} in {listing(config.path)}. Shots there: {there}."
+            )
+        if not shots:
+            raise InputError(f"No shots in {listing(config.path)}.")
+        return shots
+
+    def _classes(self, shots: dict[str, Shot]) -> dict[str, list[str]]:
+        config = self.config
+        if isinstance(config.classes, str):
+            return gather_classes({name: shot.label for name, shot in shots.items()}, config)
+        if isinstance(config.classes, Path):
+            labels = table_labels(config.classes, config)
+            return gather_classes({name: labels.get(name, "") for name in shots}, config)
+        listed = config.classes or {"all": list(shots)}
+        classes = {name: [s for s in members if s in shots] for name, members in listed.items()}
+        if empty := [name for name, members in classes.items() if not members]:
+            raise InputError(f"data.shots leaves no shot in the class {listing(empty)}.")
+        return classes
 
 
-def _listed_shots(config: DataConfig) -> Collection[str]:
+def _wanted(config: DataConfig) -> Collection[str]:
+    """The shots that the config names, if it names any."""
+    if config.shots or isinstance(config.classes, str):
+        return dict.fromkeys(config.shots)
+    if isinstance(config.classes, Path):
+        return table_labels(config.classes, config)
     return dict.fromkeys(shot for shots in config.classes.values() for shot in shots)

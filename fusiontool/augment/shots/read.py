@@ -1,34 +1,23 @@
 """Read the shots and signals that a config asks for."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from fusiontool.augment.config import TABLE_SUFFIXES, DataConfig
-from fusiontool.augment.shots.records import Record, hdf5_records, table_records
+from fusiontool.augment.shots.classes import class_of
+from fusiontool.augment.shots.columns import COUNTDOWN, DISRUPTION_COLUMNS, Needs, is_measurement
+from fusiontool.augment.shots.layouts.hdf5 import hdf5_records
+from fusiontool.augment.shots.layouts.record import Record
 from fusiontool.augment.shots.shot import Shot, Trace, sorted_trace
-from fusiontool.runtime.errors import InputError, listing, suggestion
-from fusiontool.runtime.hdf5 import SECONDS_PER_UNIT, open_hdf5, reading
+from fusiontool.augment.shots.timing import countdown_end, counts_down, stated_time
+from fusiontool.runtime.errors import InputError, suggestion
+from fusiontool.runtime.hdf5 import open_hdf5, reading
 from fusiontool.runtime.inputs import find_files
-from fusiontool.runtime.names import match_name, natural_order, normalise
+from fusiontool.runtime.names import match_column, natural_order
 
 SUFFIXES = (".h5", ".hdf5", ".hdf", ".nc", ".csv", ".tsv", ".parquet")
-COUNTDOWN = "time_until_disrupt"
-# Left out when the config names no signals.
-BOOKKEEPING = {
-    COUNTDOWN,
-    "idx",
-    "index",
-    "label",
-    "class",
-    "phase",
-    "alarm_tag",
-    "commit_hash",
-    "split",
-    "synthetic",
-    "density_limit_phase",
-}
 
 
 def shot_files(config: DataConfig, wanted: Collection[str], skip: Collection[Path]) -> list[Path]:
@@ -40,71 +29,85 @@ def shot_files(config: DataConfig, wanted: Collection[str], skip: Collection[Pat
 
 
 def read_shots(
-    files: Iterable[Path], config: DataConfig, wanted: Collection[str], markers: Sequence[str] = ()
+    files: Iterable[Path], config: DataConfig, wanted: Collection[str]
 ) -> dict[str, Shot]:
-    """Read the `wanted` shots, or all, with the config's signals and the `markers` signals."""
+    """Read those of the `wanted` shots that there are, or all, in the order of their names."""
     shots: dict[str, Shot] = {}
-    seen: list[str] = []
-    for path in files:
-        with reading(path):
-            for record in _records(path, config):
-                seen.append(record.name)
-                if record.name in shots:
-                    raise InputError(f"data.path holds {shots[record.name]} and again in {path}.")
-                if not wanted or record.name in wanted:
-                    shots[record.name] = _load(record, path, config, markers)
-    if unknown := [name for name in wanted if name not in shots]:
-        raise InputError(
-            f"No shot {listing(unknown)} in {listing(config.path)}. Shots there: {listing(seen)}."
-        )
-    if not shots:
-        raise InputError(f"No shots in {listing(config.path)}.")
+    for path, record in records(files, config, Needs.of(config, wanted)):
+        if record.name in shots:
+            raise InputError(f"data.path holds {shots[record.name]} and again in {path}.")
+        if not wanted or record.name in wanted:
+            with reading(path):
+                shots[record.name] = load_shot(record, path, config)
     return {name: shots[name] for name in sorted(shots, key=natural_order)}
 
 
-def shared_signals(shots: Collection[Shot], label: object) -> list[str]:
-    """The signals that every shot has, apart from counters and labels, in the file's order."""
-    candidates = filter(_is_measurement, next(iter(shots)).signals)
-    names = [name for name in candidates if name != label and all(name in s.signals for s in shots)]
-    if not names:
+def shot_names(files: Iterable[Path], config: DataConfig) -> list[str]:
+    """All shots in the files, found without reading a signal."""
+    found = records(files, config, Needs((), [config.time_column]))
+    return sorted({record.name for _, record in found}, key=natural_order)
+
+
+def records(
+    files: Iterable[Path], config: DataConfig, needs: Needs
+) -> Iterator[tuple[Path, Record]]:
+    """A record can be read until the next is asked for."""
+    for path in files:
+        if path.suffix.lower() in TABLE_SUFFIXES:
+            from fusiontool.augment.shots.layouts.tables import table_records
+
+            yield from ((path, record) for record in table_records(path, config, needs))
+        else:
+            with open_hdf5(path) as file, reading(path):
+                yield from ((path, record) for record in hdf5_records(path, file, config, needs))
+
+
+def shared_signals(shots: Collection[Shot], config: DataConfig) -> list[str]:
+    """The signals that every shot has, apart from counters, labels and times, in file order."""
+
+    def is_label(name: str) -> bool:
+        traces = [shot.signals[name].measured() for shot in shots]
+        is_flag = all(len(np.unique(trace.values)) <= 2 for trace in traces)
+        return name == config.onset or is_flag or counts_down(traces, config)
+
+    names = next(iter(shots)).signals
+    labels = [name for name in config.time_columns if is_label(name)]
+    labels += [config.classes] if isinstance(config.classes, str) else []
+    # The config may spell a column in another way than the file, and then a shot has both.
+    unwanted = {*labels, *(name for name in names if match_column(tuple(labels), [name]))}
+    unwanted |= {name for name in config.time_columns if match_column(name, set(names) - {name})}
+    shared = [
+        name
+        for name in filter(is_measurement, names)
+        if name not in unwanted and all(name in shot.signals for shot in shots)
+    ]
+    if not shared:
         raise InputError("The shots have no signal in common. List some under data.signals.")
-    return names
+    return shared
 
 
-def _is_measurement(name: str) -> bool:
-    return normalise(name) not in BOOKKEEPING
+def load_shot(record: Record, path: Path, config: DataConfig) -> Shot:
+    owner, known = f"shot {record.name} in {path}", [*record.signals, *record.facts]
 
+    def find(name: str, kind: str) -> str:
+        if (stored := match_column(name, record.signals) or match_column(name, known)) is None:
+            hint = suggestion(name, record.signals if kind == "signal" else known)
+            raise InputError(f"Shot {record.name} in {path} has no {kind} '{name}'. {hint}")
+        return stored
 
-def _records(path: Path, config: DataConfig) -> Iterator[Record]:
-    if path.suffix.lower() in TABLE_SUFFIXES:
-        yield from table_records(path, config)
-    else:
-        with open_hdf5(path) as file:
-            yield from hdf5_records(path, file, config)
-
-
-def _load(record: Record, path: Path, config: DataConfig, markers: Sequence[str]) -> Shot:
     def trace(name: str) -> Trace:
-        stored = match_name(name, record.signals)
-        if stored is None:
-            hint = suggestion(name, record.signals)
-            raise InputError(f"Shot {record.name} in {path} has no signal '{name}'. {hint}")
-        return sorted_trace(
-            *record.read(stored), f"Signal '{name}' of shot {record.name} in {path}"
-        )
+        return sorted_trace(*record.read(find(name, "signal")), f"Signal '{name}' of {owner}")
 
-    names = config.signals or list(filter(_is_measurement, record.signals))
-    disruption_time = record.disruption_time
-    if match_name(COUNTDOWN, record.signals):
-        disruption_time = _disruption_time(trace(COUNTDOWN).measured(), config)
-    signals = {name: trace(name) for name in dict.fromkeys([*names, *markers])}
-    return Shot(record.name, path, signals, disruption_time)
-
-
-def _disruption_time(countdown: Trace, config: DataConfig) -> float | None:
-    # Some tables hold the countdown at 0 after the disruption, and others mark quiet shots by -1.
-    before = countdown.values > 0
-    if not before.any():
-        return None
-    unit = SECONDS_PER_UNIT.get(countdown.units, SECONDS_PER_UNIT[config.time_unit])
-    return float(np.median(countdown.time[before] + countdown.values[before] * unit))
+    names = config.signals or list(filter(is_measurement, record.signals))
+    signals = {name: trace(name) for name in dict.fromkeys([*names, *config.time_columns])}
+    disruption = record.disruption_time
+    if match_column(COUNTDOWN, record.signals):
+        disruption = countdown_end(trace(COUNTDOWN).measured(), config)
+    elif column := match_column(DISRUPTION_COLUMNS, known):
+        stated = trace(column).measured()
+        disruption = stated_time(stated, config, f"'{column}' of {owner}")
+        disruption = disruption if disruption is not None and disruption > 0 else None
+    label = ""
+    if isinstance(config.classes, str):
+        label = class_of(record.words(find(config.classes, "column")), config.classes, owner)
+    return Shot(record.name, path, signals, disruption, label)

@@ -28,6 +28,7 @@ class Shot:
     source: Path
     signals: dict[str, Trace]
     disruption_time: float | None = None
+    label: str = ""
 
     def __str__(self) -> str:
         return f"shot {self.name} in {self.source}"

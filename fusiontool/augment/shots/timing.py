@@ -1,7 +1,6 @@
 """When a shot's plasma ends and when its current is flat."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,19 +8,33 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from fusiontool.augment.config import DataConfig
-from fusiontool.augment.shots.records import shot_name
+from fusiontool.augment.shots.columns import (
+    COUNTDOWN,
+    DISRUPTION_COLUMNS,
+    END_COLUMNS,
+    FLAT_TOP_COLUMNS,
+    ONSET_COLUMNS,
+)
+from fusiontool.augment.shots.layouts.record import time_scale
 from fusiontool.augment.shots.shot import Shot, Trace
-from fusiontool.runtime.errors import InputError, listing
-from fusiontool.runtime.hdf5 import SECONDS_PER_UNIT
-from fusiontool.runtime.names import match_name
+from fusiontool.augment.shots.side_tables import read_side_table
+from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.names import match_column
 
 PLASMA_FRACTION_OF_PEAK = 0.1
 FLAT_TOP_FRACTION_OF_PLATEAU = 0.9
-END_COLUMNS = ("end", "t_end", "end_time", "t_disrupt", "disruption_time", "DownTime")
-ONSET_COLUMNS = ("onset", "t_onset", "onset_time", "t_precursor")
-FLAT_TOP_COLUMNS = (("flat_top_start", "t_start", "start"), ("flat_top_end", "t_end", "end"))
+# A time this many durations after a shot's last sample is in another unit.
+MOST_DURATIONS_LATE = 10
 
-Lookup = Callable[[Shot], tuple[float, ...] | None]
+Times = tuple[float, ...] | None
+
+
+class Found(NamedTuple):
+    """The `times` of each shot, the `column` that gave them, and a phrase for that."""
+
+    times: Mapping[str, Times]
+    column: str = ""
+    phrase: str = ""
 
 
 class Timing(NamedTuple):
@@ -40,21 +53,24 @@ def time_shots(
     shots: Sequence[Shot], signals: Sequence[str], config: DataConfig
 ) -> dict[str, Timing]:
     """Apply `data.end`, `data.flat_top`, `data.onset` and `data.align` to each shot."""
-    find_end = lookup("end", config, [END_COLUMNS], lambda trace: (plasma_end(trace),))
-    find_flat_top = lookup("flat_top", config, FLAT_TOP_COLUMNS, flat_top)
-    find_onset = lookup("onset", config, [ONSET_COLUMNS], _first_non_zero)
+    ends = _find("end", shots, config, [END_COLUMNS], lambda trace: (plasma_end(trace),))
+    flat_tops = _find("flat_top", shots, config, FLAT_TOP_COLUMNS, flat_top).times
+    onsets = _find("onset", shots, config, [ONSET_COLUMNS], _first_non_zero).times
+    ends_disrupt = match_column((*DISRUPTION_COLUMNS, COUNTDOWN), [ends.column])
     timings = {}
     for shot in shots:
         traces = [shot.signals[name].measured() for name in signals]
         traces = [trace for trace in traces if len(trace.time) > 1] or [shot.measured(signals[0])]
-        if (found := find_end(shot)) is not None:
-            is_signal = isinstance(config.end, str)
-            end, end_kind = found[0], f"the end of '{config.end}'" if is_signal else "data.end"
-        elif shot.disruption_time is not None:
-            end, end_kind = shot.disruption_time, "the disruption time"
+        span = min(trace.time[0] for trace in traces), max(trace.time[-1] for trace in traces)
+        disruption = np.nan if shot.disruption_time is None else shot.disruption_time
+        if (end := _plausible(ends.times.get(shot.name), span, "data.end", shot)) is not None:
+            end_kind, disruption = ends.phrase, end if ends_disrupt else disruption
+        elif np.isfinite(disruption):
+            _plausible((disruption,), span, "The disruption time", shot)
+            end, end_kind = disruption, "the disruption time"
         else:
-            end, end_kind = max(trace.time[-1] for trace in traces), "the last sample"
-        first, last = find_flat_top(shot) or (-np.inf, np.inf)
+            end, end_kind = span[1], "the last sample"
+        first, last = flat_tops.get(shot.name) or (-np.inf, np.inf)
         if config.flat_top is not None and not -np.inf < first < last:
             raise InputError(f"data.flat_top gives no start before an end for {shot}.")
         if config.align == "end":
@@ -62,65 +78,115 @@ def time_shots(
         elif config.flat_top is not None:
             zero, kind = first, "the start of the flat-top"
         else:
-            zero, kind = min(trace.time[0] for trace in traces), "the first sample"
-        (onset,) = find_onset(shot) or (np.nan,)
-        disruption = np.nan if shot.disruption_time is None else shot.disruption_time
+            zero, kind = span[0], "the first sample"
+        onset = _plausible(onsets.get(shot.name), span, "data.onset", shot)
+        onset = np.nan if onset is None else onset
         timings[shot.name] = Timing(first, min(last, end), end, zero, kind, onset, disruption)
     return timings
 
 
-def lookup(
+def _plausible(times: Times, span: tuple[float, float], source: str, shot: Shot) -> float | None:
+    """Tables mark a shot that has no such time by a negative one."""
+    first, last = span
+    if times is None or times[0] < min(first, 0):
+        return None
+    if times[0] > last + MOST_DURATIONS_LATE * (last - first):
+        raise InputError(
+            f"{source} is {times[0]:g} s for {shot}, whose signals end at {last:g} s. State its "
+            "unit in the column's name, as in 't_disrupt [ms]', or check data.time_unit."
+        )
+    return times[0]
+
+
+def _find(
     key: str,
+    shots: Sequence[Shot],
     config: DataConfig,
-    columns: Sequence[Sequence[str]],
-    from_signal: Callable[[Trace], tuple[float, ...] | None],
-) -> Lookup:
-    """Return the function that gives a shot's times from whichever source `data.KEY` names.
+    columns: Sequence[tuple[str, ...]],
+    from_signal: Callable[[Trace], Times],
+) -> Found:
+    """The shots' times from whichever source `data.KEY` names."""
+    source = getattr(config, key)
+    if isinstance(source, Path):
+        table, names, found = read_side_table(source, config, columns)
+        times = [table.numbers(c) * time_scale(table.header.unit(c), config) for c in found]
+        known = dict(zip(names, zip(*times, strict=True), strict=True))
+        return Found(_listed(known, shots, f"data.{key} ({source})"), found[0], f"data.{key}")
+    if isinstance(source, dict):
+        return Found(_listed(source, shots, f"data.{key}", zero_is_none=False), "", f"data.{key}")
+    if isinstance(source, tuple):
+        return _from_columns(source, shots, config)
+    if source is None:
+        return Found({})
+    traces = {shot.name: shot.signals[source].measured() for shot in shots}
+    if len(columns) == 1 and _holds_times(list(traces.values()), source, columns[0]):
+        return _from_columns([source], shots, config)
+    if len(columns) == 1 and counts_down(list(traces.values()), config):
+        ends = {name: [countdown_end(trace, config)] for name, trace in traces.items()}
+        return Found(_listed(ends, shots, source), COUNTDOWN, f"'{source}'")
+    derived = {shot.name: from_signal(shot.measured(source)) for shot in shots}
+    return Found(derived, "", f"the end of '{source}'")
 
-    A side table must have a row for each shot; an empty cell there means that it has no such time.
-    """
-    source: Mapping[str, Any] | Path | str | None = getattr(config, key)
 
-    @cache
-    def side_table(path: Path) -> dict[str, tuple[float, ...]]:
-        return _read_side_table(path, config, columns)
-
-    def find(shot: Shot) -> tuple[float, ...] | None:
-        if source is None:
-            return None
-        if isinstance(source, str):
-            return from_signal(shot.measured(source))
-        known = side_table(source) if isinstance(source, Path) else source
+def _listed(
+    known: Mapping[str, Any], shots: Sequence[Shot], source: str, zero_is_none: bool = True
+) -> dict[str, Times]:
+    """Each shot needs an entry. An empty one, or a lone 0 in a file, means no such time."""
+    found: dict[str, Times] = {}
+    for shot in shots:
         if shot.name not in known:
-            place = f" ({source})" if isinstance(source, Path) else ""
-            raise InputError(f"data.{key}{place} has no entry for shot {shot.name}.")
+            raise InputError(f"{source} has no entry for shot {shot.name}.")
         times = np.atleast_1d(np.array(known[shot.name], dtype=float))
-        return tuple(times.tolist()) if np.isfinite(times).all() else None
+        is_given = np.isfinite(times).all() and (times.any() or not zero_is_none)
+        found[shot.name] = tuple(times.tolist()) if is_given else None
+    return found
 
-    return find
+
+def _from_columns(columns: Sequence[str], shots: Sequence[Shot], config: DataConfig) -> Found:
+    known = {
+        shot.name: [
+            stated_time(shot.signals[name].measured(), config, f"'{name}' of {shot}")
+            for name in columns
+        ]
+        for shot in shots
+    }
+    return Found(_listed(known, shots, columns[0]), columns[0], f"'{columns[0]}'")
 
 
-def _read_side_table(
-    path: Path, config: DataConfig, columns: Sequence[Sequence[str]]
-) -> dict[str, tuple[float, ...]]:
-    from fusiontool.runtime.tables import read_table
+def _holds_times(traces: Sequence[Trace], name: str, usual_names: tuple[str, ...]) -> bool:
+    """One value per shot, unless those are a label's zeros and ones."""
+    values = [np.unique(trace.values) for trace in traces]
+    is_label = np.isin(np.concatenate(values), (0, 1)).all() and not match_column(
+        usual_names, [name]
+    )
+    return max(map(len, values)) <= 1 and not is_label
 
-    id_names = (config.shot_column, "shot")
-    table = read_table(path, [id_names])
-    id_column = table.find(id_names)
-    others = [name for name in table.columns if name != id_column]
-    values = []
-    for names in columns:
-        found = [column for name in names if (column := match_name(name, others))]
-        if not found and len(others) == len(columns) == 1:
-            found = others
-        if not found:
-            raise InputError(f"{path} needs a column named one of: {listing(names)}.")
-        values.append(table.numbers(found[0]) * SECONDS_PER_UNIT[config.time_unit])
-    ids = [shot_name(text) for text in table.text(id_column).tolist()]
-    is_first = np.isin(np.arange(len(ids)), np.unique(ids, return_index=True)[1])
-    table.require(is_first, "this shot already has a row")
-    return dict(zip(ids, zip(*values, strict=True), strict=True))
+
+def stated_time(column: Trace, config: DataConfig, owner: str) -> float | None:
+    """The time, in seconds, that a shot's rows repeat."""
+    if len(values := np.unique(column.values)) > 1:
+        raise InputError(
+            f"{owner} should be one time, but runs from {values[0]:g} to {values[-1]:g}."
+        )
+    return float(values[0] * time_scale(column.units, config)) if len(values) else None
+
+
+def counts_down(traces: Sequence[Trace], config: DataConfig) -> bool:
+    """Whether a column's positive values are the time left until one moment of each shot."""
+    moments = [(_moments(trace, config), np.ptp(trace.time)) for trace in traces if len(trace.time)]
+    is_steady = [np.ptp(some) < 0.01 * span for some, span in moments if len(some) > 2]
+    return bool(is_steady) and all(is_steady)
+
+
+def countdown_end(countdown: Trace, config: DataConfig) -> float | None:
+    moments = _moments(countdown, config)
+    return float(np.median(moments)) if len(moments) else None
+
+
+def _moments(countdown: Trace, config: DataConfig) -> np.ndarray:
+    # Some tables hold the countdown at 0 after the disruption, and others mark quiet shots by -1.
+    before = countdown.values > 0
+    return countdown.time[before] + countdown.values[before] * time_scale(countdown.units, config)
 
 
 def _first_non_zero(label: Trace) -> tuple[float] | None:

@@ -10,7 +10,7 @@ from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import progress
 from fusiontool.runtime.provenance import Provenance, current, recorded
 from fusiontool.runtime.result import Result
-from fusiontool.runtime.tables import write_table
+from fusiontool.runtime.tables.write import write_table
 
 BENEFIT_KEYS = ("seed", "data", "model", "benefit", "sample.colouring", "sample.keep_positive")
 

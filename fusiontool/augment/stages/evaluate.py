@@ -27,7 +27,7 @@ from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import progress
 from fusiontool.runtime.provenance import Provenance, current, recorded, require_current
 from fusiontool.runtime.result import Result
-from fusiontool.runtime.tables import write_table
+from fusiontool.runtime.tables.write import write_table
 
 MOST_VALUES = 20_000_000
 SAMPLES_IF_BALANCED = 1000
@@ -87,11 +87,11 @@ def assess_classes(config: AugmentConfig) -> list[tuple[Assessment, list[Picture
 
 
 def _load_reference(source: ShotSource, classes: Sequence[ShotClass]) -> ShotClass:
-    wanted = source.config.classes["reference"]
+    wanted = source.config.shots
     if both := [shot for shots in classes for shot in shots.shots if shot in wanted]:
         raise InputError(
             f"evaluate.reference lists training shots: {listing(both)}. Leave them out of "
-            "data.classes, or list the classes there."
+            "data.classes, or list the training shots in data.shots."
         )
     return source.load_like(classes[0])
 

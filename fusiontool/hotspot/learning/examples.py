@@ -108,7 +108,7 @@ class Examples:
     def require_two_classes(self, config: HotspotConfig) -> None:
         if len(classes := set(self.tracks["truth"].dropna())) < 2:
             raise InputError(
-                f"Training needs tracks of two classes, but those that overlap {config.labels} "
+                f"Training needs tracks of two classes, but those that overlap the labels "
                 f"have: {listing(classes)}. If everything unlabelled is harmless, set "
                 "train.unlabelled to no_hot_spot."
             )
@@ -137,9 +137,9 @@ def _match(
     outside = (rows["frame"] >= len(video.frames)) | (rows["x0"] >= width) | (rows["y0"] >= height)
     if outside.any():
         raise InputError(
-            f"{config.labels}, data row {outside.idxmax() + 1}: the box lies outside {video.name}, "
-            f"which has {len(video.frames)} frames of {width} x {height} pixels. Frames count "
-            "from 0, and x is the column."
+            f"{listing(config.labels)}, row {outside.idxmax() + 1}: the box lies outside "
+            f"{video.name}, which has {len(video.frames)} frames of {width} x {height} pixels. "
+            "Frames count from 0, and x is the column."
         )
     if config.train.hot_spot_against_rest:
         rows = rows.assign(label=rows["label"].replace(ANOMALY, NO_HOT_SPOT))

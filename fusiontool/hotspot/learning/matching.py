@@ -32,7 +32,8 @@ def match_labels(detections: pd.DataFrame, labels: pd.DataFrame) -> Matches:
     """Give each track the labelled object that its boxes overlap best in most frames.
 
     A hot spot left without a track takes the one in which it merged with another object. A box
-    that no track fills, such as one around a row of glints, takes the tracks inside it.
+    that no track fills, such as one around a row of glints, takes the tracks inside it. An object
+    that has exactly a track's boxes, as `hotspot review` saves them, labels that track alone.
     """
     objects = labels.groupby("object").agg(
         label=("label", "first"),
@@ -41,6 +42,8 @@ def match_labels(detections: pd.DataFrame, labels: pd.DataFrame) -> Matches:
         frames=("frame", "nunique"),
     )
     pairs = _pairs(detections, labels).join(objects, on="object")
+    is_copy = (pairs["same"] == pairs["detections"]) & (pairs["same"] == pairs["frames"])
+    pairs = pairs[is_copy | ~pairs["object"].isin(pairs["object"][is_copy])]
     enough = LEAST_SHARED_FRAMES * np.minimum(pairs["detections"], pairs["frames"])
     best = _most(pairs[pairs["best"] >= enough], "best", per="track")
     is_left_over = (pairs["label"] == HOT_SPOT) & ~pairs["object"].isin(best["object"])
@@ -69,6 +72,7 @@ def _pairs(detections: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
         "track": detections["track"].to_numpy()[detection.astype(int)],
         "object": labels["object"].array[label.astype(int)],
         "best": (overlaps == most) & (overlaps > LEAST_OVERLAP),
+        "same": overlaps == 1,
         "good": overlaps >= GOOD_OVERLAP,
         "inside": inside >= INSIDE,
     }

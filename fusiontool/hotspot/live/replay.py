@@ -12,8 +12,7 @@ import pandas as pd
 from fusiontool.hotspot.live.latency import Latencies
 from fusiontool.hotspot.live.monitor import Alarm, LiveModel
 from fusiontool.hotspot.tracking.following import Observation
-from fusiontool.hotspot.video.blocks import pixel_type
-from fusiontool.hotspot.video.read import Video
+from fusiontool.hotspot.video.video import Video
 
 VERDICT = np.dtype([("track", "i4"), ("frame", "i4"), ("score", "f8"), ("likeliest", "i1")])
 
@@ -45,13 +44,13 @@ class Replay:
             verdicts.extend(rows.tobytes())
 
         with self.live.running():
-            self.live.warm_up(pixel_type(video.dataset))
+            self.live.warm_up(video.pixel_type)
             monitor, started = self.live.monitor(video.frame_shape), time.perf_counter()
             yield observe
         self._seconds += time.perf_counter() - started
         self._frames += video.length
-        self.alarms[video.path.stem] = alarms
-        self.verdicts[video.path.stem] = pd.DataFrame(np.frombuffer(verdicts, VERDICT))
+        self.alarms[video.name] = alarms
+        self.verdicts[video.name] = pd.DataFrame(np.frombuffer(verdicts, VERDICT))
 
     def timing(self) -> dict[str, Any]:
         """The rate is by the wall clock, with reading. A frame's time is the CPU's.

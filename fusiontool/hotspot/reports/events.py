@@ -1,6 +1,6 @@
 """The page that `hotspot classify` writes, and the table of events that other pages share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
@@ -8,6 +8,7 @@ from fusiontool.hotspot.classes import ANOMALY, CLASSES, HOT_SPOT
 from fusiontool.hotspot.events import PROBABILITY_COLUMNS
 from fusiontool.hotspot.findings import Findings
 from fusiontool.hotspot.reports.alarms import alarm_section
+from fusiontool.hotspot.reports.maps import map_section
 from fusiontool.hotspot.reports.pictures import LEGEND, EventPictures
 from fusiontool.hotspot.reports.scores import score_section
 from fusiontool.hotspot.tracking.store import VideoTracks
@@ -18,7 +19,7 @@ MOST_EVENTS_SHOWN = 400
 MOST_OVERVIEWS = 24
 
 
-def events_page(findings: Findings) -> Page:
+def events_page(findings: Findings, map_pictures: Mapping[str, bytes]) -> Page:
     page, videos, events = Page("Bright events"), findings.videos, findings.events
     counts = events["label"].value_counts()
     page.paragraph(
@@ -34,11 +35,12 @@ def events_page(findings: Findings) -> Page:
         page.paragraph(f"On {listing(outcomes['video'].unique())}, which the model has not seen.")
         score_section(page, scores, outcomes)
         events = events.merge(outcomes[["video", "track", "truth"]].dropna(), how="left")
+    map_section(page, findings.maps, map_pictures)
     event_section(page, "Events", videos, events)
     page.heading("Videos")
     hot_spots = events[events["label"] == HOT_SPOT]["video"].value_counts()
     for video in sorted(videos, key=lambda v: -hot_spots.get(v.name, 0))[:MOST_OVERVIEWS]:
-        labels = events[events["video"] == video.name].set_index("track")["label"].to_dict()
+        labels = findings.labels_of(video)
         caption = f"{video.name}: {len(labels)} tracks, drawn on its busiest frame. {LEGEND}"
         page.figure(EventPictures(video).overview(labels), caption)
     if len(videos) > MOST_OVERVIEWS:

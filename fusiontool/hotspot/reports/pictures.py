@@ -31,9 +31,9 @@ class EventPictures:
         self._tracks = video.detections.groupby("track")
         self._backdrop = self._grey(video.overview())
 
-    def crops(self, patches: Sequence[Patch]) -> Picture:
+    def crops(self, patches: Sequence[Patch], side: int = HEIGHT) -> Picture:
         shown = [patches[k] for k in equispaced(len(patches), min(len(patches), MOST_CROPS))]
-        squares = [self._grey(patch.square(HEIGHT, zoom_out=1.4)) for patch in shown]
+        squares = [self._grey(patch.square(side, zoom_out=1.4)) for patch in shown]
         for square in squares[:-1]:
             square[:, -2:] = 255
         return _encode(np.hstack(squares), ".jpg", "crops of the event")
@@ -73,9 +73,15 @@ class EventPictures:
         return cv2.resize(self._backdrop, size, interpolation=cv2.INTER_AREA), scale
 
     def _grey(self, counts: np.ndarray) -> np.ndarray:
-        # The square root shows faint and saturated events in one picture.
-        level = np.sqrt(np.clip(np.nan_to_num(counts / self._video.full_scale), 0, 1))
-        return cv2.cvtColor((255 * level).astype(np.uint8), cv2.COLOR_GRAY2BGR)
+        return as_grey(counts, self._video.full_scale)
+
+
+def as_grey(counts: np.ndarray, full_scale: float) -> np.ndarray:
+    """As a colour image. The square root shows faint and saturated events in one picture."""
+    level = np.fmax(counts * np.float32(1 / full_scale), 0).astype(np.float32, copy=False)
+    return cv2.cvtColor(
+        cv2.convertScaleAbs(cv2.sqrt(cv2.min(level, 1.0)), alpha=255), cv2.COLOR_GRAY2BGR
+    )
 
 
 def _outline(

@@ -1,80 +1,111 @@
 """`hotspot classify`: give every track a label and probabilities."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from urllib.parse import quote
 
 import pandas as pd
 
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.events import event_table, with_labels
 from fusiontool.hotspot.findings import Findings
+from fusiontool.hotspot.labels.coco import write_coco
+from fusiontool.hotspot.labels.read import label_files
 from fusiontool.hotspot.live.monitor import LiveModel
 from fusiontool.hotspot.live.replay import Replay
+from fusiontool.hotspot.recurrence import SITE_COLUMNS
 from fusiontool.hotspot.reports.events import events_page
+from fusiontool.hotspot.reports.maps import draw_map
 from fusiontool.hotspot.stages.extract import (
     ensure_tracks,
-    find_videos,
     named_inputs,
     tracks_record,
+    videos_under,
 )
 from fusiontool.hotspot.stages.trained import TrainedModel
 from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
-from fusiontool.hotspot.tracking.store import VideoTracks
-from fusiontool.runtime.outputs import prepare_outputs, write_json
-from fusiontool.runtime.provenance import Provenance, current, recorded
+from fusiontool.hotspot.video.read import open_video
+from fusiontool.runtime.outputs import atomic, prepare_outputs, write_json
+from fusiontool.runtime.parallel import thread_pool
+from fusiontool.runtime.progress import progress
+from fusiontool.runtime.provenance import Provenance, current, read_provenance, recorded
 from fusiontool.runtime.result import Result
-from fusiontool.runtime.tables import frame_rows, write_table
+from fusiontool.runtime.tables.write import frame_rows, write_table
 
-SCORING_KEYS = ("seed", "train.unlabelled", "train.names")
+OUTPUT_KEYS = ("train.names", "classify.clips", "classify.coco")
+SCORING_KEYS = ("seed", "train.unlabelled", "label_names")
+ALWAYS_WRITTEN = ["events.csv", "boxes.csv", "recurrence.csv", "events.html"]
+ONLINE_FILES, SCORE_FILE, COCO_FILE = (
+    ["alarms.csv", "timing.json"],
+    "scores.json",
+    "boxes.coco.json",
+)
 
 
 def classify(
     config: HotspotConfig, force: bool = False, model: Path | None = None, online: bool = False
 ) -> Result:
-    """Write `events.csv`, `boxes.csv` and `events.html`. Extracts what is not yet extracted.
+    """Write `events.csv`, `boxes.csv`, `events.html` and the maps of where hot spots recur.
 
-    `model` is the folder of any trained model. By default it is this config's own. `online` also
-    replays the videos causally, and writes `alarms.csv` and `timing.json`. Videos that have labels
-    are scored in `scores.json`, unless the model was trained on their discharge.
+    It extracts what is not yet extracted. `model` is the folder of any trained model, by default
+    this config's own. `online` also replays the videos causally, and writes `alarms.csv` and
+    `timing.json`. Videos that have labels are scored in `scores.json`, unless the model was trained
+    on their discharge.
     """
-    key = "classify.videos" if config.classify.videos else "videos"
-    paths = find_videos(config.classify.videos or config.videos, key)
+    paths = videos_under(config, "classify.videos")
     folder, record_path = config.output, config.output / "classify.provenance.json"
-    prepare_outputs([folder / name for name in _files(True, True)], named_inputs(config))
+    clips = {name: folder / "clips" / f"{name}.mp4" for name in paths if config.classify.clips}
+    every = [folder / name for name in (*_files(config, True, True), "maps")]
+    prepare_outputs([*every, *clips.values()], [*named_inputs(config), *paths.values()])
     trained = TrainedModel.find(config, model)
     config, labels = trained.card.applied_to(config), trained.unseen_labels(config, paths)
     record_of = partial(_record, config, trained, bool(labels))
-    outputs = [folder / name for name in _files(online, bool(labels))]
+    outputs = [folder / name for name in _files(config, online, bool(labels))]
     # An online run does all that a plain one does.
-    replayed = current(record_of(paths, online=True), record_path, *outputs)
-    stored = replayed or current(record_of(paths, online), record_path, *outputs)
+    needed = (record_path, *outputs, *clips.values())
+    replayed = current(record_of(paths, online=True), *needed)
+    stored = replayed or current(record_of(paths, online), *needed)
+    outputs += [folder / "clips"] if clips else []
     if stored and not force:
         return Result(outputs, stored.summary, skipped=True)
 
     findings, failures = _find(config, trained, paths, labels, online)
     record = record_of({name: paths[name] for name in paths if name not in failures}, online)
-    summary, page = findings.summary(), events_page(findings)
+    maps = {found.camera: draw_map(found) for found in findings.maps if len(found.sites)}
+    summary = {**findings.summary(), "maps": list(map(_map_file, maps))}
+    page, earlier = events_page(findings, maps), read_provenance(record_path)
+    # Alarms, scores or maps from other inputs would pass for this run's.
+    outdated = {*ONLINE_FILES, SCORE_FILE} - {
+        *_files(config, online or bool(replayed), bool(labels))
+    }
+    if earlier:
+        outdated |= {f"maps/{Path(name).name}" for name in earlier.summary.get("maps", [])}
     with recorded(record_path, record.with_summary(summary)):
-        # Alarms or scores from other inputs would pass for this run's.
-        for name in {*_files(True, True)} - {*_files(online or bool(replayed), bool(labels))}:
+        for name in outdated:
             (folder / name).unlink(missing_ok=True)
-        _write(folder, findings, bool(labels))
+        _write(config, findings, maps, bool(labels))
         page.write(folder / "events.html", record)
+        if clips:
+            _write_clips(config, findings, paths, clips)
     return Result(outputs, summary, failures=failures)
 
 
-def _files(online: bool, scored: bool) -> list[str]:
-    names = ["events.csv", "boxes.csv", "events.html"]
-    return names + ["alarms.csv", "timing.json"] * online + ["scores.json"] * scored
+def _files(config: HotspotConfig, online: bool, scored: bool) -> list[str]:
+    optional = ONLINE_FILES * online + [SCORE_FILE] * scored + [COCO_FILE] * config.classify.coco
+    return ALWAYS_WRITTEN + optional
+
+
+def _map_file(camera: str) -> str:
+    return f"maps/{quote(camera, safe=' ()')}.png"
 
 
 def _record(
     config: HotspotConfig, trained: TrainedModel, scored: bool, paths: dict[str, Path], online: bool
 ) -> Provenance:
-    keys = [*(SCORING_KEYS if scored else ()), *(["alarm"] if online else ())]
-    files = [*trained.files, *([config.labels] if scored and config.labels else [])]
+    keys = [*OUTPUT_KEYS, *(SCORING_KEYS if scored else ()), *(["alarm"] if online else ())]
+    files = [*trained.files, *(label_files(config, required=False) if scored else [])]
     upstream = {f"tracks/{name}.h5": tracks_record(config, path) for name, path in paths.items()}
     command = "hotspot classify --online" if online else "hotspot classify"
     return Provenance.of(command, config, keys, files, {"model": trained.record, **upstream})
@@ -99,21 +130,47 @@ def _find(
     return Findings.of(config, videos, events, labels, replay), extracted.failures
 
 
-def _write(folder: Path, findings: Findings, scored: bool) -> None:
-    events = findings.events
+def _write(
+    config: HotspotConfig, findings: Findings, maps: Mapping[str, bytes], scored: bool
+) -> None:
+    folder, events, videos = config.output, findings.events, findings.videos
     write_table(folder / "events.csv", list(events), frame_rows(events))
-    write_table(folder / "boxes.csv", [*BOX_COLUMNS, "label"], _boxes(findings.videos, events))
+    boxes = chain.from_iterable(frame_rows(findings.boxes_of(video)) for video in videos)
+    write_table(folder / "boxes.csv", [*BOX_COLUMNS, "label"], boxes)
+    sites = chain.from_iterable(frame_rows(found.sites) for found in findings.maps)
+    write_table(folder / "recurrence.csv", SITE_COLUMNS, sites)
+    for camera, png in maps.items():
+        prepare_outputs([target := folder / _map_file(camera)])
+        with atomic(target) as draft:
+            draft.write_bytes(png)
+    if config.classify.coco:
+        write_coco(
+            folder / COCO_FILE, ((v.name, v.frame_shape, findings.boxes_of(v)) for v in videos)
+        )
     if online := findings.online:
         write_table(folder / "alarms.csv", list(online.alarms), frame_rows(online.alarms))
         write_json(folder / "timing.json", online.timing)
     if scored:
         write_json(
-            folder / "scores.json", {"tracks": findings.scores, "alarms": online and online.scores}
+            folder / SCORE_FILE, {"tracks": findings.scores, "alarms": online and online.scores}
         )
 
 
-def _boxes(videos: Sequence[VideoTracks], events: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
-    for video in videos:
-        labels = events[events["video"] == video.name].set_index("track")["label"]
-        boxes = video.detections.sort_values(["frame", "track"]).assign(video=video.name)
-        yield from frame_rows(boxes[BOX_COLUMNS].assign(label=boxes["track"].map(labels)))
+def _write_clips(
+    config: HotspotConfig, findings: Findings, paths: Mapping[str, Path], clips: Mapping[str, Path]
+) -> None:
+    from fusiontool.hotspot.reports.clips import write_clip
+
+    for tracks in findings.videos:
+        alarms = {}
+        if online := findings.online:
+            own = online.alarms[online.alarms["video"] == tracks.name]
+            alarms = own.set_index("track")["frame"].to_dict()
+        with (
+            open_video(paths[tracks.name], config.video, config.frame_rate) as video,
+            thread_pool(config.jobs) as pool,
+            atomic(clips[tracks.name]) as draft,
+            progress(f"Rendering {tracks.name}", video.length) as advance,
+        ):
+            frames = chain.from_iterable(video.blocks(pool))
+            write_clip(draft, frames, tracks, findings.labels_of(tracks), alarms, advance)

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.labels.read import label_files
 from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
 from fusiontool.hotspot.tracking.extraction import extract_video
 from fusiontool.hotspot.tracking.following import Observation, detection_pool
 from fusiontool.hotspot.tracking.store import DETECTION, VideoTracks
-from fusiontool.hotspot.video.read import SUFFIXES, Video, open_video
+from fusiontool.hotspot.video.read import find_videos, open_video
+from fusiontool.hotspot.video.video import Video
 from fusiontool.runtime.errors import InputError
-from fusiontool.runtime.inputs import find_files
 from fusiontool.runtime.outputs import prepare_outputs
 from fusiontool.runtime.progress import log, progress
 from fusiontool.runtime.provenance import (
@@ -25,9 +26,18 @@ from fusiontool.runtime.provenance import (
     stamp,
 )
 from fusiontool.runtime.result import Result
-from fusiontool.runtime.tables import frame_rows, write_table
+from fusiontool.runtime.tables.write import frame_rows, write_table
 
-EXTRACT_KEYS = ("video", "frame_rate", "detect", "track")
+EXTRACT_KEYS = (
+    "video.dataset",
+    "video.time_axis",
+    "video.bit_depth",
+    "frame_rate",
+    "detect",
+    "track",
+)
+# Models of format 1 refer to records without these keys, so they count only where they are set.
+LATER_KEYS = {"train.crops", "video.time_unit", "video.offset"}
 FIRST_FORMAT_WITH_LOOKS = 2
 TRACK_COLUMNS = [*BOX_COLUMNS, "time", *(n for n in DETECTION.names or () if n not in BOX_COLUMNS)]
 
@@ -44,7 +54,7 @@ class Extracted:
 
 def extract(config: HotspotConfig, force: bool = False) -> Result:
     """Write `tracks/VIDEO.h5` for each of `videos`, and `tracks.csv` for all of them."""
-    videos = find_videos(config.videos or config.classify.videos, "videos")
+    videos = videos_under(config, "videos" if config.videos else "classify.videos")
     table, record_path = config.output / "tracks.csv", config.output / "extract.provenance.json"
     prepare_outputs([table], named_inputs(config))
     extracted = ensure_tracks(config, videos, force)
@@ -58,17 +68,24 @@ def extract(config: HotspotConfig, force: bool = False) -> Result:
     return Result(outputs, summary, skipped, extracted.failures)
 
 
-def find_videos(patterns: Sequence[Path], key: str) -> dict[str, Path]:
-    videos: dict[str, Path] = {}
-    for path in find_files(patterns, SUFFIXES, key):
-        if videos.setdefault(path.stem, path) != path:
-            raise InputError(f"{key}: {videos[path.stem]} and {path} have the same name.")
-    return videos
+def videos_under(config: HotspotConfig, key: str) -> dict[str, Path]:
+    """The videos of `videos` or `classify.videos`. The second defaults to the first."""
+    is_own = key == "classify.videos" and config.classify.videos
+    skip = [config.output / name for name in ("maps", "clips")]
+    return find_videos(
+        *((config.classify.videos, key) if is_own else (config.videos, "videos")), skip
+    )
+
+
+def all_videos(config: HotspotConfig) -> dict[str, Path]:
+    both = config.model_copy(update={"videos": [*config.videos, *config.classify.videos]})
+    return videos_under(both, "videos")
 
 
 def named_inputs(config: HotspotConfig) -> list[Path]:
     """The files, apart from videos, that no stage may overwrite."""
-    return [path for path in (config.labels, config.detect.mask, config.train.weights) if path]
+    others = [path for path in (config.detect.mask, config.train.weights) if path]
+    return [*config.labels, *label_files(config, required=False), *others]
 
 
 def tracks_path(config: HotspotConfig, name: str) -> Path:
@@ -77,8 +94,7 @@ def tracks_path(config: HotspotConfig, name: str) -> Path:
 
 def tracks_record(config: HotspotConfig, video: Path) -> Provenance:
     files = [video, config.detect.mask] if config.detect.mask else [video]
-    # Format 1 had five crops and no key for them, and its models refer to records without one.
-    keys = [*EXTRACT_KEYS, *({"train.crops"} & set(customised_keys(config)))]
+    keys = [*EXTRACT_KEYS, *(LATER_KEYS & set(customised_keys(config)))]
     return Provenance.of("hotspot extract", config, keys, files)
 
 
@@ -121,12 +137,12 @@ def _extract_one(
         create_hdf5(target) as file,
         detection_pool(config.jobs) as pool,
         observer(video) as observe,
-        progress(f"Extracting {path.stem}", video.length) as advance,
+        progress(f"Extracting {video.name}", video.length) as advance,
     ):
         record = record.with_summary(extract_video(video, config, file, pool, advance, observe))
         stamp(file, record)
     if capped := record.summary["capped_frames"]:
-        log.warning("%s: %d frames had more events than detect.max_per_frame.", path.stem, capped)
+        log.warning("%s: %d frames had more events than detect.max_per_frame.", video.name, capped)
     return record
 
 

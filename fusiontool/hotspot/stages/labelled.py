@@ -8,10 +8,15 @@ import pandas as pd
 
 from fusiontool.hotspot.classes import CLASSES
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.labels.read import label_files, read_labels
 from fusiontool.hotspot.learning.examples import Examples
-from fusiontool.hotspot.learning.labels import read_labels
 from fusiontool.hotspot.learning.split import confined_classes, group_of, name_part
-from fusiontool.hotspot.stages.extract import ensure_tracks, find_videos, tracks_path, tracks_record
+from fusiontool.hotspot.stages.extract import (
+    ensure_tracks,
+    tracks_path,
+    tracks_record,
+    videos_under,
+)
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.progress import log
@@ -26,10 +31,8 @@ class LabelledVideos:
     @classmethod
     def of(cls, config: HotspotConfig) -> "LabelledVideos":
         """Those of the config's `videos` that its label file has rows for."""
-        if config.labels is None:
-            raise InputError("'labels' is missing: training needs a label file.")
-        paths = find_videos(config.videos, "videos")
-        labels = read_labels(config.labels, paths)
+        files, paths = label_files(config), videos_under(config, "videos")
+        labels = read_labels(files, paths, config.label_names)
         if config.train.split_by != "track":
             # Refuses a name that does not tell, before any work.
             for name in labels:
@@ -38,7 +41,7 @@ class LabelledVideos:
 
     def record(self, command: str, config: HotspotConfig, keys: Iterable[str]) -> Provenance:
         """The record of something learnt from these videos with the config's `keys`."""
-        files = [path for path in (config.labels, config.train.weights) if path]
+        files = [*label_files(config), *filter(None, [config.train.weights])]
         tracks = {f"tracks/{n}.h5": tracks_record(config, path) for n, path in self.paths.items()}
         return Provenance.of(command, config, keys, files, tracks)
 

@@ -18,7 +18,7 @@ from fusiontool.runtime.progress import progress
 from fusiontool.runtime.provenance import Provenance, create_hdf5, current, recorded, stamp
 from fusiontool.runtime.result import Result
 from fusiontool.runtime.seeds import random_stream
-from fusiontool.runtime.tables import write_table
+from fusiontool.runtime.tables.write import write_table
 
 RECORD = "provenance.json"
 

@@ -16,7 +16,7 @@ from fusiontool.runtime.outputs import prepare_outputs, write_json
 from fusiontool.runtime.progress import log
 from fusiontool.runtime.provenance import current, recorded
 from fusiontool.runtime.result import Result
-from fusiontool.runtime.tables import write_table
+from fusiontool.runtime.tables.write import write_table
 
 
 def sweep(config: HotspotConfig, force: bool = False) -> Result:

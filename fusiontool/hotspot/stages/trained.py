@@ -1,6 +1,6 @@
 """The stored model that a command applies."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,15 +9,16 @@ import pandas as pd
 from safetensors import SafetensorError
 
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.labels.read import label_files, read_labels
 from fusiontool.hotspot.learning.card import ModelCard
 from fusiontool.hotspot.learning.device import choose_compute
-from fusiontool.hotspot.learning.labels import read_labels
 from fusiontool.hotspot.learning.methods import Model, load_model
 from fusiontool.hotspot.stages.extract import tracks_path
 from fusiontool.hotspot.stages.labelled import LabelledVideos
 from fusiontool.hotspot.stages.train import MODEL_RECORD, training_record
 from fusiontool.hotspot.tracking.store import VideoTracks
-from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.progress import log
 from fusiontool.runtime.provenance import Provenance, read_provenance, require_current
 
 
@@ -31,7 +32,7 @@ class TrainedModel:
     def find(cls, config: HotspotConfig, given: Path | None) -> "TrainedModel":
         """A config that names labels must match its own model. Any other is taken as it is."""
         folder = given or config.output / "model"
-        if given is None and config.labels is not None:
+        if given is None and label_files(config, required=False):
             wanted = training_record(config, LabelledVideos.of(config))
             record: Provenance | None = require_current(wanted, folder / MODEL_RECORD)
         else:
@@ -53,13 +54,14 @@ class TrainedModel:
             return load_model(self.folder, self.card, compute)
 
     def unseen_labels(
-        self, config: HotspotConfig, videos: Collection[str]
+        self, config: HotspotConfig, videos: Mapping[str, Path]
     ) -> dict[str, pd.DataFrame]:
         """The labels of those `videos` whose discharge the model was not trained on."""
-        unseen = [name for name in videos if not self.card.has_seen(name, config.train.names)]
-        if config.labels is None or not unseen:
-            return {}
-        return read_labels(config.labels, unseen, required=False)
+        unseen = {n: p for n, p in videos.items() if not self.card.has_seen(n, config.train.names)}
+        files = label_files(config, required=False) if unseen else []
+        if unseen and config.labels and not files:
+            log.warning("There is no %s yet, so nothing is scored.", listing(config.labels))
+        return read_labels(files, unseen, config.label_names, required=False)
 
     def read_tracks(self, config: HotspotConfig, name: str) -> VideoTracks:
         """An extracted video, on the scale that the model expects."""

@@ -18,9 +18,8 @@ from fusiontool.hotspot.tracking.following import Follower, Observation
 from fusiontool.hotspot.tracking.regions import FIELDS
 from fusiontool.hotspot.tracking.store import FRAME, TrackWriter
 from fusiontool.hotspot.tracking.tracker import Track
-from fusiontool.hotspot.video.blocks import pixel_type
-from fusiontool.hotspot.video.read import Video
 from fusiontool.hotspot.video.scale import full_scale
+from fusiontool.hotspot.video.video import Video
 from fusiontool.runtime.parallel import one_ahead
 from fusiontool.runtime.progress import Advance
 
@@ -41,12 +40,12 @@ class _Recorder:
         self._writer, self._crops = writer, crops
         self._histories: dict[Track, _History] = defaultdict(_History)
 
-    def remember(self, tracks: Iterable[Track], frame: np.ndarray) -> None:
-        for track in tracks:
+    def remember(self, now: Observation) -> None:
+        for track in now.seen:
             history = self._histories[track]
-            history.rows.append(track.frame)
+            history.rows.append(now.frame)
             history.rows.frombytes(track.detection.tobytes())
-            history.patches.add(patch := Patch.cut(track.frame, frame, track.detection))
+            history.patches.add(patch := Patch.cut(now.frame, now.pixels, track.detection))
             if is_look(track.hits):
                 history.looks.append(patch)
 
@@ -69,7 +68,7 @@ def extract_video(
 ) -> dict[str, Any]:
     """Fill `file` with the video's tracks, and return a summary. `observe` gets each frame too."""
     detect, follow = Detector(config.detect, video.frame_shape), Follower(config.track)
-    writer = TrackWriter(file, pixel_type(video.dataset))
+    writer = TrackWriter(file, video.pixel_type)
     recorder = _Recorder(writer, config.train.crops)
     frames = np.zeros(video.length, FRAME)
     frames["time"] = np.nan if video.times is None else video.times
@@ -80,7 +79,7 @@ def extract_video(
             if observe:
                 observe(now)
             recorder.close(now.ended)
-            recorder.remember(now.seen, frame)
+            recorder.remember(now)
             frames["light"][now.frame], frames["capped"][now.frame] = events.light, events.capped
             if (confirmed := len(now.confirmed)) > most_tracks:
                 most_tracks, overview = confirmed, frame.copy()
@@ -88,8 +87,13 @@ def extract_video(
     recorder.close(follow.tracker.tracks)
     file["frames"], file["overview"] = frames, overview
     file.attrs["frame_shape"] = video.frame_shape
+    file.attrs["offset"] = video.offset
     file.attrs["brightest"] = writer.brightest
     file.attrs["full_scale"] = full_scale(overview.dtype, writer.brightest, config.video.bit_depth)
-    capped = int(frames["capped"].sum())
-    size = "{1} x {0}".format(*video.frame_shape)
-    return {"frames": video.length, "size": size, "tracks": writer.tracks, "capped_frames": capped}
+    return {
+        "frames": video.length,
+        "size": "{1} x {0}".format(*video.frame_shape),
+        "tracks": writer.tracks,
+        "capped_frames": int(frames["capped"].sum()),
+        "dropped_frames": follow.drops.count,
+    }

@@ -12,6 +12,7 @@ import numpy as np
 from fusiontool.hotspot.config import TrackConfig
 from fusiontool.hotspot.tracking.detector import FrameEvents
 from fusiontool.hotspot.tracking.tracker import Track, Tracker
+from fusiontool.hotspot.video.scale import Drops
 from fusiontool.runtime.parallel import thread_pool
 
 
@@ -36,10 +37,11 @@ class Observation(NamedTuple):
 
 class Follower:
     def __init__(self, config: TrackConfig) -> None:
-        self.tracker, self.frames = Tracker(config), 0
+        self.tracker, self.frames, self.drops = Tracker(config), 0, Drops()
 
     def __call__(self, pixels: np.ndarray, clock: float, events: FrameEvents) -> Observation:
         started = time.thread_time()
+        self.tracker.skip(self.drops.before(clock))
         step = self.tracker.update(self.frames, events.detections, events.is_fragment)
         self.frames += 1
         seconds = events.seconds + time.thread_time() - started

@@ -33,6 +33,7 @@ class Track:
     """An object's latest state. It gets its `number` once it is more than a speckle.
 
     `origin` is its first detection. `home` is the box near which its last `stays` detections lay.
+    The camera has `dropped` frames since its latest.
     """
 
     detection: np.ndarray
@@ -44,6 +45,7 @@ class Track:
     velocity: tuple[float, float] = (0.0, 0.0)
     is_fast: bool = False
     number: int | None = None
+    dropped: int = 0
 
     @property
     def is_settled(self) -> bool:
@@ -69,6 +71,11 @@ class Tracker:
         self._confirmed = 0
         self.tracks: list[Track] = []
 
+    def skip(self, frames: int) -> None:
+        """The camera dropped frames. Objects flew on in them, but were not seen to be gone."""
+        for track in self.tracks if frames else ():
+            track.dropped += frames
+
     def update(
         self, frame: int, detections: np.ndarray, is_fragment: np.ndarray | None = None
     ) -> Step:
@@ -86,11 +93,14 @@ class Tracker:
         self._link(recent, frame, detections[is_fragment], _following_costs, gate)
         # An object seen once has no velocity yet, so it may have leapt anywhere within reach.
         newcomers = [track for track in self.tracks if track.hits == 1 and track.frame == frame - 1]
-        left = left[self._link(newcomers, frame, left, _leaping_costs, self._config.max_speed)]
+        leap = self._config.max_speed * (1 + min(newcomers[0].dropped, 2) if newcomers else 1)
+        left = left[self._link(newcomers, frame, left, _leaping_costs, leap)]
         self.tracks += [Track(found, frame, found, found[:4].copy()) for found in left]
         return Step([track for track in self.tracks if track.frame == frame], ended)
 
     def _is_lost(self, track: Track, missed: int) -> bool:
+        if track.dropped > GAP_OF_FAST_TRACK and track.is_flying:
+            return True
         return missed > 0 and missed > self._gap(track)
 
     def _gap(self, track: Track) -> int:
@@ -113,7 +123,9 @@ class Tracker:
         if not tracks or not len(detections):
             return is_left
         last = np.array([track.detection for track in tracks])
-        motion = np.array([(*t.velocity, frame - t.frame, t.is_fast) for t in tracks], dtype=float)
+        motion = np.array(
+            [(*t.velocity, frame - t.frame + t.dropped, t.is_fast) for t in tracks], float
+        )
         costs = costs_of(last, motion, detections, reach)
         homes = np.array([track.home for track in tracks])
         _keep_at_home(costs, homes, np.array([t.is_settled for t in tracks]), detections, reach)
@@ -125,7 +137,7 @@ class Tracker:
 
     def _extend(self, track: Track, frame: int, detection: np.ndarray) -> None:
         elapsed = frame - track.frame
-        vx, vy = (shift / elapsed for shift in _shift(track.detection, detection))
+        vx, vy = (shift / (elapsed + track.dropped) for shift in _shift(track.detection, detection))
         stayed = overlap(track.detection, detection) >= SAME_PLACE
         # Two speckles can fall near each other by chance, but rarely on one spot or in one line.
         is_convincing = track.hits > 1 or (
@@ -138,6 +150,7 @@ class Tracker:
         weight, (ux, uy) = VELOCITY_SMOOTHING if stayed else 1.0, track.velocity
         track.velocity = (ux + weight * (vx - ux), uy + weight * (vy - uy))
         track.detection, track.frame, track.hits = detection, frame, track.hits + 1
+        track.dropped = 0
         track.stays = _update_home(track.home, track.stays, detection, self._config.gate)
 
 

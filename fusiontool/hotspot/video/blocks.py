@@ -16,27 +16,32 @@ BAND_BYTES = 32 * 2**20
 NATIVE_TYPES = ("uint8", "uint16", "int16", "float32")
 
 
-def pixel_type(dataset: h5py.Dataset) -> np.dtype:
+def usual_type(stored: np.dtype) -> np.dtype:
     """The type in which frames are handed out: their own if it is a usual one, else float32."""
-    native = dataset.dtype.newbyteorder("=")
+    native = stored.newbyteorder("=")
     return native if native.name in NATIVE_TYPES else np.dtype("float32")
 
 
-def read_blocks(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Iterator[np.ndarray]:
-    """Yield consecutive blocks (frame, row, column) in two buffers that take turns."""
-    axis = 2 if time_last else 0
-    length = dataset.shape[axis]
-    shape = dataset.shape[:2] if time_last else dataset.shape[1:]
-    dtype = pixel_type(dataset)
+def buffers(
+    length: int, shape: tuple[int, int], dtype: np.dtype, stride: int = 1
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each block's first frame and an array for it. Two arrays take turns."""
     frame_bytes = shape[0] * shape[1] * dtype.itemsize
-    most = max(SLAB_BYTES // frame_bytes, 1)
+    frames = min(max(BLOCK_BYTES // frame_bytes // stride, 1) * stride, length)
+    turns = cycle(np.empty((2, frames, *shape), dtype))
+    return ((start, next(turns)[: length - start]) for start in range(0, length, frames))
+
+
+def read_blocks(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Iterator[np.ndarray]:
+    """Yield consecutive blocks (frame, row, column)."""
+    axis = 2 if time_last else 0
+    shape = dataset.shape[:2] if time_last else dataset.shape[1:]
+    dtype = usual_type(dataset.dtype)
+    most = max(SLAB_BYTES // (shape[0] * shape[1] * dtype.itemsize), 1)
     # A chunk is decompressed whole, so read whole chunks where they fit in memory.
     stride = min(dataset.chunks[axis] if dataset.chunks else most if time_last else 1, most)
-    frames = min(max(BLOCK_BYTES // frame_bytes // stride, 1) * stride, length)
-    buffers = cycle(np.empty((2, frames, *shape), dtype))
     is_mappable = dtype == dataset.dtype and dataset.id.get_offset() is not None
-    for start in range(0, length, frames):
-        block = next(buffers)[: length - start]
+    for start, block in buffers(dataset.shape[axis], shape, dtype, stride):
         if not time_last:
             dataset.read_direct(block, np.s_[start : start + len(block)])
         elif is_mappable:
@@ -49,7 +54,7 @@ def read_blocks(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Itera
 
 def read_frame(dataset: h5py.Dataset, index: int, time_last: bool) -> np.ndarray:
     block = np.empty(
-        (1, *(dataset.shape[:2] if time_last else dataset.shape[1:])), pixel_type(dataset)
+        (1, *(dataset.shape[:2] if time_last else dataset.shape[1:])), usual_type(dataset.dtype)
     )
     if time_last:
         _read_transposed(dataset, index, block)

@@ -11,18 +11,10 @@ from typing import BinaryIO
 import h5py
 import numpy as np
 
-from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.config import HotspotConfig, VideoConfig
 from fusiontool.hotspot.video.blocks import read_frame
 from fusiontool.hotspot.video.piped import Arrival, nominal_time
-from fusiontool.hotspot.video.read import (
-    Clock,
-    Video,
-    check_frame_shape,
-    clock_candidates,
-    find_clock,
-    find_frames,
-    is_time_last,
-)
+from fusiontool.hotspot.video.stack import Clock, Stack, clock_candidates, find_clock, find_frames
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.hdf5 import reading
 from fusiontool.runtime.progress import log
@@ -44,16 +36,16 @@ def growing_frames(path: Path, config: HotspotConfig, stop: Event) -> Iterator[A
             return
         with file, path.open("rb", buffering=0) as raw:
             writer = _Writer(file, raw)
-            video = _as_video(path, file, config, writer.is_active())
-            stamps, done = _Stamps(video, config), 0
+            stack = _find_stack(path, file, config.video, writer.is_active())
+            stamps, done = _Stamps(path, stack, config), 0
             while not stop.is_set():
                 # Asked first, so that the frames written just before closing are not lost.
                 is_active = writer.is_active()
-                video.dataset.refresh()
+                stack.dataset.refresh()
                 arrived = time.perf_counter()
-                for seconds in stamps.of(range(done, video.length), last_may_wait=is_active):
+                for seconds in stamps.of(range(done, stack.length), last_may_wait=is_active):
                     yield Arrival(
-                        read_frame(video.dataset, done, video.time_last), seconds, arrived
+                        read_frame(stack.dataset, done, stack.time_last), seconds, arrived
                     )
                     done += 1
                 if not is_active:
@@ -108,25 +100,24 @@ class _Writer:
         return False
 
 
-def _as_video(path: Path, file: h5py.File, config: HotspotConfig, is_growing: bool) -> Video:
-    dataset = find_frames(path, file, config.video.dataset)
-    clock = None if is_growing else find_clock(clock_candidates(dataset))
-    time_last = is_time_last(dataset, clock.seconds() if clock else None, config.video)
-    check_frame_shape(video := Video(path, dataset, time_last, None))
-    if is_growing and dataset.maxshape[-1 if time_last else 0] == video.length:
+def _find_stack(path: Path, file: h5py.File, config: VideoConfig, is_growing: bool) -> Stack:
+    dataset = find_frames(path, file, config.dataset)
+    clock = None if is_growing else find_clock(clock_candidates(dataset, config))
+    stack = Stack.of(path, dataset, clock, config)
+    if is_growing and dataset.maxshape[-1 if stack.time_last else 0] == stack.length:
         raise InputError(
             f"{path}: {dataset.name} has a fixed length, so its written frames cannot be told from "
             "the rest. The writer must resize it as frames come."
         )
-    return video
+    return stack
 
 
 class _Stamps:
     """The frames' times. A fault in the clock holds no frame up for longer than the next takes."""
 
-    def __init__(self, video: Video, config: HotspotConfig) -> None:
-        self._path, self._config = video.path, config
-        self._candidates = clock_candidates(video.dataset)
+    def __init__(self, path: Path, stack: Stack, config: HotspotConfig) -> None:
+        self._path, self._config = path, config
+        self._candidates = clock_candidates(stack.dataset, config.video)
         self._clock: Clock | None = None
         self._frame, self._latest, self._step, self._has_warned = 0, 0.0, 0.0, False
 

@@ -1,6 +1,11 @@
-"""A video's scales: the value that counts as white, and its frame rate."""
+"""A video's scales: the value that counts as white, its frame rate and its dropped frames."""
+
+from collections import deque
+from statistics import median
 
 import numpy as np
+
+STEPS_REMEMBERED = 15
 
 
 def brightest(pixels: np.ndarray) -> float:
@@ -28,3 +33,23 @@ def frame_rate(times: np.ndarray) -> float | None:
     """Frames per second at the median step, or None without a clock."""
     steps = np.diff(times)
     return float(f"{1 / np.median(steps[steps > 0]):.6g}") if (steps > 0).any() else None
+
+
+class Drops:
+    """Counts the frames that a camera dropped, from the times of those so far."""
+
+    def __init__(self) -> None:
+        self._steps: deque[float] = deque(maxlen=STEPS_REMEMBERED)
+        self._time, self.count = float("nan"), 0
+
+    def before(self, time: float) -> int:
+        """How many are missing just before the frame at `time`."""
+        step, self._time, dropped = time - self._time, time, 0
+        if step > 0:
+            usual = median(self._steps) if len(self._steps) > 1 else step
+            # A computer's stamps jitter: a late one is followed by an early one.
+            if step > 1.75 * usual and min(self._steps) > 0.75 * usual:
+                dropped = round(step / usual) - 1
+            self._steps.append(step)
+        self.count += dropped
+        return dropped

@@ -1,0 +1,49 @@
+"""The names under which files hold what is no measurement, and what a config needs of a file."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from fusiontool.augment.config import DataConfig
+from fusiontool.runtime.names import match_column, normalise
+from fusiontool.runtime.units import split_unit
+
+COUNTDOWN = "time_until_disrupt"
+DISRUPTION_COLUMNS = ("t_disrupt", "disruption_time", "time_disrupt", "t_disruption")
+END_COLUMNS = ("end", "t_end", "end_time", *DISRUPTION_COLUMNS, "DownTime")
+ONSET_COLUMNS = ("onset", "t_onset", "onset_time", "t_precursor")
+FLAT_TOP_COLUMNS = (("flat_top_start", "t_start", "start"), ("flat_top_end", "t_end", "end"))
+CLASS_COLUMNS = ("class", "label", "category", "type", "kind")
+PHASE_COLUMNS = ("phase", "density_limit_phase")
+SHOT_COLUMNS = (
+    *("shot", "shot_id", "shot_number", "shot_index", "shotno", "discharge", "discharge_id"),
+    *("pulse", "pulse_number", "program", "id"),
+)
+
+_BOOKKEEPING = {
+    *(COUNTDOWN, *DISRUPTION_COLUMNS, *ONSET_COLUMNS, *PHASE_COLUMNS, "class", "label"),
+    *("flat_top_start", "flat_top_end", "alarm_tag", "commit_hash", "split", "synthetic"),
+    *("idx", "index", "unnamed:_0", "_index_level_0_"),
+}
+
+
+def is_measurement(name: str) -> bool:
+    """Others are left out when the config names no signals."""
+    return normalise(split_unit(name)[0]) not in _BOOKKEEPING
+
+
+class Needs(NamedTuple):
+    """The `shots` and `columns` to read. Where none are named, all are."""
+
+    shots: Collection[str]
+    columns: Collection[str]
+
+    @classmethod
+    def of(cls, config: DataConfig, shots: Collection[str]) -> "Needs":
+        label = [config.classes] if isinstance(config.classes, str) else []
+        others = [*config.time_columns, *label, COUNTDOWN, *DISRUPTION_COLUMNS]
+        return cls(shots, [*config.signals, *others] if config.signals else [])
+
+    def among(self, columns: Iterable[str]) -> list[str]:
+        columns = list(columns)
+        needed = {match_column(name, columns) for name in self.columns}
+        return [column for column in columns if not self.columns or column in needed]

@@ -1,0 +1,1 @@
+"""The file layouts of discharges, each reduced to a `Record` per shot."""

@@ -1,0 +1,214 @@
+"""HDF5 and netCDF: a long table, one shot, or a group per shot at any depth."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from fusiontool.augment.config import DataConfig
+from fusiontool.augment.shots.columns import Needs
+from fusiontool.augment.shots.layouts.record import (
+    COLUMN_REMEDY,
+    Record,
+    is_shot_number,
+    time_scale,
+)
+from fusiontool.augment.shots.layouts.signals import (
+    Signal,
+    all_signals,
+    is_column,
+    lone_signal,
+    own_signals,
+)
+from fusiontool.augment.shots.shot import Trace
+from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.hdf5 import ids_of_floats, take_rows, text_attribute
+from fusiontool.runtime.names import match_name
+from fusiontool.runtime.units import split_unit
+
+
+def hdf5_records(path: Path, file: h5py.File, config: DataConfig, needs: Needs) -> Iterator[Record]:
+    groups = list(_shot_groups(path, file, config, needs))
+    if not groups:
+        raise InputError(
+            f"{path} has no '{config.time_column}' dataset, at the top or in a group per shot, "
+            f"among {listing(file)}. {COLUMN_REMEDY}"
+        )
+    for group in groups:
+        if "pandas_type" in group.attrs:
+            from fusiontool.augment.shots.layouts.tables import pandas_records
+
+            yield from pandas_records(path, group, config, needs)
+        else:
+            yield from _group_records(path, group, config, needs)
+
+
+def _name(path: Path, group: h5py.Group) -> str:
+    return group.name.rpartition("/")[2] or path.stem
+
+
+def _shot_groups(
+    path: Path, group: h5py.Group, config: DataConfig, needs: Needs
+) -> Iterator[h5py.Group]:
+    """The groups that each hold one shot or a table of shots."""
+    if "pandas_type" in group.attrs or _is_jddb(group):
+        yield group
+        return
+    # Of thousands of groups, only the wanted ones are opened.
+    named = [next((k for k in (shot, f"df_{shot}") if k in group), "") for shot in needs.shots]
+    names = named if named and all(named) else list(group)
+    children = [node for name in names if isinstance(node := group.get(name), h5py.Group)]
+    if shots := [child for child in children if _is_marked_as_shot(path, child)]:
+        others = set(children) - set(shots)
+        children = shots + [child for child in others if config.time_column in child]
+    elif _holds_one_shot(path, group, children, config.time_column):
+        yield group
+        return
+    elif _is_marked_as_shot(path, group) and group.name != "/":
+        raise InputError(
+            f"Shot {_name(path, group)} in {path} has no '{config.time_column}' dataset. "
+            f"{COLUMN_REMEDY}"
+        )
+    for child in children:
+        yield from _shot_groups(path, child, config, needs)
+
+
+def _is_marked_as_shot(path: Path, group: h5py.Group) -> bool:
+    return is_shot_number(_name(path, group)) or "pandas_type" in group.attrs
+
+
+def _holds_one_shot(path: Path, group: h5py.Group, children: list[h5py.Group], time: str) -> bool:
+    """Under a shot's number, subgroups are diagnostics. Elsewhere they may be shots."""
+    if own_signals(group, time) or any(lone_signal(child, time) for child in children):
+        return True
+    return is_shot_number(_name(path, group)) and bool(all_signals(group, time))
+
+
+def _is_jddb(group: h5py.Group) -> bool:
+    data = group.get("data")
+    return isinstance(data, h5py.Group) and any("SampleRate" in data[tag].attrs for tag in data)
+
+
+def _group_records(
+    path: Path, group: h5py.Group, config: DataConfig, needs: Needs
+) -> Iterator[Record]:
+    id_name = match_name(config.shot_column, group)
+    if id_name is None or not is_column(group[id_name]) or group[id_name].size == 1:
+        yield _GroupReader(path, group, config, None).record()
+        return
+    ids = _ids(path, group[id_name])
+    rows = None
+    if needs.shots:
+        is_text = ids.dtype.kind == "U"
+        wanted = [
+            shot if is_text else int(shot) for shot in needs.shots if is_text or shot.isdecimal()
+        ]
+        rows = np.flatnonzero(np.isin(ids, wanted))
+    reader = _GroupReader(path, group, config, rows, id_name)
+    yield from reader.record().split(ids if rows is None else ids[rows])
+
+
+def _ids(path: Path, dataset: h5py.Dataset) -> np.ndarray:
+    if dataset.dtype.kind in "iu":
+        return dataset[()].ravel()
+    if dataset.dtype.kind == "f":
+        return ids_of_floats(dataset[()].ravel(), str(path))
+    return np.char.strip(dataset.asstr()[()].astype(str).ravel())
+
+
+class _GroupReader:
+    """Reads a shot's group, or some `rows` of a long table whose ids are in `id_name`."""
+
+    def __init__(
+        self,
+        path: Path,
+        group: h5py.Group,
+        config: DataConfig,
+        rows: np.ndarray | None,
+        id_name: str | None = None,
+    ) -> None:
+        self._path, self._group, self._config, self._rows = path, group, config, rows
+        self._name, self._length = _name(path, group), group[id_name].size if id_name else None
+        self._signals = all_signals(group["data"] if _is_jddb(group) else group, config.time_column)
+        self._signals.pop(id_name or "", None)
+        self._times = cache(self._read_times)
+        holders = [group, *([group["meta"]] if isinstance(group.get("meta"), h5py.Group) else [])]
+        self._holders = {name: each for each in holders for name in (*each.attrs, *each)}
+
+    def record(self) -> Record:
+        facts = [name for name in self._holders if name not in self._signals]
+        disruption = None
+        if {"IsDisrupt", "DownTime"} <= set(facts):
+            disrupts, time = (float(np.ravel(self._fact(k))[0]) for k in ("IsDisrupt", "DownTime"))
+            disruption = time if disrupts > 0 and np.isfinite(time) else None
+        return Record(self._name, list(self._signals), facts, self._read, self._words, disruption)
+
+    def _read(self, name: str) -> Trace:
+        if name not in self._signals:
+            return self._read_fact(name)
+        values, clock = signal = self._signals[name]
+        lengths = {values.size, values.size if clock is None else clock.size}
+        if len(lengths | {self._length or values.size}) > 1:
+            raise InputError(
+                f"Signal '{name}' of {self._name} in {self._path} has {values.size} values for "
+                f"{(clock if clock is not None else values).size} times"
+                + (f" and {self._length} shot ids." if self._length else ".")
+            )
+        time = self._sampled_times(name, signal) if clock is None else self._times(clock)
+        return Trace(time, self._numbers(values), _unit(values))
+
+    def _read_fact(self, name: str) -> Trace:
+        with suppress(TypeError, ValueError):
+            (value,) = np.ravel(self._fact(name)).astype(float)
+            node = self._holders[name].get(name)
+            return Trace(np.zeros(1), np.array([value]), "" if node is None else _unit(node))
+        raise InputError(
+            f"'{name}' of {self._name} in {self._path} is no single number and has no times."
+        )
+
+    def _words(self, name: str) -> np.ndarray:
+        values = self._read(name).values if name in self._signals else np.ravel(self._fact(name))
+        if values.dtype.kind in "SO":
+            values = np.array(
+                [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values]
+            )
+        is_per_row = name not in self._signals and len(values) == self._length
+        return (values[self._rows] if is_per_row and self._rows is not None else values).astype(str)
+
+    def _fact(self, name: str) -> Any:
+        holder = self._holders[name]
+        return (
+            holder[name][()]
+            if isinstance(holder.get(name), h5py.Dataset)
+            else holder.attrs.get(name, "")
+        )
+
+    def _read_times(self, clock: h5py.Dataset) -> np.ndarray:
+        return self._numbers(clock) * time_scale(_unit(clock), self._config)
+
+    def _sampled_times(self, name: str, signal: Signal) -> np.ndarray:
+        attributes = signal.values.attrs
+        rate, start = (np.ravel(attributes.get(k, np.nan))[0] for k in ("SampleRate", "StartTime"))
+        if not (rate > 0 and np.isfinite(start)):
+            raise InputError(f"Signal '{name}' in {self._path} lacks a SampleRate or a StartTime.")
+        return float(start) + np.arange(signal.values.size) / float(rate)
+
+    def _numbers(self, dataset: h5py.Dataset) -> np.ndarray:
+        """Read as float64, applying netCDF's fill value and packing."""
+        if self._rows is not None and dataset.ndim == 1:
+            stored = take_rows(dataset, self._rows)
+        else:
+            stored = dataset[()].ravel()[slice(None) if self._rows is None else self._rows]
+        values, attributes = stored.astype(np.float64), dataset.attrs
+        for marker in {"_FillValue", "missing_value"} & set(attributes):
+            values[np.isin(stored, attributes[marker])] = np.nan
+        return values * attributes.get("scale_factor", 1.0) + attributes.get("add_offset", 0.0)
+
+
+def _unit(node: h5py.HLObject) -> str:
+    stated = text_attribute(node, "units") or text_attribute(node, "unit")
+    return stated or split_unit(node.name.rpartition("/")[2])[1]

@@ -1,0 +1,57 @@
+"""What every layout comes down to: a shot's named columns."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+
+from fusiontool.augment.config import DataConfig
+from fusiontool.augment.shots.shot import Trace
+from fusiontool.runtime.units import SECONDS_PER_UNIT, seconds_per
+
+COLUMN_REMEDY = "Name the right one with data.shot_column or data.time_column."
+
+
+@dataclass(frozen=True)
+class Record:
+    """A shot found in a file. Its `facts` are text columns, single values and attributes.
+
+    `read` returns a signal in the file's row order, or a numeric fact as a trace of one point.
+    `words` returns the values of either as text.
+    """
+
+    name: str
+    signals: list[str]
+    facts: list[str]
+    read: Callable[[str], Trace]
+    words: Callable[[str], np.ndarray]
+    disruption_time: float | None = None
+
+    def split(self, ids: np.ndarray) -> Iterator["Record"]:
+        """The shots of a long table, whose rows have these `ids`."""
+        column, text = cache(self.read), cache(self.words)
+
+        def read(rows: np.ndarray, name: str) -> Trace:
+            time, values, units = trace = column(name)
+            return Trace(time[rows], values[rows], units) if len(values) == len(ids) else trace
+
+        def words(rows: np.ndarray, name: str) -> np.ndarray:
+            return text(name)[rows] if len(text(name)) == len(ids) else text(name)
+
+        order = np.argsort(ids, kind="stable")
+        names, starts = np.unique(ids[order], return_index=True)
+        for name, rows in zip(names, np.split(order, starts[1:]), strict=False):
+            yield replace(
+                self, name=str(name), read=partial(read, rows), words=partial(words, rows)
+            )
+
+
+def is_shot_number(name: str) -> bool:
+    return bool(re.fullmatch(r"(shot|pulse|discharge|df)?[ _#-]?\d[\d._-]*", name, re.IGNORECASE))
+
+
+def time_scale(unit: str, config: DataConfig) -> float:
+    """Seconds per unit of some times. What their file states goes before the config."""
+    return seconds_per(unit) or SECONDS_PER_UNIT[config.time_unit]

@@ -1,0 +1,70 @@
+"""A long table, or the table of one shot: CSV, Parquet or a pandas store."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from fusiontool.augment.config import DataConfig
+from fusiontool.augment.shots.columns import Needs
+from fusiontool.augment.shots.layouts.record import (
+    COLUMN_REMEDY,
+    Record,
+    is_shot_number,
+    time_scale,
+)
+from fusiontool.augment.shots.shot import Trace
+from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.tables.pandas_store import CONVERSION, PandasTable
+from fusiontool.runtime.tables.read import TableFile, open_table
+from fusiontool.runtime.tables.table import Only
+
+
+def table_records(path: Path, config: DataConfig, needs: Needs) -> Iterator[Record]:
+    with open_table(path, [config.time_column], COLUMN_REMEDY) as file:
+        return _records(file, path.stem, config, needs, COLUMN_REMEDY)
+
+
+def pandas_records(
+    path: Path, frame: h5py.Group, config: DataConfig, needs: Needs
+) -> Iterator[Record]:
+    remedy = f"{COLUMN_REMEDY} Columns that pandas pickled are not read. {CONVERSION}"
+    key = Path(frame.name).name.removeprefix("df_")
+    name = key if is_shot_number(key) else path.stem
+    return _records(PandasTable(path, frame), name, config, needs, remedy)
+
+
+def _records(
+    file: TableFile, name: str, config: DataConfig, needs: Needs, remedy: str
+) -> Iterator[Record]:
+    """`name` is the shot's if the table has no column of ids."""
+    header = file.header
+    clock, id_column = header.match(config.time_column), header.match(config.shot_column)
+    if clock is None or (id_column is None and not is_shot_number(name)):
+        raise InputError(
+            f"{header.path} has no column '{config.shot_column if clock else config.time_column}' "
+            f"among {listing(header.columns, 20)}. {remedy}"
+        )
+    keys = [clock, *filter(None, [id_column])]
+    columns = [column for column in header.columns if column not in keys]
+    only = Only(id_column, needs.shots) if id_column and needs.shots else None
+    table = file.read([*keys, *needs.among(columns)], only)
+    time = table.numbers(clock) * time_scale(header.unit(clock), config)
+    # Named signals are taken as they are, so that a stray word in one is reported.
+    signals = columns if needs.columns else list(filter(table.is_numeric, columns))
+    record = Record(
+        name,
+        signals,
+        facts=[column for column in columns if column not in signals],
+        read=lambda column: Trace(time, table.numbers(column), header.unit(column)),
+        words=lambda column: table.text(column, may_be_empty=True),
+    )
+    if id_column:
+        return record.split(table.ids(id_column))
+    if not (np.diff(time) > 0).all():
+        raise InputError(
+            f"{header.path} has no column '{config.shot_column}' among {listing(columns, 20)}, "
+            f"and its times do not rise as those of one shot would. {remedy}"
+        )
+    return iter([record])

@@ -1,0 +1,41 @@
+"""Tables with a row per shot, which give its class or its times."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fusiontool.augment.config import DataConfig
+from fusiontool.augment.shots.columns import SHOT_COLUMNS
+from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.names import match_column
+
+if TYPE_CHECKING:
+    from fusiontool.runtime.tables.table import Table
+
+
+class SideTable(NamedTuple):
+    table: "Table"
+    shots: list[str]
+    columns: list[str]
+
+
+def read_side_table(path: Path, config: DataConfig, wanted: Sequence[tuple[str, ...]]) -> SideTable:
+    """Find a column under one of each of the `wanted` names. An only one may have any name."""
+    from fusiontool.runtime.tables.read import read_table
+
+    id_names = (config.shot_column, *SHOT_COLUMNS)
+    table = read_table(path, [id_names])
+    id_column = table.header.find(id_names)
+    others = [name for name in table.header.columns if name != id_column]
+    columns = []
+    for names in wanted:
+        found = others[0] if len(others) == len(wanted) == 1 else match_column(names, others)
+        if found is None:
+            raise InputError(f"{path} needs a column named one of: {listing(names)}.")
+        columns.append(found)
+    ids = table.ids(id_column)
+    is_first = np.isin(np.arange(len(ids)), np.unique(ids, return_index=True)[1])
+    table.require(is_first, "this shot already has a row")
+    return SideTable(table, ids.tolist(), columns)

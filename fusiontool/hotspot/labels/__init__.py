@@ -1,0 +1,1 @@
+"""Label files: tables, the thesis's JSON and COCO."""

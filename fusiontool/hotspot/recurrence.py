@@ -1,0 +1,74 @@
+"""Where each camera sees hot spots again and again."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import find_objects, label
+
+from fusiontool.hotspot.classes import HOT_SPOT
+from fusiontool.hotspot.learning.split import discharge_of, name_part
+from fusiontool.hotspot.tracking.boxes import CORNERS
+from fusiontool.hotspot.tracking.store import VideoTracks
+
+SITE_COLUMNS = ["camera", "site", *CORNERS, "discharges", "of", "seen_in"]
+
+
+@dataclass(frozen=True)
+class CameraMap:
+    """`counts` holds, for each pixel of the sensor, the discharges with a hot spot there.
+
+    `sites` has a row for each patch of such pixels, the most frequent first.
+    """
+
+    camera: str
+    videos: Sequence[VideoTracks]
+    discharges: int
+    counts: np.ndarray
+    sites: pd.DataFrame
+
+
+def camera_maps(
+    videos: Sequence[VideoTracks], events: pd.DataFrame, names: str | None
+) -> list[CameraMap]:
+    """`names` is the pattern that finds camera and discharge in a video's name."""
+    by_camera = defaultdict(list)
+    for video in videos:
+        # Without a camera in their names, videos are one view if only numbers tell them apart.
+        unnamed = "{} ({} x {})".format(re.sub(r"\d+", "N", video.name), *video.frame_shape[::-1])
+        by_camera[name_part(video.name, "camera", names) or unnamed].append(video)
+    hot = events[events["label"] == HOT_SPOT].groupby("video")["track"].agg(list)
+    return [_map(camera, views, hot, names) for camera, views in sorted(by_camera.items())]
+
+
+def _map(
+    camera: str, videos: Sequence[VideoTracks], hot: pd.Series, names: str | None
+) -> CameraMap:
+    boxes: dict[str, list[list[int]]] = defaultdict(list)
+    for video in videos:
+        rows = video.detections[video.detections["track"].isin(hot.get(video.name, []))]
+        usual = rows.groupby("track")[CORNERS].median().to_numpy() + np.tile(video.offset, 2)
+        boxes[discharge_of(video.name, names)] += np.rint(usual).astype(int).tolist()
+    shape = np.max([np.add(video.frame_shape, video.offset[::-1]) for video in videos], axis=0)
+    counts = np.zeros(shape, np.int32)
+    for some in filter(None, boxes.values()):
+        covered = np.zeros(shape, bool)
+        for x0, y0, x1, y1 in some:
+            covered[y0:y1, x0:x1] = True
+        counts += covered
+    patches, seen = label(counts)[0], defaultdict(set)
+    for discharge, some in boxes.items():
+        for x0, y0, _, _ in some:
+            seen[patches[y0, x0]].add(discharge)
+    found = [
+        (x.start, y.start, x.stop, y.stop, len(seen[k]), len(boxes), " ".join(sorted(seen[k])))
+        for k, (y, x) in enumerate(find_objects(patches), 1)
+    ]
+    found.sort(key=lambda site: -site[4])
+    sites = pd.DataFrame(
+        [(camera, k, *site) for k, site in enumerate(found, 1)], columns=SITE_COLUMNS
+    )
+    return CameraMap(camera, videos, len(boxes), counts, sites)

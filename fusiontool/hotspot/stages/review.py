@@ -1,0 +1,72 @@
+"""`hotspot review`: a page on which to label tracks."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.events import event_table, with_labels
+from fusiontool.hotspot.labels.read import label_files, read_all_labels
+from fusiontool.hotspot.labels.sheet import LabelSheet
+from fusiontool.hotspot.reports.review import write_review
+from fusiontool.hotspot.stages.extract import (
+    all_videos,
+    ensure_tracks,
+    named_inputs,
+    tracks_path,
+    tracks_record,
+)
+from fusiontool.hotspot.tracking.store import VideoTracks
+from fusiontool.runtime.outputs import prepare_outputs
+from fusiontool.runtime.provenance import Provenance, current, recorded
+from fusiontool.runtime.result import Result
+
+if TYPE_CHECKING:
+    from fusiontool.hotspot.stages.trained import TrainedModel
+
+
+def review(config: HotspotConfig, force: bool = False, model: Path | None = None) -> Result:
+    """Write `review.html` for `videos` and `classify.videos`. Extracts what is not yet extracted.
+
+    The page starts from the config's labels, if there are any. It shows the suggestions of the
+    `model` in that folder, or else of the one under `output`, if there is one.
+    """
+    target, record_path = config.output / "review.html", config.output / "review.provenance.json"
+    prepare_outputs([target], named_inputs(config))
+    paths, files = all_videos(config), label_files(config, required=False)
+    labels = read_all_labels(files, paths, config.label_names)
+    if trained := _find_model(config, model):
+        config, files = trained.card.applied_to(config), [*files, *trained.files]
+    extracted = ensure_tracks(config, paths)
+    upstream = {name: tracks_record(config, paths[name]) for name in extracted.records}
+    record = Provenance.of("hotspot review", config, ("review", "label_names"), files, upstream)
+    if not force and (stored := current(record, record_path, target)):
+        return Result([target], stored.summary, skipped=True, failures=extracted.failures)
+
+    if trained:
+        videos = [trained.read_tracks(config, name) for name in upstream]
+        chances = trained.load(config).probabilities(videos)
+        events = with_labels(event_table(videos), chances, trained.card.threshold)
+    else:
+        videos = [VideoTracks.read(tracks_path(config, name)) for name in upstream]
+        events = event_table(videos)
+    sheet = LabelSheet.of(videos, events, labels, config.review.tracks)
+    summary = {
+        "tracks": len(events),
+        "shown": len(sheet.tracks),
+        "labelled": int(sheet.tracks["given"].notna().sum()),
+        "suggestions": str(trained.folder) if trained else None,
+    }
+    with recorded(record_path, record.with_summary(summary)):
+        write_review(target, sheet, record)
+    return Result([target], summary, failures=extracted.failures)
+
+
+def _find_model(config: HotspotConfig, given: Path | None) -> "TrainedModel | None":
+    """A model that is older than the labels still makes good suggestions."""
+    folder = given or config.output / "model"
+    if given is None and not folder.exists():
+        return None
+    # Without a model there is no need to wait for torch.
+    from fusiontool.hotspot.stages.trained import TrainedModel
+
+    return TrainedModel.find(config, folder)

@@ -1,0 +1,113 @@
+"""A folder of numbered images, or the pages of one TIFF file."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from fusiontool.hotspot.video.blocks import buffers, usual_type
+from fusiontool.hotspot.video.video import Video, check_frame_shape
+from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.inputs import entries
+
+IMAGE_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".bmp", ".jpg", ".jpeg")
+
+
+def has_pages(path: Path) -> bool:
+    return path.suffix.lower() in (".tif", ".tiff") and cv2.imcount(str(path)) > 1
+
+
+def frame_files(folder: Path) -> list[Path]:
+    """The folder's numbered images in order, so that 9 comes before 10. Lone ones are no frames."""
+    return [path for series in _series(folder).values() for path in series]
+
+
+def _series(folder: Path) -> dict[str, list[Path]]:
+    series = defaultdict(list)
+    for path in entries(folder):
+        if path.suffix.lower() in IMAGE_SUFFIXES and _numbers(path):
+            series[re.sub(r"\d+", "#", path.name.lower())].append(path)
+    return {name: sorted(paths, key=_numbers) for name, paths in series.items() if len(paths) > 1}
+
+
+def _numbers(path: Path) -> list[int]:
+    return [int(digits) for digits in re.findall(r"\d+", path.stem)]
+
+
+def open_images(path: Path, frame_rate: float | None) -> Video:
+    """Numbers that are missing from a folder are dropped frames."""
+    read: Callable[[int], np.ndarray]
+    if path.is_dir():
+        files, ticks = _frames_in(path)
+        layout, read = f"a folder of {files[0].suffix} images", lambda k: _read(files[k], 0)
+    else:
+        ticks = np.arange(max(cv2.imcount(str(path)), 1))
+        layout, read = "the pages of an image file", partial(_read, path)
+    first = read(0)
+    if len(ticks) == 1:
+        raise InputError(f"{path} is a single image. Name the folder that holds the frames.")
+    check_frame_shape(path, first.shape)
+
+    def blocks(pool: Executor) -> Iterator[np.ndarray]:
+        def fill(index: int, frame: np.ndarray) -> None:
+            image = read(index)
+            if (image.shape, image.dtype) != (first.shape, first.dtype):
+                raise InputError(
+                    f"Frame {index} of {path} has {_describe(image)}, but the first has "
+                    f"{_describe(first)}."
+                )
+            frame[:] = image
+
+        for start, block in buffers(len(ticks), first.shape, pixel_type):
+            list(pool.map(fill, range(start, start + len(block)), block))
+            yield block
+
+    pixel_type = usual_type(first.dtype)
+    times, clock = (ticks / frame_rate, "frame_rate") if frame_rate else (None, None)
+    return Video(path, layout, len(ticks), first.shape, pixel_type, blocks, times, clock)
+
+
+def _frames_in(folder: Path) -> tuple[list[Path], np.ndarray]:
+    """The files, and their distances from the first in frames."""
+    series = _series(folder)
+    if len(series) != 1:
+        raise InputError(
+            f"{folder} should hold one series of numbered images, but has: {listing(series)}."
+        )
+    (files,) = series.values()
+    numbers = np.array([_numbers(path) for path in files], dtype=object)
+    varying = [column for column in numbers.T if len(set(column)) > 1]
+    counters = [column for column in varying if (np.diff(column) > 0).all()]
+    # cam1_001 to cam2_300 count twice over, but 0.98 to 1.02 and 105959 to 110000 go on.
+    if not varying or (not counters and _count_again(varying)):
+        raise InputError(
+            f"{folder} mixes several series of images, such as {files[0].name} and "
+            f"{files[-1].name}. Give each video a folder of its own."
+        )
+    steps = np.diff(counters[0]).astype(float) if counters else np.ones(len(files) - 1)
+    # Names that are times, and not counts, say nothing certain about dropped frames.
+    steps = steps if np.median(steps) == 1 else np.ones_like(steps)
+    return files, np.r_[0, np.cumsum(steps)]
+
+
+def _count_again(varying: list[np.ndarray]) -> bool:
+    """Whether the last number starts anew from the same value for each of the others."""
+    starts = np.r_[0, np.flatnonzero(np.diff(varying[-1]) <= 0) + 1]
+    return len(set(varying[-1][starts])) == 1
+
+
+def _read(path: Path, page: int) -> np.ndarray:
+    _, pages = cv2.imreadmulti(str(path), page, 1, flags=cv2.IMREAD_UNCHANGED)
+    if not pages:
+        raise InputError(f"Cannot read {path} as an image.")
+    image = pages[0]
+    return image if image.ndim == 2 else cv2.cvtColor(image[..., :3], cv2.COLOR_BGR2GRAY)
+
+
+def _describe(image: np.ndarray) -> str:
+    return f"{image.shape[1]} x {image.shape[0]} pixels of {image.dtype}"

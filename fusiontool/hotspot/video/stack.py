@@ -1,0 +1,181 @@
+"""Open an HDF5 video: find its frames, its time axis and its clock."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+
+from fusiontool.hotspot.config import VideoConfig
+from fusiontool.hotspot.video.blocks import read_blocks, usual_type
+from fusiontool.hotspot.video.video import SMALLEST_SIDE, Video, check_frame_shape
+from fusiontool.runtime.errors import InputError, listing, suggestion
+from fusiontool.runtime.hdf5 import open_hdf5, reading, text_attribute
+from fusiontool.runtime.names import match_column
+from fusiontool.runtime.units import SECONDS_PER_UNIT, seconds_per, split_unit
+
+CLOCK_NAMES = ("time", "times", "timestamps", "t")
+EDICAM_CLOCKS = {"W7XTime": 1e-9, "ETU": 1e-7}
+PLACES_PROBED = 12
+# By this much more a picture must persist along the last axis than along the first to raise doubt.
+DOUBTFUL_CORRELATION = 0.1
+
+
+class Stack(NamedTuple):
+    dataset: h5py.Dataset
+    time_last: bool
+
+    @classmethod
+    def of(
+        cls, path: Path, dataset: h5py.Dataset, clock: "Clock | None", config: VideoConfig
+    ) -> "Stack":
+        stack = cls(dataset, _is_time_last(dataset, clock.stamps.size if clock else None, config))
+        check_frame_shape(path, stack.frame_shape, "Check video.time_axis.")
+        return stack
+
+    @property
+    def length(self) -> int:
+        return self.dataset.shape[-1 if self.time_last else 0]
+
+    @property
+    def frame_shape(self) -> tuple[int, int]:
+        return self.dataset.shape[:2] if self.time_last else self.dataset.shape[1:]
+
+
+class Clock(NamedTuple):
+    stamps: h5py.Dataset
+    unit: float
+
+    def seconds(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """The times of some frames, from the first frame of all."""
+        # Subtracting as integers keeps nanoseconds since 1970 exact.
+        exact = np.float64 if self.stamps.dtype.kind == "f" else np.int64
+        along = int(np.argmax(self.stamps.shape))
+        first, some = (
+            np.ravel(self.stamps[(*[slice(None)] * along, part)]).astype(exact)
+            for part in (slice(1), slice(start, stop))
+        )
+        return (some - first[0]) * self.unit
+
+
+@contextmanager
+def open_stack(path: Path, config: VideoConfig) -> Iterator[Video]:
+    def blocks(pool: Executor) -> Iterator[np.ndarray]:
+        with reading(path):
+            yield from read_blocks(stack.dataset, stack.time_last, pool)
+
+    with open_hdf5(path) as file:
+        with reading(path):
+            dataset = find_frames(path, file, config.dataset)
+            clock = find_clock(clock_candidates(dataset, config))
+            stack = Stack.of(path, dataset, clock, config)
+            times, offset = clock.seconds() if clock else None, _offset(dataset)
+        layout = f"{dataset.name} with time {'last' if stack.time_last else 'first'}"
+        frames = (stack.length, stack.frame_shape, usual_type(dataset.dtype), blocks)
+        yield Video(path, layout, *frames, times, clock.stamps.name if clock else None, offset)
+
+
+def _offset(frames: h5py.Dataset) -> tuple[int, int]:
+    """Where EDICAM's region of interest begins. Not all files say."""
+    settings = frames.file.get(f"/Settings{frames.parent.name}") if _is_edicam(frames) else None
+    if not isinstance(settings, h5py.Group):
+        return 0, 0
+    x, y = (settings.get(key, settings.attrs.get(key, 0)) for key in ("X Start", "Y Start"))
+    return int(np.ravel(x)[0]), int(np.ravel(y)[0])
+
+
+def find_frames(path: Path, file: h5py.File, name: str | None) -> h5py.Dataset:
+    stacks: dict[str, h5py.Dataset] = {}
+
+    def collect(key: str, node: h5py.HLObject) -> None:
+        if is_stack(node):
+            stacks[key] = node
+
+    if name is not None and is_stack(file.get(name)):
+        return file[name]
+    file.visititems(collect)
+    if name is not None:
+        raise InputError(f"{path} has no frame stack '{name}'. {suggestion(name, stacks)}")
+    if not stacks:
+        raise InputError(f"{path} holds no three-dimensional dataset of grey frames.")
+    if len(stacks) > 1:
+        raise InputError(f"{path} holds several stacks: {listing(stacks)}. Set video.dataset.")
+    return stacks.popitem()[1]
+
+
+def is_stack(node: object) -> bool:
+    return isinstance(node, h5py.Dataset) and node.ndim == 3 and node.dtype.kind in "uif"
+
+
+def _is_edicam(dataset: h5py.Dataset) -> bool:
+    return dataset.name.startswith("/ROIP/") and dataset.name.endswith("Data")
+
+
+def clock_candidates(
+    frames: h5py.Dataset, config: VideoConfig
+) -> list[tuple[h5py.Dataset, float | None]]:
+    """The datasets that may hold the frames' times, each with its unit if that is known."""
+    clocks: list[tuple[object, float | None]]
+    if _is_edicam(frames):
+        prefix = frames.name.removesuffix("Data")
+        clocks = [(frames.file.get(prefix + name), unit) for name, unit in EDICAM_CLOCKS.items()]
+    else:
+        names = filter(None, (match_column(name, frames.parent) for name in CLOCK_NAMES))
+        assumed = SECONDS_PER_UNIT[config.time_unit] if config.time_unit else None
+        clocks = [(frames.parent[n], _stated_unit(frames.parent[n]) or assumed) for n in names]
+    return [
+        (c, unit) for c, unit in clocks if isinstance(c, h5py.Dataset) and c.dtype.kind in "uif"
+    ]
+
+
+def find_clock(candidates: list[tuple[h5py.Dataset, float | None]]) -> Clock | None:
+    for clock, unit in candidates:
+        # An unused clock is all zeros, and one of unknown unit is no use.
+        is_used = clock.size and np.ptp(stamps := np.ravel(clock)) != 0
+        if is_used and (unit := unit or _unit_of(stamps)):
+            return Clock(clock, unit)
+    return None
+
+
+def _stated_unit(clock: h5py.Dataset) -> float | None:
+    return seconds_per(text_attribute(clock, "units")) or seconds_per(split_unit(clock.name)[1])
+
+
+def _unit_of(stamps: np.ndarray) -> float | None:
+    """Floats are seconds, and integers of 19 digits are nanoseconds since 1970."""
+    return 1e-9 if stamps[0] > 1e18 else 1.0 if stamps.dtype.kind == "f" else None
+
+
+def _is_time_last(dataset: h5py.Dataset, stamps: int | None, config: VideoConfig) -> bool:
+    """Time is first unless the file says otherwise. Where there is reason to doubt it, ask."""
+    first, middle, last = dataset.shape
+    if config.time_axis is not None:
+        return config.time_axis == "last"
+    if dataset.maxshape.count(None) == 1 and dataset.maxshape[1] is not None:
+        # The one axis along which the stack can grow.
+        return dataset.maxshape[2] is None
+    if _is_edicam(dataset) or (first != last and stamps in (first, last)):
+        return _is_edicam(dataset) or stamps == last
+    is_oddly_tall = first <= middle < 2 * first and middle > 2 * last
+    if first >= SMALLEST_SIDE and (is_oddly_tall or _persists_along_last_axis(dataset)):
+        raise InputError(
+            f"{dataset.file.filename} may hold {first} frames of {last} x {middle} pixels or "
+            f"{last} frames of {middle} x {first}. Set video.time_axis to first or last."
+        )
+    return False
+
+
+def _persists_along_last_axis(dataset: h5py.Dataset) -> bool:
+    """A wall, its spots and the sensor's flaws stay from frame to frame, but not across one."""
+    if min(dataset.shape) < PLACES_PROBED:
+        return False
+    first, _, last = (size // PLACES_PROBED for size in dataset.shape)
+    probes = np.nan_to_num(dataset[::first, :, ::last].astype(np.float32), posinf=0, neginf=0)
+    # The middle axis is space either way, and differences along it are free of the overall light.
+    detail = np.diff(probes.astype(float), axis=1)
+    along_first = np.mean(detail[1:] * detail[:-1])
+    along_last = np.mean(detail[..., 1:] * detail[..., :-1])
+    return bool(along_last - along_first > DOUBTFUL_CORRELATION * np.mean(detail**2))

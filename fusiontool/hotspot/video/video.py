@@ -1,0 +1,48 @@
+"""An open video, whatever holds its frames."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fusiontool.runtime.errors import InputError
+
+SMALLEST_SIDE, LARGEST_SIDE = 16, 8192
+
+
+@dataclass(frozen=True)
+class Video:
+    """`blocks` yields arrays (frame, row, column), each of which outlasts only the next one.
+
+    `times` are seconds from the first frame, and `clock` says where they come from. `offset` is
+    the place (x, y) of the frames' top left corner on the sensor.
+    """
+
+    path: Path
+    layout: str
+    length: int
+    frame_shape: tuple[int, int]
+    pixel_type: np.dtype
+    blocks: Callable[[Executor], Iterator[np.ndarray]]
+    times: np.ndarray | None = None
+    clock: str | None = None
+    offset: tuple[int, int] = (0, 0)
+
+    @property
+    def name(self) -> str:
+        return video_name(self.path)
+
+
+def video_name(path: Path) -> str:
+    """A file's stem, or a folder's whole name, since `20181018.040` has no suffix."""
+    return path.name if path.is_dir() else path.stem
+
+
+def check_frame_shape(path: Path, shape: tuple[int, int], remedy: str = "") -> None:
+    if min(shape) < SMALLEST_SIDE or max(shape) > LARGEST_SIDE:
+        raise InputError(
+            f"{path} would have frames of {shape[1]} x {shape[0]} pixels, but sides must be "
+            f"{SMALLEST_SIDE} to {LARGEST_SIDE}. {remedy}".strip()
+        )

@@ -1,0 +1,57 @@
+"""Open a CSV or Parquet file, and read as much of it as is needed."""
+
+import csv
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+import pyarrow as pa
+
+from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.names import Names
+from fusiontool.runtime.tables.table import Header, Only, Table
+from fusiontool.runtime.tables.text import TextTable
+
+
+class TableFile(Protocol):
+    header: Header
+
+    def read(self, columns: Collection[str], only: Only | None) -> Table:
+        """`columns` are spelt as in the header."""
+
+
+@contextmanager
+def open_table(path: Path, required: Sequence[Names], remedy: str = "") -> Iterator[TableFile]:
+    """In text, the header is the first line that has the `required` names."""
+    try:
+        is_parquet = path.suffix.lower() == ".parquet"
+        yield _ParquetTable(path) if is_parquet else TextTable(path, required, remedy)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    except (OSError, csv.Error, pa.ArrowInvalid) as error:
+        raise InputError(f"Cannot read {path} as a table: {error}") from error
+
+
+def read_table(path: Path, required: Sequence[Names], remedy: str = "") -> Table:
+    with open_table(path, required, remedy) as file:
+        return file.read(file.header.columns, None)
+
+
+class _ParquetTable:
+    def __init__(self, path: Path) -> None:
+        from pyarrow import parquet
+
+        self._file = parquet.ParquetFile(path)
+        self.header = Header(path, self._file.schema_arrow.names)
+
+    def read(self, columns: Collection[str], only: Only | None) -> Table:
+        """Of a row group without a wanted row, only the ids are read."""
+        if only is None:
+            return Table(self.header, self._file.read(list(columns)))
+        parts = [self._file.schema_arrow.empty_table().select(list(columns))]
+        for group in range(self._file.num_row_groups):
+            if only.mask(self._file.read_row_group(group, [only.column])[0]).any():
+                for batch in self._file.iter_batches(row_groups=[group], columns=list(columns)):
+                    parts.append(pa.table(batch.filter(only.mask(batch[only.column]))))
+        return Table(self.header, pa.concat_tables(parts))

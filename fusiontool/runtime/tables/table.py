@@ -1,0 +1,182 @@
+"""A table's columns, and its cells as checked text or numbers."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fusiontool.runtime.errors import InputError, suggestion
+from fusiontool.runtime.hdf5 import ids_of_floats
+from fusiontool.runtime.names import Names, match_column
+from fusiontool.runtime.tables.write import escape, unescape
+from fusiontool.runtime.units import split_unit
+
+MISSING_VALUES = ["", "nan", "na", "n/a", "#n/a", "null", "none"]
+
+
+class Only(NamedTuple):
+    """The rows whose `column` holds one of `ids`."""
+
+    column: str
+    ids: Collection[str]
+
+    def values(self, kind: pa.DataType) -> pa.Array:
+        """Every way in which a column of this type may hold the ids."""
+        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+        if pa.types.is_integer(kind):
+            return pa.array(
+                [int(id_) for id_ in self.ids if re.fullmatch(r"-?\d{1,18}", id_)], "i8"
+            )
+        if pa.types.is_floating(kind):
+            return pa.array([float(id_) for id_ in self.ids if _parses(id_)], "f8")
+        forms = [form for id_ in self.ids for form in (id_, f"{id_}.0", escape(id_))]
+        return pa.array(forms + [form.replace(".", ",") for form in forms])
+
+    def mask(self, cells: pa.ChunkedArray | pa.Array) -> np.ndarray:
+        return np.asarray(pc.is_in(cells, self.values(cells.type)))
+
+
+@dataclass(frozen=True)
+class Header:
+    """`units` are those that the file states apart from the columns' `names`."""
+
+    path: Path
+    names: list[str]
+    units: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in dict.fromkeys(self.names) if name]
+
+    def match(self, names: Names) -> str | None:
+        return match_column(names, self.columns)
+
+    def find(self, names: Names) -> str:
+        """Return a column's name as the table spells it."""
+        if (found := self.match(names)) is None:
+            name = names if isinstance(names, str) else names[0]
+            raise InputError(
+                f"{self.path} has no column '{name}'. {suggestion(name, self.columns)}"
+            )
+        return found
+
+    def unit(self, name: str) -> str:
+        found = self.find(name)
+        return self.units.get(found) or split_unit(found)[1]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells that are converted, and checked, when a column is asked for.
+
+    If only some rows were read, `rows` counts them among all.
+    """
+
+    header: Header
+    cells: pa.Table
+    rows: np.ndarray | None = None
+    with_decimal_comma: Collection[str] = ()
+
+    def text(self, name: str, may_be_empty: bool = False) -> np.ndarray:
+        """Return a column as strings."""
+        column = pc.fill_null(pc.cast(self._column(name), pa.string()), "")
+        if not may_be_empty:
+            self.require(~pc.equal(column, "").to_numpy(), f"'{name}' is empty")
+        encoded = column.combine_chunks().dictionary_encode()
+        values = [unescape(value) for value in encoded.dictionary.to_pylist()]
+        return np.array(values, dtype=str)[encoded.indices.to_numpy()]
+
+    def ids(self, name: str) -> np.ndarray:
+        """Return a column of ids, without what they gained on their way through a spreadsheet."""
+        column = self._column(name)
+        if pa.types.is_floating(column.type):
+            numbers = column.to_numpy()
+            self.require(np.isfinite(numbers), f"'{name}' is empty")
+            return ids_of_floats(numbers, f"{self.header.path}, column '{name}',")
+        written, positions = np.unique(self.text(name), return_inverse=True)
+        is_rounded = [bool(re.fullmatch(r"\d[.,]\d+[eE]\+\d+", text)) for text in written]
+        problem = f"'{name}' has lost digits to an exponent. Format that column as text"
+        self.require(~np.array(is_rounded, bool)[positions], problem)
+        texts = [re.sub(r"^(\d+),(\d+)$", r"\1.\2", text) for text in written]
+        return np.array([re.sub(r"^(\d+)\.0$", r"\1", text) for text in texts], str)[positions]
+
+    def numbers(self, name: str) -> np.ndarray:
+        """Return a column as float64, with NaN for missing values."""
+        original = column = self._column(name)
+        decimal_comma = self.header.find(name) in self.with_decimal_comma
+        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            missing = pc.is_in(pc.ascii_lower(column), pa.array(MISSING_VALUES))
+            column = pc.if_else(missing, "nan", column)
+            if decimal_comma or not _parses(column):
+                column = _plain_numbers(column, decimal_comma)
+        try:
+            return pc.cast(column, pa.float64(), safe=False).to_numpy()
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            row = next((k for k, cell in enumerate(column.to_pylist()) if not _parses(cell)), 0)
+            mark = "comma" if decimal_comma else "point"
+            raise InputError(
+                f"{self.place(row)}: '{original[row]}' in column '{name}' "
+                f"is not a plain number with a decimal {mark}."
+            ) from error
+
+    def is_numeric(self, name: str) -> bool:
+        """Tell whether most of a column's first filled cells begin like numbers."""
+        column = self._column(name)
+        if pa.types.is_nested(column.type) or pa.types.is_temporal(column.type):
+            return False
+        cells = pc.cast(column[:1000], pa.string()).drop_null().to_pylist()
+        filled = [cell for cell in cells if cell.lower() not in MISSING_VALUES]
+        return 2 * sum(map(begins_like_number, filled)) >= len(filled)
+
+    def require(self, valid: np.ndarray, problem: str) -> None:
+        """Refuse the table, naming the first row that is not valid."""
+        if not valid.all():
+            raise InputError(f"{self.place(int(np.argmin(valid)))}: {problem}.")
+
+    def place(self, row: int) -> str:
+        return f"{self.header.path}, data row {(row if self.rows is None else self.rows[row]) + 1}"
+
+    def _column(self, name: str) -> pa.ChunkedArray:
+        found = self.header.find(name)
+        first, *repeats = (self.cells[i] for i in self.cells.schema.get_all_field_indices(found))
+        if not all(first.equals(repeat) for repeat in repeats):
+            raise InputError(
+                f"{self.header.path} has several columns '{found}' with different values."
+            )
+        return first
+
+
+def begins_like_number(cell: str) -> bool:
+    """A date or a time of day does not."""
+    return bool(re.match(r"(?!\d+[-/.]\d+[-/.]\d+\b(?!,)|\d+:\d\d)[-+−]?[.,]?\d", cell))
+
+
+def _plain_numbers(column: pa.ChunkedArray, decimal_comma: bool) -> pa.ChunkedArray:
+    """Rewrite decimal commas, grouped thousands, typeset minus signs and Fortran's exponents."""
+    mark, other = (",", ".") if decimal_comma else (".", ",")
+    column = pc.replace_substring(column, "−", "-")
+    gap = f"[{other} '’\xa0\u202f]"
+    grouped = pc.match_substring_regex(
+        column, rf"^[-+]?[1-9]\d{{0,2}}({gap}\d{{3}})+([{mark}]\d+)?$"
+    )
+    if pc.any(grouped).as_py():
+        # "1,234" alone may as well be a fraction, so another cell must show that it is not.
+        doubtful = pc.match_substring_regex(column, rf"^[-+]?\d+[{other}]\d{{3}}$")
+        if pc.any(pc.and_not(grouped, doubtful)).as_py():
+            column = pc.if_else(grouped, pc.replace_substring_regex(column, gap, ""), column)
+    if decimal_comma:
+        column = pc.replace_substring(pc.replace_substring(column, ".", "?"), ",", ".")
+    return pc.replace_substring(pc.replace_substring(column, "D", "e"), "d", "e")
+
+
+def _parses(cells: Any) -> bool:
+    try:
+        pc.cast(cells, pa.float64())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return False
+    return True

@@ -1,0 +1,160 @@
+"""Tables in text: find the header and the separator, then stream the cells."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator, Sequence
+from itertools import compress, islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.names import Names, match_column
+from fusiontool.runtime.tables.table import Header, Only, Table, begins_like_number
+from fusiontool.runtime.units import seconds_per
+
+SEPARATORS = ",;\t| "
+LINES_SEARCHED_FOR_HEADER = 100
+PADDING = ' \t\xa0"'
+
+
+class TextTable:
+    """The header is the first line that has the `required` names."""
+
+    def __init__(self, path: Path, required: Sequence[Names], remedy: str) -> None:
+        with path.open(encoding="utf-8-sig") as file:
+            head = list(islice(file, LINES_SEARCHED_FOR_HEADER))
+        self._line, self._separator, names = _find_header(path, head, required, remedy)
+        below = (_split(text, self._separator) for text in head[self._line + 1 :])
+        units = _units(names, list(islice(filter(any, below), 2)))
+        self.header = Header(path, names, units)
+
+    def read(self, columns: Collection[str], only: Only | None) -> Table:
+        """Other columns and rows are dropped as they come, so they cost no memory."""
+        kept = [index for index, name in enumerate(self.header.names) if name in columns]
+        names = [self.header.names[index] for index in kept]
+        parts, rows, count, marks = [], [], 0, np.zeros((2, len(names)), int)
+        for batch in self._batches(kept):
+            cells = pa.table(batch, names=names)
+            if count < 1000:
+                marks += [[_count_decimals(column, mark) for column in batch] for mark in ",."]
+            wanted = only.mask(batch[names.index(only.column)]) if only else None
+            parts.append(cells if wanted is None else cells.filter(wanted))
+            rows.append(count + np.flatnonzero([] if wanted is None else wanted))
+            count += len(cells)
+        commas, points = marks
+        # Where a column's own cells do not tell its decimal mark, the other columns do.
+        is_usual = commas.any() or (self._separator == ";" and not points.any())
+        has_commas = np.where(commas + points, commas > points, is_usual)
+        places = np.concatenate(rows) if only else None
+        return Table(
+            self.header, pa.concat_tables(parts), places, list(compress(names, has_commas))
+        )
+
+    def _batches(self, kept: list[int]) -> Iterator[list[pa.Array]]:
+        """Yield trimmed columns, without empty rows, the units, and the header and its repeats."""
+
+        def judge_uneven_row(row: arrow_csv.InvalidRow) -> str:
+            is_blank = not row.text.strip(self._separator + " \t") or row.text.startswith("#")
+            return "skip" if is_blank else "error"
+
+        positions = [str(index) for index in range(len(self.header.names))]
+        reader = arrow_csv.open_csv(
+            self._aligned_text() if self._separator == " " else self.header.path,
+            arrow_csv.ReadOptions(skip_rows=self._line, column_names=positions, use_threads=False),
+            arrow_csv.ParseOptions(
+                delimiter=self._separator,
+                newlines_in_values=True,
+                invalid_row_handler=judge_uneven_row,
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(positions, pa.string()),
+                include_columns=[positions[index] for index in kept],
+            ),
+        )
+        names = [self.header.names[index] for index in kept]
+        furniture = [[""] * len(names), names, [self.header.units.get(n, "") for n in names]]
+        for index, batch in enumerate(reader):
+            columns = [pc.utf8_trim(column, PADDING) for column in batch[index == 0 :].columns]
+            is_data = ~np.any([_rows_like(row, columns) for row in furniture], axis=0)
+            yield columns if is_data.all() else [column.filter(is_data) for column in columns]
+
+    def _aligned_text(self) -> io.BytesIO:
+        lines = self.header.path.read_bytes().splitlines()
+        lines[self._line] = lines[self._line].lstrip(b"#")
+        return io.BytesIO(b"\n".join(b" ".join(line.split()) for line in lines) + b"\n")
+
+
+def _rows_like(row: list[str], columns: list[pa.Array]) -> np.ndarray:
+    """Which rows have these cells, brackets aside."""
+    alike = np.ones(len(columns[0]), bool)
+    for text, column in zip(row, columns, strict=True):
+        if alike.any():
+            alike &= np.asarray(pc.is_in(column, pa.array([text, f"[{text}]", f"({text})"])))
+    return alike
+
+
+def _split(line: str, separator: str) -> list[str]:
+    line = line.strip() if separator == " " else line
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def _find_header(
+    path: Path, lines: list[str], required: Sequence[Names], remedy: str
+) -> tuple[int, str, list[str]]:
+    candidates = [
+        (line, separator, names)
+        for line, text in enumerate(lines)
+        for separator in SEPARATORS
+        # NumPy's savetxt writes the header as a comment.
+        if any(names := _split(re.sub(r"^# *", "", text), separator))
+        # A title has spaces too, but no rows of as many cells below it.
+        if separator != " " or _heads_rows(len(names), lines[line + 1 : line + 3])
+    ]
+    if not candidates:
+        raise InputError(f"{path} is empty.")
+
+    def absent(names: list[str]) -> list[str]:
+        return [np.atleast_1d(one)[0] for one in required if not match_column(one, names)]
+
+    def misfit(candidate: tuple[int, str, list[str]]) -> tuple[int, bool, bool, bool]:
+        line, separator, names = candidate
+        return len(absent(names)), len(names) < 2, separator == " ", lines[line].startswith("#")
+
+    header = min(candidates, key=misfit)
+    if missing := absent(header[2]):
+        raise InputError(
+            f"{path} has no column '{missing[0]}' among {listing(header[2], 20)}. {remedy}".strip()
+        )
+    return header
+
+
+def _heads_rows(cells: int, below: list[str]) -> bool:
+    return bool(below) and all(len(line.split()) == cells for line in below)
+
+
+def _units(names: list[str], rows: list[list[str]]) -> dict[str, str]:
+    """The row below the header holds units if it has one of time or pixels above a number."""
+    if len(rows) < 2 or not len(names) == len(rows[0]) == len(rows[1]):
+        return {}
+    units = [re.sub(r"^[\[(](.*)[\])]$", r"\1", cell) for cell in rows[0]]
+    is_units = any(
+        (unit in ("px", "pixel", "pixels") or seconds_per(unit)) and begins_like_number(cell)
+        for unit, cell in zip(units, rows[1], strict=True)
+    )
+    return dict(zip(names, units, strict=True)) if is_units else {}
+
+
+def _count_decimals(column: pa.Array, mark: str) -> int:
+    """Cells that can only be fractions with this mark; "1,234" could as well group thousands."""
+
+    def count(pattern: str) -> int:
+        return pc.sum(pc.match_substring_regex(column[:1000], pattern), min_count=0).as_py()
+
+    decimal = rf"^[-+−]?(\d*|\d{{1,3}}([^\d{mark}]\d{{3}})+)[{mark}]\d+([eEdD][-+]?\d+)?$"
+    return count(decimal) - count(rf"^[-+−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$")

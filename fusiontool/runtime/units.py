@@ -1,0 +1,32 @@
+"""Units as files state them: in an attribute, or in a column's name."""
+
+import re
+
+_TIME_UNITS = {
+    60.0: "min minute minutes",
+    1.0: "s sec secs second seconds",
+    1e-3: "ms msec millisecond milliseconds",
+    1e-6: "us µs μs usec microsecond microseconds",
+    1e-9: "ns nsec nanosecond nanoseconds",
+}
+SECONDS_PER_UNIT = {word: size for size, words in _TIME_UNITS.items() for word in words.split()}
+
+_NAMES_WITH_UNIT = [
+    r"(.+?)\s*\[([^\[\]]*)\]",
+    r"(.+?)\s+\(([^()]*)\)",
+    r"(.+?)\(([mµμun]?s|sec)\)",
+    r"(.+?)(?:_|\s*/\s*|\s+in\s+)([mµμun]s)",
+    r"(t|time)(?:_|\s*/\s*|\s+in\s+)(s|sec)",
+]
+
+
+def seconds_per(unit: str) -> float | None:
+    """The size of a unit of time such as `ms` or `seconds since breakdown`, or else None."""
+    return SECONDS_PER_UNIT.get(unit.strip().lower().partition(" ")[0])
+
+
+def split_unit(name: str) -> tuple[str, str]:
+    """Part `ip [kA]`, `time (ms)` or `time_ms` into name and unit. Others have the unit ""."""
+    matches = (re.fullmatch(pattern, name, re.IGNORECASE) for pattern in _NAMES_WITH_UNIT)
+    found = next(filter(None, matches), None)
+    return (found[1], found[2].strip()) if found else (name, "")

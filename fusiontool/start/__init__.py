@@ -1,0 +1,1 @@
+"""`fusiontool inspect` and `fusiontool init`, which serve both pipelines."""

@@ -1,0 +1,187 @@
+"""Describe discharges, and propose an augment config for them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fusiontool.augment.config import TABLE_SUFFIXES, DataConfig
+from fusiontool.augment.shots.columns import PHASE_COLUMNS, SHOT_COLUMNS, Needs, is_measurement
+from fusiontool.augment.shots.read import read_shots, records, shot_files, shot_names
+from fusiontool.augment.shots.resample import gaps, typical_step
+from fusiontool.augment.shots.shot import Shot
+from fusiontool.augment.shots.timing import plasma_end
+from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.hdf5 import open_hdf5, reading
+from fusiontool.runtime.names import match_column
+from fusiontool.runtime.progress import log
+from fusiontool.runtime.tables.pandas_store import PandasTable
+from fusiontool.runtime.tables.read import open_table
+from fusiontool.start.starter import Setting, Survey
+
+MOST_SHOTS_READ, SHOTS_PER_CLASS, MOST_SIGNALS, MOST_STEPS = 200, 20, 8, 1000
+# Few discharges last this many seconds, and nearly all last this many milliseconds.
+LONGEST_LIKELY = 100
+TIME_COLUMNS = ("time", "t", "times", "timebase", "timestamp")
+CURRENTS = ("ip", "plasma_current", "i_p", "ipl", "ipa", "current")
+
+
+def survey_shots(config: DataConfig) -> Survey:
+    """Of many shots, only some are read. Keys that `config` sets are not guessed."""
+    files, settings = shot_files(config, config.shots, config.side_tables), list[Setting]()
+
+    def adopt(*guesses: Setting) -> None:
+        nonlocal config
+        new = [guess for guess in guesses if guess.key not in config.model_fields_set]
+        config = config.model_copy(update={guess.key: guess.value for guess in new})
+        settings.extend(new)
+
+    adopt(*_key_columns(files[0], config))
+    names = config.shots or shot_names(files, config)
+    if not names:
+        raise InputError(f"No shots in {files[0]}.")
+    some = names[:: -(-len(names) // MOST_SHOTS_READ)]
+    files = shot_files(config, some, config.side_tables)
+    adopt(*_label_columns(files, config, some))
+    shots = list(read_shots(files, config, some).values())
+    if _durations(shots)[1] > LONGEST_LIKELY and "time_unit" not in config.model_fields_set:
+        shorter = list(
+            read_shots(files, config.model_copy(update={"time_unit": "ms"}), some).values()
+        )
+        if _durations(shorter) != _durations(shots):
+            reason = (
+                f"A guess: the file states no unit, and shots last about {_durations(shots)[1]:g}."
+            )
+            log.warning("Times are taken for milliseconds. %s", reason)
+            adopt(Setting("time_unit", "ms", reason))
+            shots = shorter
+    signals = {name: _describe(name, shots) for name in _signal_names(shots, config)}
+    summary = {
+        "holds": "shots",
+        "shots": len(names),
+        "names": names,
+        **({"shots_read": len(shots)} if len(shots) < len(names) else {}),
+        "duration_s": dict(zip(("least", "median", "most"), _durations(shots), strict=True)),
+        "with_disruption_time": sum(shot.disruption_time is not None for shot in shots),
+        "classes": dict(Counter(shot.label for shot in shots if shot.label)),
+        "signals": signals,
+    }
+    proposed = [*_proposals(shots, signals, len(names)), *settings]
+    return Survey(summary, [each._replace(key=f"data.{each.key}") for each in proposed])
+
+
+def _key_columns(path: Path, config: DataConfig) -> Iterator[Setting]:
+    times = (config.time_column, *TIME_COLUMNS)
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        with open_table(path, [times], "Name it with --set data.time_column=NAME.") as table:
+            names = table.header.columns
+    else:
+        with open_hdf5(path) as file, reading(path):
+            first = file.get(next(iter(file), "/"))
+            names = [*file, *(first if hasattr(first, "keys") else ())]
+            if first is not None and "pandas_type" in first.attrs:
+                names = PandasTable(path, first).header.columns
+    for key, usual in (("shot_column", SHOT_COLUMNS), ("time_column", TIME_COLUMNS)):
+        if not match_column(getattr(config, key), names) and (found := match_column(usual, names)):
+            yield Setting(key, found)
+
+
+def _label_columns(files: Sequence[Path], config: DataConfig, some: list[str]) -> Iterator[Setting]:
+    _, record = next(records(files, config, Needs(some[:1], ())))
+    if phase := match_column(PHASE_COLUMNS, record.signals):
+        yield Setting("onset", phase, "A shot turns unstable where this leaves 0.")
+    if column := match_column(("class", "label"), [*record.signals, *record.facts]) or phase:
+        # A column that changes within a shot holds no class.
+        with suppress(InputError):
+            trial = config.model_copy(update={"classes": column, "signals": record.signals[:1]})
+            if len({shot.label for shot in read_shots(files, trial, some).values()} - {""}) > 1:
+                yield Setting("classes", column, "The column with each shot's class.")
+
+
+def _signal_names(shots: Sequence[Shot], config: DataConfig) -> list[str]:
+    names = dict.fromkeys(name for shot in shots for name in shot.signals)
+    return config.signals or [
+        n for n in names if is_measurement(n) and n not in (config.onset, config.classes)
+    ]
+
+
+def _durations(shots: Sequence[Shot]) -> list[float]:
+    spans = [
+        max((np.ptp(t.time) for t in s.signals.values() if len(t.time)), default=0) for s in shots
+    ]
+    return [float(f"{span:.6g}") for span in np.quantile(spans, [0, 0.5, 1])]
+
+
+def _describe(name: str, shots: Sequence[Shot]) -> dict[str, Any]:
+    traces = [shot.signals[name] for shot in shots if name in shot.signals]
+    measured = [trace for trace in (trace.measured() for trace in traces) if len(trace.time) > 1]
+    steps = np.concatenate([[], *(np.diff(trace.time) for trace in measured)])
+    holes = np.concatenate([[], *(np.diff(gaps(trace.time)).ravel() for trace in measured)])
+    values = np.concatenate([trace.values for trace in traces])
+    finite = values[np.isfinite(values)]
+    return {
+        "units": ", ".join(sorted({trace.units for trace in traces} - {""})) or None,
+        "shots": len(measured),
+        "step_s": typical_step(steps) if measured else None,
+        "least_step_s": float(f"{steps.min():.4g}") if measured else None,
+        "missing": 1 - len(finite) / max(len(values), 1),
+        "gaps": len(holes),
+        "longest_gap_s": float(holes.max()) if len(holes) else None,
+        "least": float(finite.min()) if len(finite) else None,
+        "most": float(finite.max()) if len(finite) else None,
+    }
+
+
+def _proposals(shots: Sequence[Shot], signals: dict[str, Any], total: int) -> Iterator[Setting]:
+    chosen = _good_signals(shots, signals)
+    left = f"{len(signals) - len(chosen)} more are listed by `fusiontool inspect`."
+    yield Setting("signals", chosen, left if len(chosen) < len(signals) else "")
+    members = defaultdict(list)
+    for shot in shots:
+        members[shot.label].append(shot.name)
+    if len(shots) < total:
+        few = [name for names in members.values() for name in names[:SHOTS_PER_CLASS]]
+        yield Setting("shots", few, f"Without this key all {total} are used.")
+    halves = np.array_split([shot.name for shot in shots[:4]], 2)
+    example = {
+        name: half.tolist()
+        for name, half in zip(("one", "other"), halves, strict=True)
+        if len(half)
+    }
+    yield Setting("classes", example, "Or a side table, or a column.", is_active=False)
+    current = match_column(CURRENTS, [n for n in signals if signals[n]["shots"] == len(shots)])
+    if current and _outlast_the_plasma(shots, current):
+        yield Setting(
+            "end", current, "The records outlast the plasma, which ends with this current."
+        )
+    duration, step = _durations(shots)[1], min(signals[name]["step_s"] for name in chosen)
+    yield Setting("window", float(f"{duration / 2:.1g}"), "Seconds to keep before the end.", False)
+    if duration / step > MOST_STEPS:
+        coarse = float(f"{2 * duration / MOST_STEPS:.1g}")
+        yield Setting("step", coarse, f"In seconds. The data's steps of {step:g} s are averaged.")
+
+
+def _good_signals(shots: Sequence[Shot], signals: dict[str, Any]) -> list[str]:
+    """Those that vary and that most shots have. The channels of an array come last."""
+
+    def varies(name: str) -> bool:
+        values = (shot.signals[name].measured().values for shot in shots)
+        return any(len(some) > 1 and np.ptp(some) > 0 for some in values)
+
+    names = [n for n in signals if all(n in shot.signals for shot in shots) and varies(n)]
+    names = [name for name in names if signals[name]["shots"] >= 0.9 * len(shots)] or names
+    if not names:
+        raise InputError("The shots share no signal that varies, so there is nothing to model.")
+    family = {name: re.sub(r"\d+", "#", name) for name in names}
+    sizes = Counter(family.values())
+    best = sorted(names, key=lambda name: sizes[family[name]])[:MOST_SIGNALS]
+    return [name for name in names if name in best]
+
+
+def _outlast_the_plasma(shots: Sequence[Shot], current: str) -> bool:
+    traces = [shot.signals[current].measured() for shot in shots if shot.disruption_time is None]
+    return len(traces) == len(shots) and any(plasma_end(t) < t.time[-3:][0] for t in traces)
