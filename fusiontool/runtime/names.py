@@ -1,6 +1,7 @@
 """Compare and order the names that users give to columns, signals and shots."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from fusiontool.runtime.units import split_unit
@@ -33,6 +34,22 @@ def match_column(names: Names, columns: Iterable[str]) -> str | None:
         if len(alike) == 1:
             return alike.pop()
     return None
+
+
+def plain_id(text: str) -> str:
+    """Undo what an id gains where it is taken for a number: "7.0", "30,421" or "3.0421e+04"."""
+    text = unicodedata.normalize("NFKC", text).strip()
+    if found := re.fullmatch(
+        r"([1-9]\d{0,2}(?:([,. '])\d{3})(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?", text
+    ):
+        # 30.421 can be an id as it stands.
+        if found[2] != "." or text.count(".") > 1 or found[3]:
+            text = found[1].replace(found[2], "") + (f".{found[3]}" if found[3] else "")
+    elif found := re.fullmatch(r"(\d)[.,](\d+)[eE]\+?(\d{1,2})", text):
+        digits, places = found[2], int(found[3])
+        if len(digits) >= places and not digits[places:].strip("0"):
+            text = found[1] + digits[:places]
+    return re.sub(r"^(\d+)\.0{1,2}$", r"\1", re.sub(r"^(\d+),(\d+)$", r"\1.\2", text))
 
 
 def natural_order(name: str) -> tuple[int, str]:

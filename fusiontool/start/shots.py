@@ -19,11 +19,12 @@ from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.hdf5 import open_hdf5, reading
 from fusiontool.runtime.names import match_column
 from fusiontool.runtime.progress import log
+from fusiontool.runtime.seeds import random_stream
 from fusiontool.runtime.tables.pandas_store import PandasTable
 from fusiontool.runtime.tables.read import open_table
 from fusiontool.start.starter import Setting, Survey
 
-MOST_SHOTS_READ, SHOTS_PER_CLASS, MOST_SIGNALS, MOST_STEPS = 200, 20, 8, 1000
+MOST_SHOTS_READ, SHOTS_TO_START_WITH, MOST_SIGNALS, MOST_STEPS = 200, 40, 8, 1000
 # Few discharges last this many seconds, and nearly all last this many milliseconds.
 LONGEST_LIKELY = 100
 TIME_COLUMNS = ("time", "t", "times", "timebase", "timestamp")
@@ -44,7 +45,7 @@ def survey_shots(config: DataConfig) -> Survey:
     names = config.shots or shot_names(files, config)
     if not names:
         raise InputError(f"No shots in {files[0]}.")
-    some = names[:: -(-len(names) // MOST_SHOTS_READ)]
+    some = random_stream(0, "survey").permutation(names)[:MOST_SHOTS_READ].tolist()
     files = shot_files(config, some, config.side_tables)
     adopt(*_label_columns(files, config, some))
     shots = list(read_shots(files, config, some).values())
@@ -138,13 +139,14 @@ def _describe(name: str, shots: Sequence[Shot]) -> dict[str, Any]:
 
 def _proposals(shots: Sequence[Shot], signals: dict[str, Any], total: int) -> Iterator[Setting]:
     chosen = _good_signals(shots, signals)
-    left = f"{len(signals) - len(chosen)} more are listed by `fusiontool inspect`."
+    left = f"`fusiontool inspect` lists all {len(signals)}."
     yield Setting("signals", chosen, left if len(chosen) < len(signals) else "")
     members = defaultdict(list)
     for shot in shots:
         members[shot.label].append(shot.name)
     if len(shots) < total:
-        few = [name for names in members.values() for name in names[:SHOTS_PER_CLASS]]
+        each = max(SHOTS_TO_START_WITH // len(members), 6)
+        few = [name for names in members.values() for name in names[:each]]
         yield Setting("shots", few, f"Without this key all {total} are used.")
     halves = np.array_split([shot.name for shot in shots[:4]], 2)
     example = {

@@ -1,12 +1,13 @@
 """What a look at users' files yields: a description, and the lines of a first config."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import yaml
 
-WIDEST_LINE = 100
+WIDEST_LINE = 96
 
 
 class Setting(NamedTuple):
@@ -46,13 +47,26 @@ def as_yaml(heading: Sequence[str], settings: Sequence[Setting]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _lines(name: str, setting: Setting) -> Iterator[str]:
-    width = WIDEST_LINE - 20
-    text = yaml.safe_dump([setting.value], default_flow_style=True, allow_unicode=True, width=width)
-    text = text.strip()[1:-1]
-    *lines, last = f"{name}: {text}".split("\n")
-    yield from lines
-    yield f"{last}  {_comment(setting.comment)}" if setting.comment else last
+def _lines(name: str, setting: Setting) -> list[str]:
+    """A long list is broken between its items, and a comment that does not fit goes above."""
+    lines = [f"{name}: {_flow(setting.value)}"]
+    if isinstance(setting.value, list) and len(lines[0]) > WIDEST_LINE:
+        lines = [f"{name}: [", " "]
+        for item in map(_flow, setting.value):
+            lines += [" "] if len(lines[-1] + item) > WIDEST_LINE else []
+            lines[-1] += f" {item},"
+        lines += ["]"]
+    if not setting.comment:
+        return lines
+    beside = f"{lines[0]}  {_comment(setting.comment)}"
+    return (
+        [beside, *lines[1:]] if len(beside) <= WIDEST_LINE else [_comment(setting.comment), *lines]
+    )
+
+
+def _flow(value: Any) -> str:
+    text = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=math.inf)
+    return text.strip()[1:-1]
 
 
 def _comment(text: str) -> str:

@@ -115,7 +115,7 @@ def write_spreadsheet(folder, table):
 
 
 def write_savetxt(folder, table):
-    np.savetxt(folder / "shots.dat", table, "%24.17g", header=" ".join(table))
+    np.savetxt(folder / "shots.dat", table, "%26.18e", header=" ".join(table))
     return "shots.dat"
 
 

@@ -72,6 +72,9 @@ def test_thousands_are_read_where_a_cell_proves_them(read, text):
 
 
 def test_ids_that_a_spreadsheet_took_for_numbers(read):
+    forms = ["30,421", "30 421,00", "3.042100000000000000e+04", "30421.0"]
+    assert set(read("shot;time\n" + "".join(f"{f};0\n" for f in forms)).ids("shot")) == {"30421"}
+    assert read("shot;time\n20.181.018,040;0\n").ids("shot").tolist() == ["20181018.040"]
     assert read("shot;time\n7,0;0\n20181018,041;0\n").ids("shot").tolist() == ["7", "20181018.041"]
     with pytest.raises(InputError, match="data row 2: 'shot' has lost digits"):
         read("shot,time\n7,0\n1.15081E+09,0\n").ids("shot")

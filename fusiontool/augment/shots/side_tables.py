@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fusiontool.augment.config import DataConfig
-from fusiontool.augment.shots.columns import SHOT_COLUMNS
+from fusiontool.augment.shots.columns import CLASS_COLUMNS, END_COLUMNS, ONSET_COLUMNS, SHOT_COLUMNS
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.names import match_column
 
 if TYPE_CHECKING:
     from fusiontool.runtime.tables.table import Table
+
+NAMED_COLUMNS = (*CLASS_COLUMNS, *END_COLUMNS, *ONSET_COLUMNS)
 
 
 class SideTable(NamedTuple):
@@ -22,7 +24,7 @@ class SideTable(NamedTuple):
 
 
 def read_side_table(path: Path, config: DataConfig, wanted: Sequence[tuple[str, ...]]) -> SideTable:
-    """Find a column under one of each of the `wanted` names. An only one may have any name."""
+    """Find a column under one of each of the `wanted` names. An only one may have another."""
     from fusiontool.runtime.tables.read import read_table
 
     id_names = (config.shot_column, *SHOT_COLUMNS)
@@ -31,7 +33,9 @@ def read_side_table(path: Path, config: DataConfig, wanted: Sequence[tuple[str, 
     others = [name for name in table.header.columns if name != id_column]
     columns = []
     for names in wanted:
-        found = others[0] if len(others) == len(wanted) == 1 else match_column(names, others)
+        found = match_column(names, others)
+        if len(others) == len(wanted) == 1 and not match_column(NAMED_COLUMNS, others):
+            found = others[0]
         if found is None:
             raise InputError(f"{path} needs a column named one of: {listing(names)}.")
         columns.append(found)

@@ -16,7 +16,7 @@ from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS, CORNERS
 from fusiontool.hotspot.video.read import SUFFIXES
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.inputs import find_files, matches
-from fusiontool.runtime.names import match_name, normalise
+from fusiontool.runtime.names import match_name, normalise, plain_id
 from fusiontool.runtime.progress import log
 from fusiontool.runtime.tables.read import read_table
 
@@ -73,7 +73,7 @@ def _read_file(path: Path, videos: Mapping[str, Path], words: Mapping[str, str])
     if path.suffix.lower() != ".json":
         table = read_table(path, [*BOX_COLUMNS, "label"])
         numbers = {name: table.numbers(name) for name in ("frame", *CORNERS)}
-        texts = {"video": table.text("video"), "object": table.text("track")}
+        texts = {"video": table.text("video"), "object": table.ids("track")}
         rows = pd.DataFrame({**numbers, **texts, "label": table.text("label", may_be_empty=True)})
         return _checked(rows, videos, words, table.place)
     try:
@@ -128,7 +128,7 @@ def _video_of(text: str, videos: Collection[str]) -> str | None:
     if found := match_name(text, videos) or match_name(name, videos) or match_name(stem, videos):
         return found
     # A spreadsheet takes 20181018.040 for a number, and drops its last zero.
-    alike = [video for video in videos if _as_number(video) == (_as_number(text) or "")]
+    alike = [video for video in videos if _as_number(video) == (_as_number(plain_id(text)) or "")]
     return alike[0] if len(alike) == 1 else None
 
 

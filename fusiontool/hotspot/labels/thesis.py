@@ -7,6 +7,7 @@ import pandas as pd
 
 from fusiontool.hotspot.tracking.boxes import CORNERS
 from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.names import plain_id
 
 FIELDS = ["frame", "object", *CORNERS, "label"]
 REPEATS_OF_A_LOST_BOX = 50
@@ -24,7 +25,8 @@ def thesis_rows(path: Path, content: Any) -> pd.DataFrame:
     rows = pd.DataFrame(content, columns=FIELDS, dtype=object)
     numbers = {name: pd.to_numeric(rows[name], errors="coerce") for name in ("frame", *CORNERS)}
     texts = {
-        name: rows[name].map(lambda v: "" if v is None else str(v)) for name in ("object", "label")
+        name: rows[name].map(lambda v: "" if v is None else plain_id(str(v)))
+        for name in ("object", "label")
     }
     return pd.DataFrame(numbers, dtype=float).assign(**texts, video=path.stem)
 

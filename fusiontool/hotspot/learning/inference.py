@@ -28,7 +28,9 @@ class FrozenLayers:
         for parent in list(module.modules()):
             _fold_batch_norms(parent)
         module.requires_grad_(False).to(*compute, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if compute == (torch.device("cpu"), torch.bfloat16):
+        if compute.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith(
+            "AVX"
+        ):
             for parent in list(module.modules()):
                 _fuse_bottlenecks(parent)
         self._module, self._compute = module, compute

@@ -25,7 +25,7 @@ from fusiontool.hotspot.tracking.tracker import Track
 from fusiontool.hotspot.video.scale import brightest
 
 # Fixed numbers, not a time budget, so that decisions do not depend on the machine's load.
-LOOKS_PER_ROUND, FRAMES_PER_ROUND = 2, 3
+LOOKS_PER_ROUND, LOOKS_PER_SLOW_ROUND, FRAMES_PER_ROUND = 2, 1, 3
 # Tracks less likely than this to be hot spots share one look in every few rounds.
 SUSPICIOUS, ROUNDS_PER_IDLE_LOOK = 0.005, 4
 LONGEST_BETWEEN_LOOKS = 256
@@ -117,6 +117,7 @@ class TemporalJudge:
         self._model, self._blend, self._thread = model, live.blend, thread
         self._histories = Histories(frame_shape)
         self._position = frame_shape if model.card.position else None
+        self._looks = LOOKS_PER_ROUND if model.backbone.is_fast else LOOKS_PER_SLOW_ROUND
         self._known = model.card.known
         self._sights: dict[Track, _Sight] = defaultdict(lambda: _Sight(np.array(live.unseen_look)))
         self._chosen: list[_Sight] = []
@@ -163,9 +164,9 @@ class TemporalJudge:
                 sight.impression, sight.vote = impression, vote
         queue = [s for track, s in self._sights.items() if s.waiting and track.number is not None]
         queue.sort(key=lambda sight: (sight.impression.looks > 0, -sight.suspicion))
-        chosen = [sight for sight in queue if sight.suspicion >= SUSPICIOUS][:LOOKS_PER_ROUND]
+        chosen = [sight for sight in queue if sight.suspicion >= SUSPICIOUS][: self._looks]
         if is_idle_turn and (idle := [sight for sight in queue if sight.suspicion < SUSPICIOUS]):
-            chosen = [*chosen[: LOOKS_PER_ROUND - 1], min(idle, key=lambda s: s.impression.looks)]
+            chosen = [*chosen[: self._looks - 1], min(idle, key=lambda s: s.impression.looks)]
         looks = [(sight.impression, *sight.waiting) for sight in chosen if sight.waiting]
         self._chosen, self._round = (
             chosen,

@@ -27,10 +27,9 @@ def find_videos(patterns: Sequence[Path], key: str, skip: Collection[Path] = ())
     videos: dict[str, Path] = {}
     for pattern in patterns:
         if not (found := _videos_at(pattern, skip)):
-            holds = f"the folder {pattern} holds no {listing(SUFFIXES)} video"
-            raise InputError(
-                f"{key}: {holds if pattern.is_dir() else f'no file found at {pattern}'}."
-            )
+            if pattern.is_dir():
+                raise InputError(f"{key}: the folder {pattern} holds no {listing(SUFFIXES)} video.")
+            raise InputError(f"{key}: no file found at {pattern}.")
         for path in found:
             if (other := videos.setdefault(video_name(path), path)) != path:
                 raise InputError(f"{key}: {other} and {path} have the same name.")

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from fusiontool.runtime.errors import InputError, suggestion
 from fusiontool.runtime.hdf5 import ids_of_floats
-from fusiontool.runtime.names import Names, match_column
-from fusiontool.runtime.tables.write import escape, unescape
+from fusiontool.runtime.names import Names, match_column, plain_id
+from fusiontool.runtime.tables.write import unescape
 from fusiontool.runtime.units import split_unit
 
 MISSING_VALUES = ["", "nan", "na", "n/a", "#n/a", "null", "none"]
@@ -25,20 +25,11 @@ class Only(NamedTuple):
     column: str
     ids: Collection[str]
 
-    def values(self, kind: pa.DataType) -> pa.Array:
-        """Every way in which a column of this type may hold the ids."""
-        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-        if pa.types.is_integer(kind):
-            return pa.array(
-                [int(id_) for id_ in self.ids if re.fullmatch(r"-?\d{1,18}", id_)], "i8"
-            )
-        if pa.types.is_floating(kind):
-            return pa.array([float(id_) for id_ in self.ids if _parses(id_)], "f8")
-        forms = [form for id_ in self.ids for form in (id_, f"{id_}.0", escape(id_))]
-        return pa.array(forms + [form.replace(".", ",") for form in forms])
-
     def mask(self, cells: pa.ChunkedArray | pa.Array) -> np.ndarray:
-        return np.asarray(pc.is_in(cells, self.values(cells.type)))
+        """Each distinct value is looked at once."""
+        values, ids = pc.unique(cells), set(self.ids)
+        is_wanted = [plain_id(unescape(str(value))) in ids for value in values.to_pylist()]
+        return np.asarray(pc.is_in(cells, values.filter(pa.array(is_wanted, pa.bool_()))))
 
 
 @dataclass(frozen=True)
@@ -99,11 +90,13 @@ class Table:
             self.require(np.isfinite(numbers), f"'{name}' is empty")
             return ids_of_floats(numbers, f"{self.header.path}, column '{name}',")
         written, positions = np.unique(self.text(name), return_inverse=True)
-        is_rounded = [bool(re.fullmatch(r"\d[.,]\d+[eE]\+\d+", text)) for text in written]
+        ids = [plain_id(text) for text in written.tolist()]
+        is_whole = [not re.fullmatch(r"\d[.,]\d+[eE]\+\d+", each) for each in ids]
         problem = f"'{name}' has lost digits to an exponent. Format that column as text"
-        self.require(~np.array(is_rounded, bool)[positions], problem)
-        texts = [re.sub(r"^(\d+),(\d+)$", r"\1.\2", text) for text in written]
-        return np.array([re.sub(r"^(\d+)\.0$", r"\1", text) for text in texts], str)[positions]
+        self.require(np.array(is_whole, bool)[positions], problem)
+        is_given = [each.lower() not in MISSING_VALUES and each[-1] not in "!?" for each in ids]
+        self.require(np.array(is_given, bool)[positions], f"'{name}' holds no id")
+        return np.array(ids, str)[positions]
 
     def numbers(self, name: str) -> np.ndarray:
         """Return a column as float64, with NaN for missing values."""

@@ -14,7 +14,7 @@ from pyarrow import csv as arrow_csv
 
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.names import Names, match_column
-from fusiontool.runtime.tables.table import Header, Only, Table, begins_like_number
+from fusiontool.runtime.tables.table import MISSING_VALUES, Header, Only, Table, begins_like_number
 from fusiontool.runtime.units import seconds_per
 
 SEPARATORS = ",;\t| "
@@ -139,15 +139,15 @@ def _heads_rows(cells: int, below: list[str]) -> bool:
 
 
 def _units(names: list[str], rows: list[list[str]]) -> dict[str, str]:
-    """The row below the header holds units if it has one of time or pixels above a number."""
+    """The row below the header holds units if it has words where the next row has numbers."""
     if len(rows) < 2 or not len(names) == len(rows[0]) == len(rows[1]):
         return {}
     units = [re.sub(r"^[\[(](.*)[\])]$", r"\1", cell) for cell in rows[0]]
-    is_units = any(
-        (unit in ("px", "pixel", "pixels") or seconds_per(unit)) and begins_like_number(cell)
-        for unit, cell in zip(units, rows[1], strict=True)
-    )
-    return dict(zip(names, units, strict=True)) if is_units else {}
+    above = [unit for unit, cell in zip(units, rows[1], strict=True) if begins_like_number(cell)]
+    words = [unit for unit in above if unit.lower() not in MISSING_VALUES]
+    is_sure = any(unit in ("px", "pixel", "pixels") or seconds_per(unit) for unit in words)
+    is_likely = len(words) > 1 and not any(map(begins_like_number, words))
+    return dict(zip(names, units, strict=True)) if is_sure or is_likely else {}
 
 
 def _count_decimals(column: pa.Array, mark: str) -> int:

@@ -27,6 +27,11 @@ class Backbone:
         self._size, self._compute = size, compute
         self._frozen: FrozenLayers | None = None
 
+    @property
+    def is_fast(self) -> bool:
+        """In float32 a CPU needs several times as long for a look."""
+        return self._compute != (torch.device("cpu"), torch.float32)
+
     @classmethod
     def pretrained(cls, weights: Path, size: int, compute: Compute) -> "Backbone":
         return cls(pretrained_resnet(weights), size, compute)
