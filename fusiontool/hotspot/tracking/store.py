@@ -89,11 +89,11 @@ class VideoTracks:
                 path=path,
                 detections=detections.sort_values(["track", "frame"], ignore_index=True),
                 frames=pd.DataFrame(file["frames"][()]),
-                frame_shape=tuple(map(int, file.attrs["frame_shape"])),
+                frame_shape=tuple(file.attrs["frame_shape"].tolist()),
                 pixel_type=file["crop_pixels"].dtype,
                 brightest=float(file.attrs.get("brightest", file.attrs["full_scale"])),
                 full_scale=float(file.attrs["full_scale"]),
-                offset=tuple(map(int, file.attrs.get("offset", (0, 0)))),
+                offset=tuple(file.attrs.get("offset", np.zeros(2, int)).tolist()),
             )
 
     @property
