@@ -4,7 +4,7 @@ from importlib import import_module
 
 from fusiontool.runtime.parallel import cpu_budget
 
-SUITES = ("statespace", "metrics", "network", "extract", "live")
+SUITES = ("inputs", "statespace", "metrics", "network", "extract", "live")
 
 
 def main() -> None:

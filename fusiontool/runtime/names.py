@@ -38,6 +38,8 @@ def match_column(names: Names, columns: Iterable[str]) -> str | None:
 
 def plain_id(text: str) -> str:
     """Undo what an id gains where it is taken for a number: "7.0", "30,421" or "3.0421e+04"."""
+    if text.isascii() and text.isdigit():
+        return text
     text = unicodedata.normalize("NFKC", text).strip()
     if found := re.fullmatch(
         r"([1-9]\d{0,2}(?:([,. '])\d{3})(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?", text

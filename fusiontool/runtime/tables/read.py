@@ -46,12 +46,21 @@ class _ParquetTable:
         self.header = Header(path, self._file.schema_arrow.names)
 
     def read(self, columns: Collection[str], only: Only | None) -> Table:
-        """Of a row group without a wanted row, only the ids are read."""
         if only is None:
             return Table(self.header, self._file.read(list(columns)))
         parts = [self._file.schema_arrow.empty_table().select(list(columns))]
-        for group in range(self._file.num_row_groups):
-            if only.mask(self._file.read_row_group(group, [only.column])[0]).any():
-                for batch in self._file.iter_batches(row_groups=[group], columns=list(columns)):
-                    parts.append(pa.table(batch.filter(only.mask(batch[only.column]))))
+        groups = [k for k in range(self._file.num_row_groups) if self._holds_any(k, only)]
+        for batch in self._file.iter_batches(row_groups=groups, columns=list(columns)):
+            parts.append(pa.table(batch.filter(only.mask(batch[only.column]))))
         return Table(self.header, pa.concat_tables(parts))
+
+    def _holds_any(self, group: int, only: Only) -> bool:
+        """By the range of ids that the row group states, or else by the ids themselves."""
+        known = (
+            self._file.metadata.row_group(group)
+            .column(self._file.schema.names.index(only.column))
+            .statistics
+        )
+        if known and known.has_min_max and isinstance(known.min, int):
+            return any(known.min <= each <= known.max for each in only.integers)
+        return bool(only.mask(self._file.read_row_group(group, [only.column])[0]).any())

@@ -25,8 +25,14 @@ class Only(NamedTuple):
     column: str
     ids: Collection[str]
 
+    @property
+    def integers(self) -> list[int]:
+        return [int(each) for each in self.ids if re.fullmatch(r"-?\d{1,18}", each)]
+
     def mask(self, cells: pa.ChunkedArray | pa.Array) -> np.ndarray:
         """Each distinct value is looked at once."""
+        if pa.types.is_integer(cells.type):
+            return np.asarray(pc.is_in(cells, pa.array(self.integers, pa.int64())))
         values, ids = pc.unique(cells), set(self.ids)
         is_wanted = [plain_id(unescape(str(value))) in ids for value in values.to_pylist()]
         return np.asarray(pc.is_in(cells, values.filter(pa.array(is_wanted, pa.bool_()))))

@@ -39,13 +39,20 @@ class TextTable:
         names = [self.header.names[index] for index in kept]
         parts, rows, count, marks = [], [], 0, np.zeros((2, len(names)), int)
         for batch in self._batches(kept):
-            cells = pa.table(batch, names=names)
             if count < 1000:
-                marks += [[_count_decimals(column, mark) for column in batch] for mark in ",."]
-            wanted = only.mask(batch[names.index(only.column)]) if only else None
-            parts.append(cells if wanted is None else cells.filter(wanted))
-            rows.append(count + np.flatnonzero([] if wanted is None else wanted))
-            count += len(cells)
+                marks += [[_count_decimals(_trimmed(c[:1000]), m) for c in batch] for m in ",."]
+            if only:
+                ids = _trimmed(batch[names.index(only.column)])
+                is_data = self._is_data([only.column], [ids])
+                is_kept = is_data & only.mask(ids)
+                rows.append(count + np.cumsum(is_data)[is_kept] - 1)
+                cells = [_trimmed(column.filter(is_kept)) for column in batch]
+            else:
+                cells = list(map(_trimmed, batch))
+                is_data = self._is_data(names, cells)
+                cells = [column.filter(is_data) for column in cells]
+            parts.append(pa.table(cells, names=names))
+            count += is_data.sum()
         commas, points = marks
         # Where a column's own cells do not tell its decimal mark, the other columns do.
         is_usual = commas.any() or (self._separator == ";" and not points.any())
@@ -56,7 +63,7 @@ class TextTable:
         )
 
     def _batches(self, kept: list[int]) -> Iterator[list[pa.Array]]:
-        """Yield trimmed columns, without empty rows, the units, and the header and its repeats."""
+        """Yield the columns `kept`, as text, for some rows at a time."""
 
         def judge_uneven_row(row: arrow_csv.InvalidRow) -> str:
             is_blank = not row.text.strip(self._separator + " \t") or row.text.startswith("#")
@@ -76,17 +83,22 @@ class TextTable:
                 include_columns=[positions[index] for index in kept],
             ),
         )
-        names = [self.header.names[index] for index in kept]
-        furniture = [[""] * len(names), names, [self.header.units.get(n, "") for n in names]]
         for index, batch in enumerate(reader):
-            columns = [pc.utf8_trim(column, PADDING) for column in batch[index == 0 :].columns]
-            is_data = ~np.any([_rows_like(row, columns) for row in furniture], axis=0)
-            yield columns if is_data.all() else [column.filter(is_data) for column in columns]
+            yield batch[1 if index == 0 else 0 :].columns
+
+    def _is_data(self, names: list[str], columns: list[pa.Array]) -> np.ndarray:
+        """Other rows are empty, hold the units or repeat the header."""
+        others = [[""] * len(names), names, [self.header.units.get(name, "") for name in names]]
+        return ~np.any([_rows_like(row, columns) for row in others], axis=0)
 
     def _aligned_text(self) -> io.BytesIO:
         lines = self.header.path.read_bytes().splitlines()
         lines[self._line] = lines[self._line].lstrip(b"#")
         return io.BytesIO(b"\n".join(b" ".join(line.split()) for line in lines) + b"\n")
+
+
+def _trimmed(column: pa.Array) -> pa.Array:
+    return pc.utf8_trim(column, PADDING)
 
 
 def _rows_like(row: list[str], columns: list[pa.Array]) -> np.ndarray:
@@ -154,7 +166,7 @@ def _count_decimals(column: pa.Array, mark: str) -> int:
     """Cells that can only be fractions with this mark; "1,234" could as well group thousands."""
 
     def count(pattern: str) -> int:
-        return pc.sum(pc.match_substring_regex(column[:1000], pattern), min_count=0).as_py()
+        return pc.sum(pc.match_substring_regex(column, pattern), min_count=0).as_py()
 
     decimal = rf"^[-+−]?(\d*|\d{{1,3}}([^\d{mark}]\d{{3}})+)[{mark}]\d+([eEdD][-+]?\d+)?$"
     return count(decimal) - count(rf"^[-+−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
