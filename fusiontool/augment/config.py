@@ -18,7 +18,7 @@ from pydantic import (
 from fusiontool.runtime.config import ConfigPath, Experiment, OneOrMore, Section
 from fusiontool.runtime.errors import listing
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".parquet", ".xlsx")
 
 Colouring = Literal["none", "covariance", "cross_covariance", "sampled_covariance"]
 Method = Literal["hierarchical", "published"]

@@ -4,10 +4,10 @@ import glob
 import hashlib
 import os
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
-from statistics import mode
 
 from fusiontool.runtime.errors import InputError, listing
 
@@ -27,7 +27,7 @@ def find_files(
     for pattern in patterns:
         if pattern.is_file():
             files.append(pattern)
-        elif found := [path for path in _expand(pattern, suffixes) if path not in skip]:
+        elif found := [path for path in files_at(pattern, suffixes) if path not in skip]:
             files += found
         elif pattern.is_dir():
             raise InputError(f"{key}: the folder {pattern} holds no {listing(suffixes)} file.")
@@ -50,7 +50,9 @@ def matches(pattern: Path) -> list[Path]:
     return sorted(root / match for match in found if not Path(match).name.startswith("."))
 
 
-def _expand(pattern: Path, suffixes: Collection[str]) -> list[Path]:
+def files_at(pattern: Path, suffixes: Collection[str]) -> list[Path]:
+    if pattern.is_file():
+        return [pattern]
     if pattern.is_dir():
         return [p for p in entries(pattern) if p.suffix.lower() in suffixes and p.is_file()]
     return [path for path in matches(pattern) if path.is_file()]
@@ -59,14 +61,15 @@ def _expand(pattern: Path, suffixes: Collection[str]) -> list[Path]:
 def fingerprint(path: Path) -> str:
     """Return a file's SHA-256, or its size and modification time if it is large.
 
-    A folder is a series of files: those with its commonest suffix.
+    A folder is a series of files: those of the suffix that takes the most room.
     """
     try:
         if not path.is_dir():
             return _file_fingerprint(path, LARGEST_HASHED_FILE)
-        paths = entries(path)
-        suffix = mode(each.suffix for each in paths)
-        series = [each for each in paths if each.suffix == suffix]
+        by_suffix = defaultdict(list)
+        for each in filter(Path.is_file, entries(path)):
+            by_suffix[each.suffix.lower()].append(each)
+        series = max(by_suffix.values(), key=lambda some: sum(f.stat().st_size for f in some))
         largest = LARGEST_HASHED_FILE // len(series)
         lines = [f"{each.name} {_file_fingerprint(each, largest)}" for each in series]
         return "folder:" + hashlib.sha256(os.fsencode("\n".join(lines))).hexdigest()

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 from fusiontool.runtime.units import split_unit
 
+MISSING_VALUES = ["", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--"]
+
 # A column's name, or the names that it may go by.
 Names = str | tuple[str, ...]
 

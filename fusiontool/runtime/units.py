@@ -3,10 +3,11 @@
 import re
 
 _TIME_UNITS = {
+    3600.0: "h hour hours",
     60.0: "min minute minutes",
     1.0: "s sec secs second seconds",
-    1e-3: "ms msec millisecond milliseconds",
-    1e-6: "us µs μs usec microsecond microseconds",
+    1e-3: "ms msec msecs millisec millisecond milliseconds",
+    1e-6: "us µs μs usec microsec microsecond microseconds",
     1e-9: "ns nsec nanosecond nanoseconds",
 }
 SECONDS_PER_UNIT = {word: size for size, words in _TIME_UNITS.items() for word in words.split()}
@@ -22,7 +23,7 @@ _NAMES_WITH_UNIT = [
 
 def seconds_per(unit: str) -> float | None:
     """The size of a unit of time such as `ms` or `seconds since breakdown`, or else None."""
-    return SECONDS_PER_UNIT.get(unit.strip().lower().partition(" ")[0])
+    return SECONDS_PER_UNIT.get(unit.strip(" []()").lower().partition(" ")[0])
 
 
 def split_unit(name: str) -> tuple[str, str]:

@@ -71,8 +71,14 @@ def survey_shots(config: DataConfig) -> Survey:
         "classes": dict(Counter(shot.label for shot in shots if shot.label)),
         "signals": signals,
     }
-    proposed = [*_proposals(shots, signals, len(names)), *settings]
-    return Survey(summary, [each._replace(key=f"data.{each.key}") for each in proposed])
+    # Classes that the user lists choose their own shots.
+    total = len(names) if isinstance(config.classes, str) or not config.classes else len(shots)
+
+    def proposed() -> list[Setting]:
+        every = [*_proposals(shots, signals, total), *settings]
+        return [each._replace(key=f"data.{each.key}") for each in every]
+
+    return Survey(summary, proposed)
 
 
 def _key_columns(path: Path, config: DataConfig) -> Iterator[Setting]:

@@ -54,10 +54,10 @@ def init(
     place = _as_seen_from(folder, path)
     settings = [Setting("output", f"runs/{target.stem}", "Paths are relative to this file.")]
     if kind == "shots":
-        settings += [Setting("data.path", place), *survey.settings]
+        settings += [Setting("data.path", place), *survey.settings()]
         settings += [Setting("sample.count", 1000, "Synthetic shots per class.")]
     else:
-        settings += [Setting("videos", place), _labels(path, folder), *survey.settings]
+        settings += [Setting("videos", place), _labels(path, folder), *survey.settings()]
     settings += [Setting(*parse_override(override)) for override in overrides]
     steps = [f"fusiontool {command} {shlex.quote(str(target))}" for command in COMMANDS[kind]]
     write_text(target, as_yaml(["Run in turn:", *(f"  {step}" for step in steps)], settings))
@@ -117,7 +117,11 @@ def _labels(path: Path, folder: Path) -> Setting:
     own = f"{path.name}.json" if path.is_file() else "*.h5.json"
     for pattern in ("labels.csv", own):
         if (home / pattern).is_file() or matches((home / pattern).absolute()):
-            return Setting("labels", _as_seen_from(folder, home / pattern))
+            return Setting(
+                "labels",
+                _as_seen_from(folder, home / pattern),
+                "After a review, name its saved file here.",
+            )
     return Setting("labels", "labels.csv", "Save the review page's labels here.")
 
 

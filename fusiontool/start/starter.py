@@ -1,7 +1,7 @@
 """What a look at users' files yields: a description, and the lines of a first config."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -21,10 +21,10 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True)
 class Survey:
-    """`failures` are the files that could not be read, with the reasons."""
+    """`settings` fails if no config would run. `failures` are the files that could not be read."""
 
     summary: dict[str, Any]
-    settings: list[Setting]
+    settings: Callable[[], list[Setting]]
     failures: dict[str, str] = field(default_factory=dict)
 
 

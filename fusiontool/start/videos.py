@@ -28,7 +28,7 @@ def survey_videos(config: HotspotConfig) -> Survey:
                 raise
             log.error("Error: %s", error)
             failures[name] = str(error)
-    return Survey({"holds": "video", "videos": videos}, _settings(videos, config), failures)
+    return Survey({"holds": "video", "videos": videos}, lambda: _settings(videos, config), failures)
 
 
 def _describe(path: Path, config: HotspotConfig) -> dict[str, Any]:

@@ -193,3 +193,61 @@ def test_times_in_another_unit_are_refused_unless_it_is_stated(load, tmp_path):
     (tmp_path / "ends.csv").write_text(f"shot,t_disrupt_ms\n{rows}")
     shots = load(path, end="ends.csv")["all"]
     np.testing.assert_allclose(shots.values[:, -1, 0], 99.6 + np.arange(3) + ENDS)
+
+
+def write_tree(folder, tree):
+    with h5py.File(folder / "shots.h5", "w") as file:
+        file.update(tree)
+    return "shots.h5"
+
+
+TIME = np.arange(11) / 10
+
+
+@pytest.mark.parametrize(
+    ("tree", "shots", "signals"),
+    [
+        ({"7/time": TIME, "7/div": TIME, "7/t_div": 20 + 900 * TIME}, ["7"], ["div", "t_div"]),
+        ({"7/time": TIME, "7/h": TIME, "7/h_time": 0.01 + TIME / 100}, ["7"], ["h", "h_time"]),
+        ({"7/time": TIME, "7/a": TIME, "7/1/x": TIME, "7/r": [1, 2, 3]}, ["7"], ["1/x", "a"]),
+        ({"7/time": TIME, "7/a": TIME, "7/b": h5py.Empty("f")}, ["7"], ["a"]),
+        (
+            {"7/Time": TIME, "7/a": TIME, "7_rerun/Time": TIME, "7_rerun/a": TIME},
+            ["7", "7_rerun"],
+            ["a"],
+        ),
+        ({f"{s}/{n}": TIME for s in ("A1", "A2") for n in ("time", "y")}, ["A1", "A2"], ["y"]),
+        ({"time": TIME, "7/a": TIME, "8/a": TIME}, ["7", "8"], ["a"]),
+    ],
+)
+def test_shots_signals_and_clocks_are_told_apart(load, tmp_path, tree, shots, signals):
+    found = load(write_tree(tmp_path, tree))["all"]
+    assert (found.shots, found.signals, found.time[0]) == (shots, signals, -1)
+
+
+def test_a_diagnostics_own_clock_goes_before_the_shots(load, tmp_path):
+    tree = {"7/time": TIME, "7/a": TIME, "7/ts/t": TIME / 2, "7/ts/te": TIME / 2}
+    found = load(write_tree(tmp_path, tree), step=0.1)["all"]
+    np.testing.assert_allclose(found.values[0, :6, 1], TIME[:6], atol=1e-9)
+
+
+def test_minus_one_is_no_time_even_in_a_record_that_starts_before_it(load, tmp_path):
+    table = ramp_shots()
+    table = table.assign(time=4 * table.time - 1.5, t_disrupt=per_shot(table, [0.3, -1, 0.7]))
+    shots = load(files.write_csv(tmp_path, table), end="t_disrupt")["all"]
+    np.testing.assert_array_equal(shots.disruptions, [0, np.nan, 0])
+
+
+@pytest.mark.parametrize("column", ["t_disrupt", "time_until_disrupt"])
+def test_times_beside_a_clock_in_milliseconds(load, tmp_path, column):
+    table = ramp_shots()
+    table[column] = 400 if column == "t_disrupt" else 400 - 1000 * table.time
+    shots = load(files.write_spreadsheet(tmp_path, table))["all"]
+    np.testing.assert_allclose(shots.values[:, -1, 0], 99.6 + np.arange(3) + ENDS)
+
+
+def test_an_unknown_unit_of_time_is_refused(load, tmp_path):
+    path = files.write_csv(tmp_path, ramp_shots().rename(columns={"time": "time [ticks]"}))
+    with pytest.raises(InputError, match="'ticks', which is unknown"):
+        load(path)
+    assert load(path, time_unit="s")["all"].time[0] == -0.8

@@ -134,6 +134,25 @@ def test_a_stack_whose_picture_persists_along_its_last_axis_needs_a_key(project,
     assert "Set video.time_axis" in project.refused("hotspot extract")
 
 
+def test_a_small_spot_on_a_plain_wall_shows_that_time_may_be_last(project, folder):
+    video = np.random.default_rng(0).normal(600, 20, (128, 128, 128))
+    video[51:59, 61:69] += 2000
+    write_stack(folder / "video.h5", counts(video))
+    assert "Set video.time_axis" in project.configure(videos="videos").refused("hotspot extract")
+
+
+def test_frames_count_before_a_preview_and_stacks_are_no_frames(project, folder):
+    write_images(folder / "shot7", DEEP)
+    write_gif(folder / "shot7" / "preview.gif", BYTES[:3])
+    assert list(project.configure(videos="videos/shot7").run("hotspot extract")["videos"]) == [
+        "shot7"
+    ]
+    for name in ("shot1.tif", "shot2.tif"):
+        cv2.imwritemulti(str(folder / name), list(DEEP[:4]))
+    cv2.imwrite(str(folder / "mask.png"), BYTES[0])
+    assert list(tracks(project)) == ["shot1", "shot2", "shot7"]
+
+
 def test_a_glob_of_images_is_their_folder_and_a_changed_image_is_noticed(project, folder):
     write_images(folder / "shot7", DEEP)
     project.configure(videos="videos/shot7/*.png")

@@ -90,7 +90,7 @@ def coco(image, note=lambda row: {}, **more):
             f"{VIDEO}.json",
         ),
         (coco(lambda k: {"file_name": f"{VIDEO}/{k}.png"}), "coco.json"),
-        (coco(lambda k: {"file_name": f"images/{VIDEO}_{k:04d}.png"}), "coco.json"),
+        (coco(lambda k: {"file_name": f"images/{VIDEO}_{k:04d}_png.rf.9c1e17.jpg"}), "coco.json"),
     ],
     ids=["video keys", "CVAT", "no tracks, folder", "no tracks, prefix"],
 )
@@ -130,5 +130,8 @@ def test_export_writes_coco_that_reads_back(project, read):
     assert written["annotations"][0]["bbox"] == [100, 50, 20, 20]
     assert (written["images"][0]["width"], written["images"][0]["height"]) == (500, 360)
     assert read(written, "coco.json") == EXPECTED
+    written["images"][0]["width"] = 640
+    (project.folder / "resized.json").write_text(json.dumps(written))
+    assert "640 x 360 pixels, but" in project.refused("hotspot export", "labels=resized.json")
     TABLE.to_csv(project.folder / "copy.csv")
     assert "Both" in project.refused("hotspot export", "labels=[labels.csv,copy.csv]")

@@ -147,6 +147,19 @@ def test_existing_labels_survive_and_names_stay_text(project, browser):
     assert sorted(row[2] for row in page.open().rows()) == ["anomaly", "anomaly", "hot spot"]
 
 
+def test_corrections_after_a_save_survive_a_new_page(project, browser):
+    frames = counts(wall(8) + spot(100, 100, 3000) + spot(300, 100, 2000) + spot(200, 250, 1000))
+    write_edicam(project.folder / "a.h5", frames)
+    (project.folder / "labels.csv").write_text(",".join(LABEL_COLUMNS) + "\na,0,9,400,9,420,20,\n")
+    page = ReviewPage(browser, project.configure(videos="*.h5", labels="labels.csv")).open()
+    page.press("hhhn")
+    assert page.save().groupby("track").label.count().to_dict() == {"0": 8, "1": 8, "2": 8, "9": 0}
+    page.press("kkk", "a", "x")
+    assert [row[2] for row in page.open().rows()] == ["anomaly", "", "hot spot"]
+    assert page["progress"].text == "2 of 3 labelled, not yet saved"
+    assert page.open("--set=review.tracks=1")["elsewhere"].text.startswith("1 unsaved")
+
+
 def test_classify_draws_clips_and_maps_in_the_sensors_pixels_and_writes_coco(project, temporal):
     # Seeds 1 and 5 have their hot spots in one place. The second films a part of the sensor.
     for shot, seed, left in ((3050, 1, 0), (3051, 5, 40), (3052, 2, 0)):

@@ -171,3 +171,16 @@ def test_precision_recall_curves_match_scikit_learn_and_never_reach_a_miss():
     for found, reference in zip(precision_recall(is_member, chances), expected, strict=False):
         np.testing.assert_allclose(found, reference[-2::-1])
     assert precision_recall(np.array([True, True]), np.array([0.9, np.nan]))[1].max() == 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "camera"),
+    [
+        ("W7X_OP2_20181002.047_AEQ40", "AEQ40"),
+        ("campaign2_shot1_cam_2", "CAM2"),
+        ("run2", None),
+        ("overview_30421", None),
+    ],
+)
+def test_other_numbered_words_are_no_cameras(name, camera):
+    assert name_part(name, "camera") == camera

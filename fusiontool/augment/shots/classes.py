@@ -11,7 +11,7 @@ from fusiontool.augment.config import DataConfig, check_classes, check_disruptiv
 from fusiontool.augment.shots.columns import CLASS_COLUMNS
 from fusiontool.augment.shots.side_tables import read_side_table
 from fusiontool.runtime.errors import InputError, listing
-from fusiontool.runtime.names import natural_order, normalise
+from fusiontool.runtime.names import MISSING_VALUES, natural_order, normalise
 from fusiontool.runtime.progress import log
 
 MOST_CLASSES = 1000
@@ -40,6 +40,10 @@ def table_labels(path: Path, config: DataConfig) -> dict[str, str]:
 
 def gather_classes(labels: Mapping[str, str], config: DataConfig) -> dict[str, list[str]]:
     """Group shots by their labels. Spellings that differ only in style are one class."""
+    if not any(labels.values()):
+        raise InputError(
+            f"data.classes: '{config.classes}' gives none of {listing(labels)} a class."
+        )
     if unlabelled := [shot for shot, label in labels.items() if not label]:
         log.warning("data.classes gives no class for %s. Left out.", listing(unlabelled))
     spellings: dict[str, str] = {}
@@ -51,8 +55,8 @@ def gather_classes(labels: Mapping[str, str], config: DataConfig) -> dict[str, l
         if label:
             classes[spellings[normalise(label)]].append(shot)
     try:
-        if not 0 < len(classes) <= MOST_CLASSES:
-            raise ValueError(f"there are {len(classes)} classes, and 1 to {MOST_CLASSES} can be")
+        if len(classes) > MOST_CLASSES:
+            raise ValueError(f"there are {len(classes)} classes, and the limit is {MOST_CLASSES}")
         check_classes(classes)
         check_disruptive(config.disruptive, classes)
     except ValueError as error:
@@ -64,4 +68,7 @@ def gather_classes(labels: Mapping[str, str], config: DataConfig) -> dict[str, l
 def _plain(word: str) -> str:
     """The same text whether a file stores the class as text, a float, an integer or a bool."""
     word = re.sub(r"^(-?\d+)[.,]0+$", r"\1", word.strip())
-    return {"nan": "", "#n/a": "", "true": "1", "false": "0"}.get(word.lower(), word)
+    # "none" is a usual name for the class of quiet shots.
+    if word.lower() in MISSING_VALUES and word.lower() != "none":
+        return ""
+    return {"true": "1", "false": "0"}.get(word.lower(), " ".join(word.split()))

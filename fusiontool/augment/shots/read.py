@@ -11,11 +11,12 @@ from fusiontool.augment.shots.columns import COUNTDOWN, DISRUPTION_COLUMNS, Need
 from fusiontool.augment.shots.layouts.hdf5 import hdf5_records
 from fusiontool.augment.shots.layouts.record import Record
 from fusiontool.augment.shots.shot import Shot, Trace, sorted_trace
-from fusiontool.augment.shots.timing import countdown_end, counts_down, stated_time
+from fusiontool.augment.shots.timing import countdown_end, counts_down, disruption_time
 from fusiontool.runtime.errors import InputError, suggestion
 from fusiontool.runtime.hdf5 import open_hdf5, reading
 from fusiontool.runtime.inputs import find_files
-from fusiontool.runtime.names import match_column, natural_order
+from fusiontool.runtime.names import MISSING_VALUES, match_column, natural_order
+from fusiontool.runtime.progress import log
 
 SUFFIXES = (".h5", ".hdf5", ".hdf", ".nc", ".csv", ".tsv", ".parquet")
 
@@ -81,6 +82,9 @@ def shared_signals(shots: Collection[Shot], config: DataConfig) -> list[str]:
         for name in filter(is_measurement, names)
         if name not in unwanted and all(name in shot.signals for shot in shots)
     ]
+    every = {name for shot in shots for name in filter(is_measurement, shot.signals)}
+    if partial := sorted(every - unwanted - set(shared)):
+        log.warning("Left out, since some shots lack them: %s.", listing(partial))
     if not shared:
         raise InputError("The shots have no signal in common. List some under data.signals.")
     return shared
@@ -89,25 +93,35 @@ def shared_signals(shots: Collection[Shot], config: DataConfig) -> list[str]:
 def load_shot(record: Record, path: Path, config: DataConfig) -> Shot:
     owner, known = f"shot {record.name} in {path}", [*record.signals, *record.facts]
 
-    def find(name: str, kind: str) -> str:
-        if (stored := match_column(name, record.signals) or match_column(name, known)) is None:
-            hint = suggestion(name, record.signals if kind == "signal" else known)
-            raise InputError(f"Shot {record.name} in {path} has no {kind} '{name}'. {hint}")
+    def find(name: str, required: bool = True) -> str | None:
+        stored = match_column(name, record.signals) or match_column(name, known)
+        if stored is None and required:
+            hint = suggestion(name, record.signals)
+            raise InputError(f"Shot {record.name} in {path} has no signal '{name}'. {hint}")
         return stored
 
-    def trace(name: str) -> Trace:
-        return sorted_trace(*record.read(find(name, "signal")), f"Signal '{name}' of {owner}")
+    def trace(name: str, required: bool = True) -> Trace:
+        if (stored := find(name, required)) is None:
+            return Trace(np.zeros(0), np.zeros(0))
+        return sorted_trace(*record.read(stored), f"Signal '{name}' of {owner}")
+
+    def times(name: str) -> Trace:
+        """A time without a unit has that of the shot's clock."""
+        found = trace(name, required=not record.is_sparse)
+        is_time = not found.units and len(np.unique(found.measured().values)) <= 1
+        return found._replace(units=record.time_unit) if is_time else found
 
     names = config.signals or list(filter(is_measurement, record.signals))
-    signals = {name: trace(name) for name in dict.fromkeys([*names, *config.time_columns])}
+    signals = {name: trace(name) for name in names}
+    signals |= {name: times(name) for name in config.time_columns if name not in config.signals}
     disruption = record.disruption_time
     if match_column(COUNTDOWN, record.signals):
         disruption = countdown_end(trace(COUNTDOWN).measured(), config)
     elif column := match_column(DISRUPTION_COLUMNS, known):
-        stated = trace(column).measured()
-        disruption = stated_time(stated, config, f"'{column}' of {owner}")
-        disruption = disruption if disruption is not None and disruption > 0 else None
+        words = {word.lower() for word in np.unique(record.words(column)).tolist()}
+        if not words <= set(MISSING_VALUES):
+            disruption = disruption_time(times(column).measured(), config, f"'{column}' of {owner}")
     label = ""
-    if isinstance(config.classes, str):
-        label = class_of(record.words(find(config.classes, "column")), config.classes, owner)
+    if isinstance(config.classes, str) and (stored := find(config.classes, not record.is_sparse)):
+        label = class_of(record.words(stored), config.classes, owner)
     return Shot(record.name, path, signals, disruption, label)

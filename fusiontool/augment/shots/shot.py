@@ -53,7 +53,8 @@ def sorted_trace(time: np.ndarray, values: np.ndarray, units: str, owner: str) -
         repeated = np.diff(time, prepend=-np.inf) == 0
         if (clash := repeated & (np.diff(values, prepend=np.nan) > 0)).any():
             raise InputError(
-                f"{owner} has different values at the same time, {time[clash][0]:g} s."
+                f"{owner} has different values at the same time, {time[clash][0]:g} s. If they "
+                "are of several shots, set data.shot_column."
             )
         time, values = time[~repeated], values[~repeated]
     return Trace(time, values, units)

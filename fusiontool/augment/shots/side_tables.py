@@ -7,14 +7,20 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fusiontool.augment.config import DataConfig
-from fusiontool.augment.shots.columns import CLASS_COLUMNS, END_COLUMNS, ONSET_COLUMNS, SHOT_COLUMNS
+from fusiontool.augment.shots.columns import (
+    CLASS_COLUMNS,
+    END_COLUMNS,
+    FLAT_TOP_COLUMNS,
+    ONSET_COLUMNS,
+    SHOT_COLUMNS,
+)
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.names import match_column
 
 if TYPE_CHECKING:
     from fusiontool.runtime.tables.table import Table
 
-NAMED_COLUMNS = (*CLASS_COLUMNS, *END_COLUMNS, *ONSET_COLUMNS)
+NAMED_COLUMNS = (*CLASS_COLUMNS, *END_COLUMNS, *ONSET_COLUMNS, *FLAT_TOP_COLUMNS[0])
 
 
 class SideTable(NamedTuple):

@@ -53,7 +53,7 @@ def coco_rows(
         named = {v["id"]: str(v.get("name", v.get("file_name"))) for v in coco.get("videos", [])}
         locate = _Locator(path, videos, cache(video_of), named)
         images = {image["id"]: image for image in coco["images"]}
-        places = cache(lambda image: locate(images[image]))
+        places = cache(lambda image: (*locate(images[image]), _size(images[image])))
         words = {category["id"]: str(category["name"]) for category in coco["categories"]}
         cells = []
         for note in coco["annotations"]:
@@ -64,11 +64,18 @@ def coco_rows(
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         problem = f"{error} is missing" if isinstance(error, KeyError) else error
         raise InputError(f"{path} is not COCO with boxes: {problem}.") from error
-    rows = pd.DataFrame(cells, columns=["video", "frame", "object", *CORNERS, "label"])
+    rows = pd.DataFrame(cells, columns=["video", "frame", "size", "object", *CORNERS, "label"])
     rows = rows.astype(dict.fromkeys(["frame", *CORNERS], float))
-    for (_, label), boxes in rows[rows["object"] == ""].dropna().groupby(["video", "label"]):
+    for (_, label), boxes in (
+        rows[rows["object"] == ""].dropna(subset=CORNERS).groupby(["video", "label"])
+    ):
         rows.loc[boxes.index, "object"] = [f"{label} {number}" for number in _link(boxes)]
     return rows
+
+
+def _size(image: Mapping[str, Any]) -> str | None:
+    is_stated = image.get("width") and image.get("height")
+    return f"{int(image['width'])} x {int(image['height'])}" if is_stated else None
 
 
 def _first(entry: Mapping[str, Any], keys: Iterable[str], default: Any) -> Any:
@@ -90,7 +97,9 @@ class _Locator:
 
     def __call__(self, image: Mapping[str, Any]) -> tuple[str, float]:
         file = PurePosixPath(str(image.get("file_name", "")).replace("\\", "/"))
-        numbered = re.fullmatch(r"(.*?)[_ .-]*(?:frame)?[_ .-]*(\d+)", file.stem, re.IGNORECASE)
+        # Roboflow adds the old suffix and a hash.
+        stem = re.sub(r"_[a-z]+\.rf\.[\da-f]+$", "", file.stem)
+        numbered = re.fullmatch(r"(.*?)[_ .-]*(?:frame)?[_ .-]*(\d+)", stem, re.IGNORECASE)
         prefix = numbered[1] if numbered else ""
         if (video := self._named.get(image.get("video_id"))) is None:
             own = self._path.stem.removesuffix(".coco")

@@ -15,20 +15,22 @@ from fusiontool.hotspot.labels.thesis import thesis_rows, without_repeated_boxes
 from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS, CORNERS
 from fusiontool.hotspot.video.read import SUFFIXES
 from fusiontool.runtime.errors import InputError, listing
-from fusiontool.runtime.inputs import find_files, matches
+from fusiontool.runtime.inputs import files_at, find_files
 from fusiontool.runtime.names import match_name, normalise, plain_id
 from fusiontool.runtime.progress import log
 from fusiontool.runtime.tables.read import read_table
 
-COLUMNS = ["video", "frame", "object", *CORNERS, "label"]
+SUFFIXES_OF_LABELS = (".csv", ".tsv", ".json")
+# `file` and the index say where a row came from. `size` is that of COCO's image, as "W x H".
+COLUMNS = ["video", "frame", "object", *CORNERS, "label", "file", "size"]
 
 
 def label_files(config: HotspotConfig, required: bool = True) -> list[Path]:
     """Unless `required`, the labels need not have been made yet."""
-    patterns = [each for each in config.labels if required or each.exists() or matches(each)]
-    if not patterns and required:
+    if required and not config.labels:
         raise InputError("'labels' is missing: training needs them. `hotspot review` makes some.")
-    return find_files(patterns, (".csv", ".tsv", ".json"), "labels") if patterns else []
+    patterns = [each for each in config.labels if required or files_at(each, SUFFIXES_OF_LABELS)]
+    return find_files(patterns, SUFFIXES_OF_LABELS, "labels") if patterns else []
 
 
 def read_labels(
@@ -42,11 +44,17 @@ def read_labels(
     `words` are the classes of other label words. Unless `required`, the files may be about other
     videos altogether.
     """
-    labels = read_all_labels(files, videos, words)
+    every = read_all_labels(files, videos, words).items()
+    labels = {
+        name: rows.dropna(subset="label") for name, rows in every if rows["label"].notna().any()
+    }
+    if required and not labels:
+        raise InputError(f"There is no label in {listing(files)}.")
     unknown = [name for name in labels if name not in videos]
     if required and len(unknown) == len(labels):
         raise InputError(
-            f"{listing(files)} labels {listing(unknown)}, but the videos are {listing(videos)}."
+            f"{listing(files)} labels {listing(unknown)}, but the videos are {listing(videos)}. "
+            "A JSON file that names no video must have its video's name."
         )
     if required and unknown:
         log.warning(
@@ -58,15 +66,37 @@ def read_labels(
 def read_all_labels(
     files: Sequence[Path], videos: Mapping[str, Path], words: Mapping[str, str] | None = None
 ) -> dict[str, pd.DataFrame]:
-    """Like `read_labels`, with other videos too, under the names that the files give them."""
+    """Like `read_labels`, with unlabelled rows, and with other videos under their own names."""
     labels: dict[str, pd.DataFrame] = {}
     sources: dict[str, Path] = {}
     for path in files:
-        for name, rows in _read_file(path, videos, words or {}).groupby("video"):
+        for name, rows in (
+            _read_file(path, videos, words or {})
+            .assign(file=path)
+            .reindex(columns=COLUMNS)
+            .groupby("video")
+        ):
             if name in labels:
                 raise InputError(f"Both {sources[name]} and {path} label {name}. Keep one of them.")
             labels[str(name)], sources[name] = rows.drop(columns="video"), path
     return dict(sorted(labels.items()))
+
+
+def check_fit(rows: pd.DataFrame, video: str, length: int, shape: tuple[int, int]) -> None:
+    """Refuse labels that were made for other frames."""
+    height, width = shape
+    size = f"{width} x {height}"
+    outside = (rows["frame"] >= length) | (rows["x0"] >= width) | (rows["y0"] >= height)
+    if outside.any():
+        raise InputError(
+            f"{rows['file'].iloc[0]}, data row {outside.idxmax() + 1}: the box lies outside "
+            f"{video}, which has {length} frames of {size} pixels. Frames count from 0, and x is "
+            "the column."
+        )
+    if others := set(rows["size"].dropna()) - {size}:
+        raise InputError(
+            f"{rows['file'].iloc[0]} labels images of {min(others)} pixels, but {video} has {size}."
+        )
 
 
 def _read_file(path: Path, videos: Mapping[str, Path], words: Mapping[str, str]) -> pd.DataFrame:
@@ -113,9 +143,12 @@ def _checked(
         problem = f"the label '{written[~is_known].iloc[0]}' is none of {listing(CLASSES)}"
         require(is_known, f"{problem}. Give it one under label_names")
     names = rows["video"].map({t: _video_of(t, videos) or t for t in rows["video"].unique()})
+    folders = rows["video"].str.replace(r"[^/\\]*$", "", regex=True).replace("", None)
+    is_one = folders.isna() | (folders == folders.groupby(names).transform("first"))
+    require(is_one, "a video of this name was in another folder before. Rename one of them")
     first = labels.groupby([names, rows["object"]]).transform("first")
     require(labels.isna() | (labels == first), "this track had another label before")
-    return rows.assign(video=names, frame=frames.astype(int), label=first).dropna()[COLUMNS]
+    return rows.assign(video=names, frame=frames.astype(int), label=first)
 
 
 def _bare(word: str) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fusiontool.hotspot.classes import CLASSES
 from fusiontool.hotspot.events import PROBABILITY_COLUMNS
+from fusiontool.hotspot.labels.read import check_fit
 from fusiontool.hotspot.learning.matching import match_labels
 from fusiontool.hotspot.tracking.store import VideoTracks
 
@@ -34,12 +35,13 @@ class LabelSheet:
         most: int,
     ) -> "LabelSheet":
         """`events` has a model's label and probabilities, or none."""
-        given = [
-            (video.name, *match)
-            for video in videos
-            if video.name in labels
-            for match in match_labels(video.detections, labels[video.name]).tracks.itertuples()
-        ]
+        given = []
+        for video in (video for video in videos if video.name in labels):
+            if (rows := labels[video.name].dropna(subset="label")).empty:
+                continue
+            check_fit(rows, video.name, len(video.frames), video.frame_shape)
+            matches = match_labels(video.detections, rows).tracks
+            given += [(video.name, *match) for match in matches.itertuples()]
         matched = pd.DataFrame(given, columns=["video", "track", "object", "given"])
         tracks = events.merge(matched.astype({"track": int}), how="left", on=["video", "track"])
         tracks = tracks.iloc[_order(tracks)]

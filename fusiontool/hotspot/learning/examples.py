@@ -9,6 +9,7 @@ import pandas as pd
 
 from fusiontool.hotspot.classes import ANOMALY, CLASSES, NO_HOT_SPOT
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.labels.read import check_fit
 from fusiontool.hotspot.learning.matching import match_labels
 from fusiontool.hotspot.learning.scores import MISSED
 from fusiontool.hotspot.learning.split import discharge_of, group_of, hold_outs, search_folds
@@ -133,14 +134,7 @@ class Examples:
 def _match(
     video: VideoTracks, rows: pd.DataFrame, group: str | None, config: HotspotConfig
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    height, width = video.frame_shape
-    outside = (rows["frame"] >= len(video.frames)) | (rows["x0"] >= width) | (rows["y0"] >= height)
-    if outside.any():
-        raise InputError(
-            f"{listing(config.labels)}, row {outside.idxmax() + 1}: the box lies outside "
-            f"{video.name}, which has {len(video.frames)} frames of {width} x {height} pixels. "
-            "Frames count from 0, and x is the column."
-        )
+    check_fit(rows, video.name, len(video.frames), video.frame_shape)
     if config.train.hot_spot_against_rest:
         rows = rows.assign(label=rows["label"].replace(ANOMALY, NO_HOT_SPOT))
     matches = match_labels(video.detections, rows)

@@ -14,6 +14,7 @@ SEARCH_FOLDS = 5
 _DAY = r"(?<!\d)(?P<day>(?:19|20)\d\d-?[01]\d-?[0-3]\d)(?!\d)"
 # A frame size, or a time of day in a name that has a date: cameras start seconds apart.
 _SIZE, _TIME = r"\d+x\d+", r"(?<!\d)[0-2]\d[0-5]\d[0-5]\d(?!\d)"
+_NO_CAMERAS = "shot|discharge|pulse|program|campaign|op\\d|run|day|exp|test|take|seq|vid|clip|movie"
 _PATTERNS = {
     "discharge": [
         # W7-X's day and programme: AEQ31_edi_20181002_049_161934, 20181002.047_AEQ31.
@@ -22,8 +23,11 @@ _PATTERNS = {
     ],
     "day": [_DAY],
     "camera": [
-        r"(?P<camera>(?:camera|cam|view)[ ._-]?[a-z\d]+)",
-        r"(?<![a-z])(?!shot|discharge|pulse|program)(?P<camera>[a-z]+\d{1,3})(?!\d)",
+        # W7-X names its cameras after their ports.
+        r"(?<![a-z])(?P<camera>AE[A-Z]\d\d)(?!\d)",
+        r"(?<![a-z])(?P<camera>(?:camera|cam|view)"
+        r"(?:[ ._-]?\d{1,3}(?!\d)|[ ._-][a-z]+|[a-z](?![a-z])))",
+        rf"(?<![a-z])(?!{_NO_CAMERAS})(?P<camera>[a-z]{{2,}}\d{{1,3}})(?!\d)",
     ],
 }
 
@@ -37,7 +41,7 @@ def name_part(video: str, part: str, pattern: str | None = None) -> str | None:
         if found := re.search(candidate, video, re.IGNORECASE):
             if programme := found.groupdict().get("programme"):
                 return f"{found['day'].replace('-', '')}.{programme:0>3}"
-            return found[part].upper().replace("-", "")
+            return re.sub(r"[ ._-]", "", found[part].upper())
     return _long_number(video) if part == "discharge" else None
 
 

@@ -20,13 +20,13 @@ from fusiontool.runtime.tables.write import as_cell
 CROP_SIDE = 96
 
 
-def write_review(target: Path, sheet: LabelSheet, record: Provenance) -> None:
-    """The page saves labels by joining the CSV cells that are prepared here."""
+def write_review(target: Path, sheet: LabelSheet, destination: str, record: Provenance) -> None:
+    """`destination` says what to do with the saved file, whose CSV cells are prepared here."""
     objects = [
         {
             "video": as_cell(video),
             "name": as_cell(str(name)),
-            "label": CLASSES.index(rows["label"].iloc[0]),
+            "label": CLASSES.index(rows["label"].iloc[0]) if rows["label"].notna().all() else None,
         }
         | {"boxes": _boxes(rows), "key": (video, name)}
         for video, labels in sheet.labels.items()
@@ -51,7 +51,7 @@ def write_review(target: Path, sheet: LabelSheet, record: Provenance) -> None:
         "objects": objects,
         "tracks": [tracks[row] for row in sheet.tracks.index],
     }
-    render("review.html", target, record, data=data, omitted=sheet.omitted)
+    render("review.html", target, record, data=data, omitted=sheet.omitted, destination=destination)
 
 
 def _tracks(

@@ -77,7 +77,7 @@ def classify(
     summary = {**findings.summary(), "maps": list(map(_map_file, maps))}
     page, earlier = events_page(findings, maps), read_provenance(record_path)
     # Alarms, scores or maps from other inputs would pass for this run's.
-    outdated = {*ONLINE_FILES, SCORE_FILE} - {
+    outdated = {*ONLINE_FILES, SCORE_FILE, COCO_FILE} - {
         *_files(config, online or bool(replayed), bool(labels))
     }
     if earlier:

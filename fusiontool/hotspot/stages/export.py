@@ -6,7 +6,7 @@ import pandas as pd
 
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.labels.coco import write_coco
-from fusiontool.hotspot.labels.read import label_files, read_labels
+from fusiontool.hotspot.labels.read import check_fit, label_files, read_labels
 from fusiontool.hotspot.stages.extract import all_videos, named_inputs
 from fusiontool.hotspot.video.read import open_video
 from fusiontool.runtime.outputs import prepare_outputs
@@ -31,6 +31,7 @@ def export(config: HotspotConfig, force: bool = False) -> Result:
     def videos() -> Iterator[tuple[str, tuple[int, int], pd.DataFrame]]:
         for name, rows in labels.items():
             with open_video(paths[name], config.video, config.frame_rate) as video:
+                check_fit(rows, name, video.length, video.frame_shape)
                 yield name, video.frame_shape, rows.rename(columns={"object": "track"})
 
     summary = {"videos": len(labels), "boxes": sum(map(len, labels.values()))}

@@ -1,7 +1,8 @@
 """`hotspot review`: a page on which to label tracks."""
 
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.events import event_table, with_labels
@@ -50,15 +51,22 @@ def review(config: HotspotConfig, force: bool = False, model: Path | None = None
         videos = [VideoTracks.read(tracks_path(config, name)) for name in upstream]
         events = event_table(videos)
     sheet = LabelSheet.of(videos, events, labels, config.review.tracks)
-    summary = {
+    summary: dict[str, Any] = {
         "tracks": len(events),
         "shown": len(sheet.tracks),
         "labelled": int(sheet.tracks["given"].notna().sum()),
         "suggestions": str(trained.folder) if trained else None,
+        "after_saving": _destination(config),
     }
     with recorded(record_path, record.with_summary(summary)):
-        write_review(target, sheet, record)
+        write_review(target, sheet, summary["after_saving"], record)
     return Result([target], summary, failures=extracted.failures)
+
+
+def _destination(config: HotspotConfig) -> str:
+    if len(config.labels) == 1 and re.fullmatch(r"[^*?]+\.csv", config.labels[0].name):
+        return f"Move the saved file to {config.labels[0]}."
+    return "Set the config's 'labels' to the saved file alone. It holds the earlier labels too."
 
 
 def _find_model(config: HotspotConfig, given: Path | None) -> "TrainedModel | None":

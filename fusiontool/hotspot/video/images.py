@@ -32,7 +32,11 @@ def _series(folder: Path) -> dict[str, list[Path]]:
     for path in entries(folder):
         if path.suffix.lower() in IMAGE_SUFFIXES and _numbers(path):
             series[re.sub(r"\d+", "#", path.name.lower())].append(path)
-    return {name: sorted(paths, key=_numbers) for name, paths in series.items() if len(paths) > 1}
+    return {
+        name: sorted(paths, key=_numbers)
+        for name, paths in series.items()
+        if len(paths) > 1 and not has_pages(paths[0])
+    }
 
 
 def _numbers(path: Path) -> list[int]:

@@ -14,10 +14,12 @@ from fusiontool.hotspot.video.stack import open_stack
 from fusiontool.hotspot.video.video import Video, video_name
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.inputs import entries, matches
+from fusiontool.runtime.progress import log
 
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".nc")
 MOVIE_SUFFIXES = (".mp4", ".avi", ".gif", ".mov", ".mkv")
 SUFFIXES = (*HDF5_SUFFIXES, *MOVIE_SUFFIXES, *IMAGE_SUFFIXES)
+MOST_IMAGES_PER_VIDEO = 8
 
 
 def find_videos(patterns: Sequence[Path], key: str, skip: Collection[Path] = ()) -> dict[str, Path]:
@@ -41,31 +43,33 @@ def _videos_at(pattern: Path, skip: Collection[Path]) -> list[Path]:
         return [pattern]
     is_folder = pattern.is_dir()
     paths = [path for path in (entries if is_folder else matches)(pattern) if path not in skip]
-    folders = [path for path in paths if path.is_dir() and len(frame_files(path)) > 1]
-    files, images = [], defaultdict(set)
+    videos, images = (
+        [path for path in paths if path.is_dir() and frame_files(path)],
+        defaultdict(set),
+    )
     for path in filter(Path.is_file, paths):
         suffix = path.suffix.lower()
         if suffix in IMAGE_SUFFIXES:
             images[path.parent].add(path)
         elif suffix in SUFFIXES or not (is_folder or suffix in (".json", ".csv")):
-            files.append(path)
+            videos.append(path)
     for folder, found in images.items():
-        if has_pages(min(found)):
-            files += filter(has_pages, found)
-        elif is_folder and not (files or folders) and len(frame_files(folder)) > 1:
-            folders.append(folder)
-        elif not is_folder and len(found) > 1:
-            if not found >= set(frame_files(folder)):
+        frames = set(frame_files(folder))
+        videos += filter(has_pages, found - frames)
+        # A few images beside videos are plots or thumbnails, and a video beside many is a preview.
+        if is_folder and len(frames) > MOST_IMAGES_PER_VIDEO * len(videos):
+            if videos:
+                log.warning("%s is read as one video, without %s.", folder, listing(videos))
+            return [folder]
+        if not is_folder and found & frames:
+            if not found >= frames:
                 raise InputError(f"{pattern} is a part of the images in {folder}. Name the folder.")
-            folders.append(folder)
-    # A movie beside the stack of the same name is its preview.
-    stacks = {path.with_suffix("") for path in files if path.suffix.lower() in HDF5_SUFFIXES}
-    files = [
-        p
-        for p in files
-        if p.suffix.lower() not in MOVIE_SUFFIXES or p.with_suffix("") not in stacks
-    ]
-    return sorted(files + folders)
+            videos.append(folder)
+    stacks = {path.with_suffix("") for path in videos if path.suffix.lower() in HDF5_SUFFIXES}
+    previews = {
+        p for p in videos if p.suffix.lower() in MOVIE_SUFFIXES and p.with_suffix("") in stacks
+    }
+    return sorted(set(videos) - previews)
 
 
 @contextmanager
@@ -94,6 +98,12 @@ def _check(video: Video) -> None:
     if len(video.times) != video.length:
         raise InputError(
             f"{video.path} has {video.length} frames but {len(video.times)} time stamps."
+        )
+    if not (is_given := np.isfinite(video.times)).all():
+        raise InputError(f"The clock of {video.path} has no time for frame {is_given.argmin()}.")
+    if video.clock != "frame_rate" and (step := np.median(np.diff(video.times, prepend=0))) > 1:
+        log.warning(
+            "%s has a frame every %g s. If that is wrong, set video.time_unit.", video.path, step
         )
     if not (forward := np.diff(video.times) >= 0).all():
         raise InputError(

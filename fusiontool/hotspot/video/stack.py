@@ -15,11 +15,12 @@ from fusiontool.hotspot.video.video import SMALLEST_SIDE, Video, check_frame_sha
 from fusiontool.runtime.errors import InputError, listing, suggestion
 from fusiontool.runtime.hdf5 import open_hdf5, reading, text_attribute
 from fusiontool.runtime.names import match_column
+from fusiontool.runtime.progress import log
 from fusiontool.runtime.units import SECONDS_PER_UNIT, seconds_per, split_unit
 
-CLOCK_NAMES = ("time", "times", "timestamps", "t")
+CLOCK_NAMES = ("time", "times", "timestamps", "timestamp", "t")
 EDICAM_CLOCKS = {"W7XTime": 1e-9, "ETU": 1e-7}
-PLACES_PROBED = 12
+MOST_VALUES_PROBED, PLACES_PROBED = 2**23, 24
 # By this much more a picture must persist along the last axis than along the first to raise doubt.
 DOUBTFUL_CORRELATION = 0.1
 
@@ -33,7 +34,11 @@ class Stack(NamedTuple):
         cls, path: Path, dataset: h5py.Dataset, clock: "Clock | None", config: VideoConfig
     ) -> "Stack":
         stack = cls(dataset, _is_time_last(dataset, clock.stamps.size if clock else None, config))
-        check_frame_shape(path, stack.frame_shape, "Check video.time_axis.")
+        check_frame_shape(
+            path,
+            stack.frame_shape,
+            "Set video.time_axis to first or last.",
+        )
         return stack
 
     @property
@@ -70,7 +75,11 @@ def open_stack(path: Path, config: VideoConfig) -> Iterator[Video]:
     with open_hdf5(path) as file:
         with reading(path):
             dataset = find_frames(path, file, config.dataset)
-            clock = find_clock(clock_candidates(dataset, config))
+            clock = find_clock(candidates := clock_candidates(dataset, config))
+            if clock is None and any(np.any(stamps) for stamps, _ in candidates):
+                log.warning(
+                    "%s: its times have no unit, and count only with video.time_unit.", path
+                )
             stack = Stack.of(path, dataset, clock, config)
             times, offset = clock.seconds() if clock else None, _offset(dataset)
         layout = f"{dataset.name} with time {'last' if stack.time_last else 'first'}"
@@ -170,12 +179,16 @@ def _is_time_last(dataset: h5py.Dataset, stamps: int | None, config: VideoConfig
 
 def _persists_along_last_axis(dataset: h5py.Dataset) -> bool:
     """A wall, its spots and the sensor's flaws stay from frame to frame, but not across one."""
-    if min(dataset.shape) < PLACES_PROBED:
+    if min(dataset.shape) < 4:
         return False
-    first, _, last = (size // PLACES_PROBED for size in dataset.shape)
-    probes = np.nan_to_num(dataset[::first, :, ::last].astype(np.float32), posinf=0, neginf=0)
+    steps = [
+        1 if dataset.size <= MOST_VALUES_PROBED else max(n // PLACES_PROBED, 1)
+        for n in dataset.shape
+    ]
+    probes = dataset[:: steps[0], :, :: steps[2]].astype(np.float32)
     # The middle axis is space either way, and differences along it are free of the overall light.
-    detail = np.diff(probes.astype(float), axis=1)
-    along_first = np.mean(detail[1:] * detail[:-1])
-    along_last = np.mean(detail[..., 1:] * detail[..., :-1])
+    detail = np.diff(np.nan_to_num(probes, posinf=0, neginf=0), axis=1).astype(float)
+    first, _, last = (size // 4 for size in detail.shape)
+    along_first = np.mean(detail[first:] * detail[:-first])
+    along_last = np.mean(detail[..., last:] * detail[..., :-last])
     return bool(along_last - along_first > DOUBTFUL_CORRELATION * np.mean(detail**2))

@@ -1,17 +1,19 @@
 // The labels: what the page started from, what the user changed, and the file that results.
 
 const { header, classes, videos, objects, tracks } = JSON.parse(document.getElementById("data").text);
+const tracksById = new Map(tracks.map((track) => [track.id, track]));
 const STORAGE_KEY = `fusiontool review ${location.pathname}`;
 const MOST_UNDO_STEPS = 500;
 // A box is a frame and four corners.
 const BOX = 5;
 
 class Labels {
-  // `edits` maps a track's id to [the label it started from, its label now].
-  // A step of `history` maps ids to what they had in `edits` before it.
+  // All three are by track id. `edits` holds the label now. `filed` lists the labels that the label
+  // file may have: the one before the first edit, then each that was saved. A step of `history`
+  // holds the labels before it.
   edits = {};
+  filed = {};
   history = [];
-  unsaved = false;
   isKept = true;
 
   load() {
@@ -23,61 +25,86 @@ class Labels {
   }
 
   store() {
-    const { edits, history, unsaved } = this;
+    const { edits, filed, history } = this;
     try {
-      localStorage.setItem(STORAGE_KEY, JSON.stringify({ edits, history, unsaved }));
+      localStorage.setItem(STORAGE_KEY, JSON.stringify({ edits, filed, history }));
     } catch {
       this.isKept = false;
     }
+  }
+
+  // An edit is over once the label file has it, or has been given another label by hand.
+  forgetSettled() {
+    for (const track of tracks.filter(({ id }) => id in this.edits)) {
+      const [given, filed] = [this.given(track), this.filed[track.id]];
+      if (!filed.includes(given) || (given === this.of(track) && given === filed.at(-1))) {
+        delete this.edits[track.id];
+        delete this.filed[track.id];
+      }
+    }
+    this.store();
   }
 
   given(track) {
     return objects[track.object]?.label ?? null;
   }
 
-  // An edit lapses once the label file says something else than when it was made.
   of(track) {
-    const [from, to] = this.edits[track.id] ?? [];
-    return from === this.given(track) ? to : this.given(track);
+    return track.id in this.edits ? this.edits[track.id] : this.given(track);
+  }
+
+  // The ids of tracks on this page or an earlier one.
+  unsaved() {
+    return Object.keys(this.edits).filter((id) => this.edits[id] !== this.filed[id].at(-1));
+  }
+
+  markSaved() {
+    for (const id of this.unsaved()) if (tracksById.has(id)) this.filed[id].push(this.edits[id]);
+    this.store();
   }
 
   set(changes) {
     const changed = changes.filter(([track, label]) => this.of(track) !== label);
     if (!changed.length) return;
-    this.history.push(Object.fromEntries(changed.map(([{ id }]) => [id, this.edits[id] ?? null])));
+    this.history.push(Object.fromEntries(changed.map(([track]) => [track.id, this.of(track)])));
     this.history = this.history.slice(-MOST_UNDO_STEPS);
-    for (const [track, label] of changed) this.edits[track.id] = [this.given(track), label];
-    this.unsaved = true;
-    this.store();
+    this.#apply(changed);
   }
 
   // Returns the tracks that it changed.
   undo() {
-    const step = this.history.pop();
-    if (!step) return [];
-    Object.assign(this.edits, step);
-    this.unsaved = true;
+    const step = Object.entries(this.history.pop() ?? {}).filter(([id]) => tracksById.has(id));
+    const changes = step.map(([id, label]) => [tracksById.get(id), label]);
+    this.#apply(changes);
+    return changes.map(([track]) => track);
+  }
+
+  #apply(changes) {
+    for (const [track, label] of changes) {
+      this.filed[track.id] ??= [this.given(track)];
+      this.edits[track.id] = label;
+    }
     this.store();
-    return tracks.filter(({ id }) => id in step);
   }
 
   // An object keeps its own boxes for as long as its tracks agree on a label.
   asCsv() {
     const lines = [header];
     const add = (video, { name, boxes }, label) => {
-      for (let k = 0; label !== null && k < boxes.length; k += BOX) {
+      for (let k = 0; k < boxes.length; k += BOX) {
         const corners = boxes.slice(k + 1, k + BOX);
-        lines.push([video, boxes[k], name, ...corners, classes[label]].join(","));
+        lines.push([video, boxes[k], name, ...corners, classes[label] ?? ""].join(","));
       }
     };
     const votes = objects.map(() => new Set());
     for (const track of tracks) votes[track.object]?.add(this.of(track));
     objects.forEach((object, index) => {
       const [label = object.label] = votes[index];
-      if (votes[index].size < 2) add(object.video, object, label);
+      if (!votes[index].size || (votes[index].size === 1 && label !== null)) add(object.video, object, label);
     });
     for (const track of tracks) {
-      if (votes[track.object]?.size !== 1) add(videos[track.video].cell, track, this.of(track));
+      const label = this.of(track);
+      if (label !== null && votes[track.object]?.size !== 1) add(videos[track.video].cell, track, label);
     }
     return lines.join("\n") + "\n";
   }

@@ -30,7 +30,11 @@ function showLabels(changed) {
     track.row.querySelector("b").textContent = label === null ? "" : word(label);
   }
   const done = tracks.filter((track) => labels.of(track) !== null).length;
-  const state = labels.unsaved ? ", not yet saved" : "";
+  const unsaved = labels.unsaved();
+  const elsewhere = unsaved.filter((id) => !tracksById.has(id)).length;
+  const state = unsaved.length > elsewhere ? ", not yet saved" : "";
+  byId("elsewhere").hidden = !elsewhere;
+  byId("elsewhere").firstElementChild.textContent = elsewhere;
   byId("progress").textContent = `${done} of ${tracks.length} labelled${state}`;
   byId("undo").disabled = !labels.history.length;
   byId("no-storage").hidden = labels.isKept;
@@ -74,7 +78,7 @@ function showPlace({ video, boxes }) {
 }
 
 function move(steps) {
-  select(shown[shown.indexOf(current) + steps] ?? current);
+  select(current ? (shown[shown.indexOf(current) + steps] ?? current) : shown.at(-1));
 }
 
 // A row stays in the list when its label changes, so that the list does not jump.
@@ -90,7 +94,7 @@ function filter() {
   byId("empty").hidden = shown.length > 0;
   showLabels([]);
   // Go on where the work stopped.
-  const isOpen = (track) => labels.of(track) === null || (isDisputed(track) && !labels.edits[track.id]);
+  const isOpen = (track) => labels.of(track) === null || (isDisputed(track) && !(track.id in labels.edits));
   select(shown.find(isOpen) ?? shown[0]);
 }
 
@@ -114,7 +118,8 @@ function label(some, labelOf) {
 function labelCurrent(value) {
   if (!current) return;
   label([current], () => value);
-  move(1);
+  // Past the end nothing is in focus, so that a key too many changes nothing.
+  select(shown[shown.indexOf(current) + 1]);
 }
 
 function accept() {
@@ -124,7 +129,11 @@ function accept() {
 function undo() {
   const changed = labels.undo();
   showLabels(changed);
-  select(changed.find((track) => !track.row.hidden) ?? current);
+  if (changed.some((track) => track.row.hidden)) {
+    byId("video").value = byId("status").value = "";
+    filter();
+  }
+  select(changed[0] ?? current);
 }
 
 function save() {
@@ -132,8 +141,8 @@ function save() {
   const link = Object.assign(document.createElement("a"), { download: "labels.csv" });
   link.href = URL.createObjectURL(file);
   link.click();
-  labels.unsaved = false;
-  labels.store();
+  labels.markSaved();
+  byId("destination").hidden = false;
   showLabels([]);
 }
 
@@ -157,7 +166,7 @@ addEventListener("keydown", (event) => {
 // Otherwise the next key would go to the control that was last used.
 addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
 addEventListener("change", (event) => event.target.blur());
-addEventListener("beforeunload", (event) => labels.unsaved && !labels.isKept && event.preventDefault());
+addEventListener("beforeunload", (event) => labels.unsaved().length && !labels.isKept && event.preventDefault());
 // Another tab has the same page open.
 addEventListener("storage", () => {
   labels.load();
@@ -180,5 +189,6 @@ document.body.classList.toggle("no-model", !tracks[0]?.chances.length);
 videos.forEach(({ name }, index) => byId("video").add(new Option(name, index)));
 for (const track of tracks) byId("rows").append(track.row = makeRow(track));
 labels.load();
+labels.forgetSettled();
 showLabels(tracks);
 filter();

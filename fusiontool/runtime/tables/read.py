@@ -24,6 +24,8 @@ class TableFile(Protocol):
 @contextmanager
 def open_table(path: Path, required: Sequence[Names], remedy: str = "") -> Iterator[TableFile]:
     """In text, the header is the first line that has the `required` names."""
+    if path.suffix.lower() == ".xlsx":
+        raise InputError(f"{path} is a workbook. Save its sheet as 'CSV UTF-8'.")
     try:
         is_parquet = path.suffix.lower() == ".parquet"
         yield _ParquetTable(path) if is_parquet else TextTable(path, required, remedy)

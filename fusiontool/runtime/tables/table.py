@@ -12,11 +12,9 @@ import pyarrow.compute as pc
 
 from fusiontool.runtime.errors import InputError, suggestion
 from fusiontool.runtime.hdf5 import ids_of_floats
-from fusiontool.runtime.names import Names, match_column, plain_id
+from fusiontool.runtime.names import MISSING_VALUES, Names, match_column, plain_id
 from fusiontool.runtime.tables.write import unescape
 from fusiontool.runtime.units import split_unit
-
-MISSING_VALUES = ["", "nan", "na", "n/a", "#n/a", "null", "none"]
 
 
 class Only(NamedTuple):

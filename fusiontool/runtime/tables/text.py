@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from fusiontool.runtime.errors import InputError, listing
-from fusiontool.runtime.names import Names, match_column
-from fusiontool.runtime.tables.table import MISSING_VALUES, Header, Only, Table, begins_like_number
+from fusiontool.runtime.names import MISSING_VALUES, Names, match_column
+from fusiontool.runtime.tables.table import Header, Only, Table, begins_like_number
 from fusiontool.runtime.units import seconds_per
 
 SEPARATORS = ",;\t| "
 LINES_SEARCHED_FOR_HEADER = 100
-PADDING = ' \t\xa0"'
+PADDING = " \t\xa0"
 
 
 class TextTable:
@@ -98,7 +98,11 @@ class TextTable:
 
 
 def _trimmed(column: pa.Array) -> pa.Array:
-    return pc.utf8_trim(column, PADDING)
+    column = pc.utf8_trim(column, PADDING)
+    # Quotes that follow a space are still there.
+    if pc.any(pc.starts_with(column, '"')).as_py():
+        return pc.replace_substring_regex(column, '^"([^"]*)"$', r"\1")
+    return column
 
 
 def _rows_like(row: list[str], columns: list[pa.Array]) -> np.ndarray:

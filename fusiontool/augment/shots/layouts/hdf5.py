@@ -23,12 +23,12 @@ from fusiontool.augment.shots.layouts.signals import (
     is_column,
     lone_signal,
     own_signals,
+    unit_of,
 )
 from fusiontool.augment.shots.shot import Trace
 from fusiontool.runtime.errors import InputError, listing
-from fusiontool.runtime.hdf5 import ids_of_floats, take_rows, text_attribute
+from fusiontool.runtime.hdf5 import ids_of_floats, take_rows
 from fusiontool.runtime.names import match_name
-from fusiontool.runtime.units import split_unit
 
 
 def hdf5_records(path: Path, file: h5py.File, config: DataConfig, needs: Needs) -> Iterator[Record]:
@@ -59,33 +59,36 @@ def _shot_groups(
         yield group
         return
     # Of thousands of groups, only the wanted ones are opened.
-    named = [next((k for k in (shot, f"df_{shot}") if k in group), "") for shot in needs.shots]
-    names = named if named and all(named) else list(group)
-    children = [node for name in names if isinstance(node := group.get(name), h5py.Group)]
-    if shots := [child for child in children if _is_marked_as_shot(path, child)]:
-        others = set(children) - set(shots)
-        children = shots + [child for child in others if config.time_column in child]
-    elif _holds_one_shot(path, group, children, config.time_column):
+    names = [name for shot in needs.shots for name in (shot, f"df_{shot}") if name in group]
+    if not names and _holds_one_shot(path, group, config.time_column):
         yield group
         return
-    elif _is_marked_as_shot(path, group) and group.name != "/":
+    if not names or len(names) < len(needs.shots):
+        names += [name for name in group if not names or not is_shot_number(name)]
+    found = False
+    for name in dict.fromkeys(names):
+        if isinstance(child := group.get(name), h5py.Group):
+            for shot in _shot_groups(path, child, config, needs):
+                found = True
+                yield shot
+    if not found and group.name != "/" and is_shot_number(_name(path, group)):
         raise InputError(
             f"Shot {_name(path, group)} in {path} has no '{config.time_column}' dataset. "
             f"{COLUMN_REMEDY}"
         )
-    for child in children:
-        yield from _shot_groups(path, child, config, needs)
 
 
-def _is_marked_as_shot(path: Path, group: h5py.Group) -> bool:
-    return is_shot_number(_name(path, group)) or "pandas_type" in group.attrs
-
-
-def _holds_one_shot(path: Path, group: h5py.Group, children: list[h5py.Group], time: str) -> bool:
-    """Under a shot's number, subgroups are diagnostics. Elsewhere they may be shots."""
-    if own_signals(group, time) or any(lone_signal(child, time) for child in children):
+def _holds_one_shot(path: Path, group: h5py.Group, time: str) -> bool:
+    """Under a shot's number, subgroups are signals or diagnostics. Elsewhere they may be shots."""
+    if own_signals(group, time):
         return True
-    return is_shot_number(_name(path, group)) and bool(all_signals(group, time))
+    children = {name: node for name, node in group.items() if isinstance(node, h5py.Group)}
+    if any(is_shot_number(name) or "pandas_type" in node.attrs for name, node in children.items()):
+        return False
+    if is_shot_number(_name(path, group)):
+        return bool(all_signals(group, time))
+    lone = [name for name, child in children.items() if lone_signal(child, time)]
+    return any(not name[-1].isdigit() for name in lone)
 
 
 def _is_jddb(group: h5py.Group) -> bool:
@@ -140,12 +143,19 @@ class _GroupReader:
         self._holders = {name: each for each in holders for name in (*each.attrs, *each)}
 
     def record(self) -> Record:
-        facts = [name for name in self._holders if name not in self._signals]
+        # A profile's radii, say, are read only if they are asked for.
+        signals = [name for name, signal in self._signals.items() if signal.fits_its_clock]
+        facts = [name for name in {**self._holders, **self._signals} if name not in signals]
         disruption = None
         if {"IsDisrupt", "DownTime"} <= set(facts):
-            disrupts, time = (float(np.ravel(self._fact(k))[0]) for k in ("IsDisrupt", "DownTime"))
-            disruption = time if disrupts > 0 and np.isfinite(time) else None
-        return Record(self._name, list(self._signals), facts, self._read, self._words, disruption)
+            disrupts = self._words("IsDisrupt")[0].lower() in ("true", "1", "1.0", "yes")
+            times = self._read("DownTime").values
+            disruption = float(times[0]) if disrupts and len(times) else None
+        clocks = (s.clock for s in self._signals.values() if s.clock is not None)
+        unit, is_sparse = next(map(unit_of, clocks), ""), self._length is None
+        return Record(
+            self._name, signals, facts, self._read, self._words, unit, disruption, is_sparse
+        )
 
     def _read(self, name: str) -> Trace:
         if name not in self._signals:
@@ -159,13 +169,13 @@ class _GroupReader:
                 + (f" and {self._length} shot ids." if self._length else ".")
             )
         time = self._sampled_times(name, signal) if clock is None else self._times(clock)
-        return Trace(time, self._numbers(values), _unit(values))
+        return Trace(time, self._numbers(values), unit_of(values))
 
     def _read_fact(self, name: str) -> Trace:
         with suppress(TypeError, ValueError):
-            (value,) = np.ravel(self._fact(name)).astype(float)
-            node = self._holders[name].get(name)
-            return Trace(np.zeros(1), np.array([value]), "" if node is None else _unit(node))
+            values, node = np.ravel(self._fact(name)).astype(float), self._holders[name].get(name)
+            if len(values := values[np.isfinite(values)]) <= 1:
+                return Trace(np.zeros(len(values)), values, "" if node is None else unit_of(node))
         raise InputError(
             f"'{name}' of {self._name} in {self._path} is no single number and has no times."
         )
@@ -188,7 +198,7 @@ class _GroupReader:
         )
 
     def _read_times(self, clock: h5py.Dataset) -> np.ndarray:
-        return self._numbers(clock) * time_scale(_unit(clock), self._config)
+        return self._numbers(clock) * time_scale(unit_of(clock), self._config, self._path)
 
     def _sampled_times(self, name: str, signal: Signal) -> np.ndarray:
         attributes = signal.values.attrs
@@ -207,8 +217,3 @@ class _GroupReader:
         for marker in {"_FillValue", "missing_value"} & set(attributes):
             values[np.isin(stored, attributes[marker])] = np.nan
         return values * attributes.get("scale_factor", 1.0) + attributes.get("add_offset", 0.0)
-
-
-def _unit(node: h5py.HLObject) -> str:
-    stated = text_attribute(node, "units") or text_attribute(node, "unit")
-    return stated or split_unit(node.name.rpartition("/")[2])[1]

@@ -9,6 +9,7 @@ import numpy as np
 
 from fusiontool.augment.config import DataConfig
 from fusiontool.augment.shots.shot import Trace
+from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.units import SECONDS_PER_UNIT, seconds_per
 
 COLUMN_REMEDY = "Name the right one with data.shot_column or data.time_column."
@@ -19,7 +20,8 @@ class Record:
     """A shot found in a file. Its `facts` are text columns, single values and attributes.
 
     `read` returns a signal in the file's row order, or a numeric fact as a trace of one point.
-    `words` returns the values of either as text.
+    `words` returns the values of either as text. `time_unit` is the one that the file states. If
+    `is_sparse`, other shots may have columns that this one lacks.
     """
 
     name: str
@@ -27,7 +29,9 @@ class Record:
     facts: list[str]
     read: Callable[[str], Trace]
     words: Callable[[str], np.ndarray]
+    time_unit: str = ""
     disruption_time: float | None = None
+    is_sparse: bool = False
 
     def split(self, ids: np.ndarray) -> Iterator["Record"]:
         """The shots of a long table, whose rows have these `ids`."""
@@ -49,9 +53,13 @@ class Record:
 
 
 def is_shot_number(name: str) -> bool:
-    return bool(re.fullmatch(r"(shot|pulse|discharge|df)?[ _#-]?\d[\d._-]*", name, re.IGNORECASE))
+    """Such as 30421, 20181018.040, shot_7 or AUG30421."""
+    pattern = r"(shot|pulse|discharge|df)?[ _#-]?\d[\d._-]*|[a-z][a-z\d-]{0,7}[ _#-]?\d{5,}"
+    return bool(re.fullmatch(pattern, name, re.IGNORECASE))
 
 
-def time_scale(unit: str, config: DataConfig) -> float:
+def time_scale(unit: str, config: DataConfig, owner: object) -> float:
     """Seconds per unit of some times. What their file states goes before the config."""
+    if unit and seconds_per(unit) is None and "time_unit" not in config.model_fields_set:
+        raise InputError(f"{owner} has times in '{unit}', which is unknown. Set data.time_unit.")
     return seconds_per(unit) or SECONDS_PER_UNIT[config.time_unit]

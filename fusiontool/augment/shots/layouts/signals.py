@@ -3,8 +3,11 @@
 from typing import NamedTuple
 
 import h5py
+import numpy as np
 
+from fusiontool.runtime.hdf5 import text_attribute
 from fusiontool.runtime.names import match_column, normalise
+from fusiontool.runtime.units import seconds_per, split_unit
 
 VALUE_NAMES = ("data", "values", "value", "signal", "y", "zdata")
 # Times go by these names too in a group that holds one signal.
@@ -17,20 +20,36 @@ class Signal(NamedTuple):
     values: h5py.Dataset
     clock: h5py.Dataset | None
 
+    @property
+    def fits_its_clock(self) -> bool:
+        return self.clock is None or self.clock.size == self.values.size
 
-def is_column(node: object) -> bool:
+
+def is_column(node: h5py.HLObject) -> bool:
     """A dataset with one long axis. MATLAB gives it a second of length 1."""
     return isinstance(node, h5py.Dataset) and (
-        node.ndim == 1 or node.shape[:2].count(1) == 1 == node.ndim - 1
+        node.ndim == 1 or (node.ndim == 2 and 1 in node.shape)
     )
 
 
-def shared_clock(group: h5py.Group, time_name: str) -> h5py.Dataset | None:
+def unit_of(node: h5py.HLObject) -> str:
+    stated = (text_attribute(node, key) for key in node.attrs if key.lower() in ("units", "unit"))
+    return next(stated, "") or split_unit(node.name.rpartition("/")[2])[1]
+
+
+def _shared_clock(
+    group: h5py.Group, series: dict[str, h5py.Dataset], time_name: str
+) -> h5py.Dataset | None:
     """The group's own times, or else those of the nearest group above it."""
-    name = match_column(time_name, group)
-    if name is not None and _is_series(group[name]):
-        return group[name]
-    return None if group.name == "/" else shared_clock(group.parent, time_name)
+    if name := match_column(time_name, series):
+        return series[name]
+    if (name := match_column(OTHER_TIME_NAMES, series)) and _rises(series[name][()]):
+        return series[name]
+    while group.name != "/":
+        group = group.parent
+        if time_name in group and _is_series(group[time_name]):
+            return group[time_name]
+    return None
 
 
 def lone_signal(group: h5py.Group, time_name: str) -> Signal | None:
@@ -45,15 +64,17 @@ def lone_signal(group: h5py.Group, time_name: str) -> Signal | None:
 def own_signals(group: h5py.Group, time_name: str) -> dict[str, Signal]:
     """The group's datasets of numbers for which there are times."""
     series = {name: node for name, node in group.items() if _is_series(node)}
-    shared, found = shared_clock(group, time_name), {}
+    shared, found = _shared_clock(group, series, time_name), {}
+    by_style = {normalise(name): node for name, node in series.items()}
     for name, values in series.items():
-        partners = (f"{name}_{time_name}", f"{time_name}_{name}", f"t_{name}")
-        clocks = [series[other] for other in partners if other in series and _rises(series[other])]
+        partners = map(normalise, (f"{name}_{time_name}", f"{time_name}_{name}", f"t_{name}"))
+        clocks = [by_style[other] for other in partners if other in by_style]
+        clocks = [clock for clock in clocks if _is_clock_of(values, clock, shared)]
         scales = list(values.dims[0].values()) if "DIMENSION_LIST" in values.attrs else []
         clocks += [scale for scale in scales if _is_named_like_time(scale, time_name)]
         if clocks or "SampleRate" in values.attrs:
             found[name] = Signal(values, clocks[0] if clocks else None)
-        elif shared is not None and not (scales and values.size != shared.size):
+        elif shared is not None:
             found[name] = Signal(values, shared)
     used = {signal.clock for signal in found.values()}
     return {n: s for n, s in found.items() if s.values not in used and not s.values.is_scale}
@@ -76,10 +97,17 @@ def _is_series(node: h5py.HLObject) -> bool:
     return is_column(node) and node.dtype.kind in "fiub" and node.size > 1
 
 
-def _rises(dataset: h5py.Dataset) -> bool:
-    """Unlike a column that repeats the shot's `disruption_time` in each row."""
-    first, second = dataset[:2].ravel()[:2]
-    return bool(second > first)
+def _rises(values: np.ndarray) -> bool:
+    return bool((np.diff(values.ravel().astype(float)) > 0).all())
+
+
+def _is_clock_of(values: h5py.Dataset, partner: h5py.Dataset, shared: h5py.Dataset | None) -> bool:
+    """`confinement_time` beside `confinement` is a signal. A clock spans much the same times."""
+    if shared is None or shared.size != values.size:
+        return True
+    own, usual = (clock[()] * (seconds_per(unit_of(clock)) or 1) for clock in (partner, shared))
+    overlap = min(own.max(), usual.max()) - max(own.min(), usual.min())
+    return _rises(own) and overlap > max(np.ptp(own), np.ptp(usual)) / 4
 
 
 def _is_named_like_time(scale: h5py.Dataset, time_name: str) -> bool:

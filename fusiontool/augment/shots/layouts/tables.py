@@ -22,8 +22,10 @@ from fusiontool.runtime.tables.table import Only
 
 
 def table_records(path: Path, config: DataConfig, needs: Needs) -> Iterator[Record]:
-    with open_table(path, [config.time_column], COLUMN_REMEDY) as file:
-        return _records(file, path.stem, config, needs, COLUMN_REMEDY)
+    remedy = f"{COLUMN_REMEDY} If this is a side table, name it under data.classes or data.end."
+    with open_table(path, [config.time_column], remedy) as file:
+        remedy = f"{COLUMN_REMEDY} A file of one shot needs the shot's number as its name."
+        return _records(file, path.stem, config, needs, remedy)
 
 
 def pandas_records(
@@ -50,7 +52,7 @@ def _records(
     columns = [column for column in header.columns if column not in keys]
     only = Only(id_column, needs.shots) if id_column and needs.shots else None
     table = file.read([*keys, *needs.among(columns)], only)
-    time = table.numbers(clock) * time_scale(header.unit(clock), config)
+    time = table.numbers(clock) * time_scale(header.unit(clock), config, header.path)
     # Named signals are taken as they are, so that a stray word in one is reported.
     signals = columns if needs.columns else list(filter(table.is_numeric, columns))
     record = Record(
@@ -59,6 +61,7 @@ def _records(
         facts=[column for column in columns if column not in signals],
         read=lambda column: Trace(time, table.numbers(column), header.unit(column)),
         words=lambda column: table.text(column, may_be_empty=True),
+        time_unit=header.unit(clock),
     )
     if id_column:
         return record.split(table.ids(id_column))
