@@ -20,7 +20,7 @@ from studies.export import export
 
 # Fixed before the temporal method was written. It was developed on seeds below 1000.
 TRAINING_SEED, TRAINING = 5100, {"cameras": 4, "discharges": 4}
-TEST_SEEDS, TEST = range(5101, 5109), {"cameras": 4, "discharges": 1}
+FIRST_TEST_SEED, TEST_SEEDS, TEST = 5101, 8, {"cameras": 4, "discharges": 1}
 SCORES = [("hot_spot", "recall"), ("hot_spot", "f1"), ("anomaly", "f1")]
 
 
@@ -32,12 +32,14 @@ def main() -> None:
     parser.add_argument(
         "--replays", type=int, default=2, help="discharges on which `published` runs online"
     )
+    parser.add_argument("--first-seed", type=int, default=FIRST_TEST_SEED)
     options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + TEST_SEEDS)
     for cue in options.cues:
         folder = options.folder.resolve() / cue
         seconds = dict(_train(folder / "training", cue, options.methods))
-        replayed = TEST_SEEDS[: options.replays] if cue == "timing" else []
-        tests = [dict(_test(folder, cue, s, options.methods, s in replayed)) for s in TEST_SEEDS]
+        replayed = seeds[: options.replays] if cue == "timing" else []
+        tests = [dict(_test(folder, cue, s, options.methods, s in replayed)) for s in seeds]
         rows = [[m, *_track_row([t[m]["tracks"] for t in tests]), seconds[m]] for m in seconds]
         header = ["Method", "Hot spots", "Hot-spot recall", "Hot-spot F1", "Anomaly F1", "Macro F1"]
         header += ["Misclassified", "Not detected", "Unlabelled called hot", "Training (s)"]

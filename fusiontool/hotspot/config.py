@@ -157,7 +157,7 @@ class ReviewConfig(Section):
 
 
 class AlarmConfig(Section):
-    false_rate: Annotated[float, Field(ge=1e-4, le=0.2)] = 0.005
+    false_rate: Annotated[float, Field(ge=1e-4, le=0.2)] = 0.003
     """`temporal`: the share of harmless tracks that may raise an alarm. The threshold and the
     persistence are those that met it fastest on the training's validation folds."""
     deadline: PositiveFloat = 0.5
