@@ -46,7 +46,7 @@ tables: install
 unseen: install
 	$(BIN)/python -m studies.unseen_shots runs/unseen
 
-# The scores of docs/classifiers.md and docs/live.md. Takes about 40 minutes.
+# The scores of docs/classifiers.md and docs/live.md. Takes minutes on a GPU, and up to two hours without.
 scores: install
 	$(BIN)/python -m studies.hotspot_scores runs/scores
 

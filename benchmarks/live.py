@@ -20,9 +20,9 @@ import torch
 from benchmarks.extract import frames_of
 from benchmarks.timing import Comparison
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.learning.hub import locate_weights
 from fusiontool.hotspot.learning.inference import as_images
 from fusiontool.hotspot.learning.published.network import Network
-from fusiontool.hotspot.learning.weights import locate_weights
 from fusiontool.hotspot.stages.classify import classify
 from fusiontool.hotspot.stages.simulate import simulate
 from fusiontool.hotspot.stages.train import train

@@ -9,11 +9,11 @@ import torch
 from benchmarks.timing import Comparison, best_times
 from fusiontool.hotspot.config import TrainConfig
 from fusiontool.hotspot.learning.device import choose_compute
+from fusiontool.hotspot.learning.hub import locate_weights
 from fusiontool.hotspot.learning.inference import FrozenLayers, as_images
 from fusiontool.hotspot.learning.published.crops import JITTERS, TrackCrops
 from fusiontool.hotspot.learning.published.finetune import MOMENTUM, fine_tune
 from fusiontool.hotspot.learning.published.network import Network
-from fusiontool.hotspot.learning.weights import locate_weights
 from fusiontool.hotspot.tracking.crops import Patch
 
 CROPS = 80

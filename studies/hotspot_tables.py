@@ -29,9 +29,9 @@ GRIDS = {
 }
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, overrides: list[str]) -> None:
     data = [f"videos={folder}/simulated", f"labels={folder}/simulated/labels.csv"]
-    config = load_config(HotspotConfig, CONFIG, [f"output={folder}", *data])
+    config = load_config(HotspotConfig, CONFIG, [f"output={folder}", *data, *overrides])
     simulate(config)
     _database(config)
     # Later sweeps reuse these cells, and each gives its own winner a test score.
@@ -96,4 +96,4 @@ def _database(config: HotspotConfig) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main(Path(sys.argv[1]).resolve(), sys.argv[2:])

@@ -69,7 +69,8 @@ IntervalSource = Annotated[
 
 
 Count = Annotated[
-    Annotated[PositiveInt, Tag("<number>")] | Annotated[Literal["balance"], Tag("<word>")],
+    Annotated[int, Field(ge=1, le=10**8), Tag("<number>")]
+    | Annotated[Literal["balance"], Tag("<word>")],
     Discriminator(lambda value: "<word>" if str(value).isalpha() else "<number>"),
 ]
 
@@ -215,11 +216,11 @@ class BenefitConfig(Section):
         "network",
     ]
     """XGBoost on window statistics, and a small convolutional network."""
-    splits: Annotated[int, Field(ge=2)] = 20
+    splits: Annotated[int, Field(ge=2, le=10_000)] = 20
     """Random splits of the shots into training and test."""
     training_shots: PositiveInt = 5
     """Per class. In a disruption task, quiet classes give half of their shots instead."""
-    samples: PositiveInt = 200
+    samples: Annotated[int, Field(ge=1, le=100_000)] = 200
     """Synthetic shots per class."""
     window_steps: Annotated[int, Field(ge=2, le=256)] = 8
     """Steps that a predictor sees at once."""

@@ -5,7 +5,18 @@ from typing import Annotated
 
 import typer
 
-from fusiontool.cli.run import AsJson, ConfigFile, Force, Overrides, add_stage, run_stage
+from fusiontool.cli.run import (
+    AsJson,
+    ConfigFile,
+    Force,
+    Overrides,
+    ShardText,
+    add_sharded_stage,
+    add_stage,
+    print_result,
+    reporting_errors,
+    run_stage,
+)
 
 app = typer.Typer(help="Find, track and classify bright events in video.", no_args_is_help=True)
 
@@ -21,7 +32,7 @@ LiveSource = Annotated[
     typer.Argument(metavar="[FILE]", help="An HDF5 file being written. Default: raw stdin."),
 ]
 
-add_stage(app, "hotspot", "extract", "Find and track bright events; writes tracks.csv.")
+add_sharded_stage(app, "hotspot", "extract", "Find and track bright events; writes tracks.csv.")
 
 
 @app.command()
@@ -36,8 +47,12 @@ def review(
     run_stage("hotspot", "review", config, overrides, as_json, force=force, model=model)
 
 
-add_stage(app, "hotspot", "train", "Train on labelled tracks; writes model/ and report.html.")
-add_stage(app, "hotspot", "sweep", "Compare a grid of models; writes sweep.csv and sweep.html.")
+add_sharded_stage(
+    app, "hotspot", "train", "Train on labelled tracks; writes model/ and report.html."
+)
+add_sharded_stage(
+    app, "hotspot", "sweep", "Compare a grid of models; writes sweep.csv and sweep.html."
+)
 
 
 @app.command()
@@ -48,10 +63,11 @@ def classify(
     overrides: Overrides = None,
     as_json: AsJson = False,
     force: Force = False,
+    shard: ShardText = None,
 ) -> None:
     """Label every track; writes events.csv and events.html."""
     options = {"force": force, "model": model, "online": online}
-    run_stage("hotspot", "classify", config, overrides, as_json, **options)
+    run_stage("hotspot", "classify", config, overrides, as_json, shard, **options)
 
 
 @app.command()
@@ -66,6 +82,19 @@ def watch(
     """Raise alarms on a live source; prints JSON lines."""
     source = None if source == Path("-") else source
     run_stage("hotspot", "watch", config, overrides, True, source=source, model=model)
+
+
+@app.command()
+def fetch(
+    _config: Annotated[Path | None, typer.Argument(metavar="[CONFIG]", hidden=True)] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Download the network's weights, for nodes without a network."""
+    from fusiontool.hotspot.stages.fetch import fetch
+
+    with reporting_errors(as_json):
+        result = fetch()
+    print_result(result, as_json)
 
 
 add_stage(app, "hotspot", "export", "Convert the labels to COCO; writes labels.coco.json.")

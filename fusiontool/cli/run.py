@@ -14,6 +14,7 @@ import typer
 
 from fusiontool.cli.summary import as_text
 from fusiontool.runtime.errors import FusiontoolError
+from fusiontool.runtime.shards import Shard
 
 if TYPE_CHECKING:
     from fusiontool.runtime.config import Experiment
@@ -25,6 +26,10 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key, such as sample.count=50."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
+ShardText = Annotated[
+    str | None,
+    typer.Option("--shard", metavar="I/N", help="Do one share of the work. A plain run gathers."),
+]
 Force = Annotated[bool, typer.Option("--force", help="Redo work whose output is current.")]
 
 
@@ -41,8 +46,26 @@ def add_stage(app: typer.Typer, group: str, name: str, description: str) -> None
         run_stage(group, name, config, overrides, as_json, force=force)
 
 
+def add_sharded_stage(app: typer.Typer, group: str, name: str, description: str) -> None:
+    @app.command(name, help=description)
+    def command(
+        config: ConfigFile,
+        overrides: Overrides = None,
+        as_json: AsJson = False,
+        force: Force = False,
+        shard: ShardText = None,
+    ) -> None:
+        run_stage(group, name, config, overrides, as_json, shard, force=force)
+
+
 def run_stage(
-    group: str, name: str, path: Path, overrides: list[str] | None, as_json: bool, **options: Any
+    group: str,
+    name: str,
+    path: Path,
+    overrides: list[str] | None,
+    as_json: bool,
+    shard: str | None = None,
+    **options: Any,
 ) -> None:
     """Call the function `name` of `fusiontool.GROUP.stages.NAME` and print its result.
 
@@ -50,8 +73,13 @@ def run_stage(
     """
     with reporting_errors(as_json):
         config = _load(group, path, overrides or [])
-        stage = getattr(import_module(f"fusiontool.{group}.stages.{name}"), name)
-        result: Result = stage(config, **options)
+        options |= {} if shard is None else {"shard": Shard.parse(shard)}
+        from fusiontool.runtime.parallel import limited_threads
+
+        # Libraries start their threads when they are loaded.
+        with limited_threads(config.jobs):
+            stage = getattr(import_module(f"fusiontool.{group}.stages.{name}"), name)
+            result: Result = stage(config, **options)
     print_result(result, as_json)
 
 

@@ -64,7 +64,7 @@ class DetectConfig(Section):
     """Fewest pixels of an event."""
     background_size: Annotated[int, Field(ge=16, le=4096)] = 104
     """Light wider than this in every direction is background unless very bright, in pixels."""
-    max_per_frame: PositiveInt = 200
+    max_per_frame: Annotated[int, Field(ge=1, le=5000)] = 200
     """Keep only this many of a frame's events, the brightest, and flag the frame."""
     mask: ConfigPath | None = None
     """An image of the frames' size whose black pixels are ignored."""

@@ -1,17 +1,20 @@
 """Load a YAML file and `--set` overrides into a validated config."""
 
+import operator
 import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import yaml
 from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
     ValidationError,
     ValidationInfo,
@@ -22,6 +25,8 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 from fusiontool.runtime.errors import InputError, suggestion
 
 T = TypeVar("T")
+
+MOST_BYTES, MOST_LEVELS, MOST_VALUES = 4 * 2**20, 20, 500_000
 
 
 def _variable(match: re.Match[str]) -> str:
@@ -70,6 +75,42 @@ class Section(BaseModel):
         return {key: value for key, value in values.items() if value is not None}
 
 
+def _minutes(value: Any) -> Any:
+    """SLURM's own forms: minutes, M:S, H:M:S, D-H, D-H:M or D-H:M:S."""
+    if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", str(value))):
+        return value
+    parts = [int(part) for part in found[2].split(":")]
+    sizes = (60, 1, 1 / 60) if found[1] or len(parts) == 3 else (1, 1 / 60)
+    return 1440 * int(found[1] or 0) + sum(map(operator.mul, parts, sizes))
+
+
+# These go into the job's script.
+_Word = Annotated[str, Field(pattern=r"^[\w.,:=@/+|&*\[\]-]+$")]
+
+
+class SlurmConfig(Section):
+    partition: _Word | None = None
+    """Default: the cluster's."""
+    account: _Word | None = None
+    """Default: the cluster's."""
+    time: Annotated[PositiveFloat, BeforeValidator(_minutes)] = 240
+    """Limit of each job, in minutes or as SLURM writes it, such as `2:00:00`."""
+    memory: _Word = "8G"
+    """Of each job."""
+    cpus: PositiveInt = 2
+    """Of each job."""
+    gpus: NonNegativeInt = 0
+    """Of each job."""
+    array_size: PositiveInt = 200
+    """Most jobs in an array. More tasks than that share jobs."""
+    running: PositiveInt | None = None
+    """Most jobs that run at one time. Default: all."""
+    pack_seconds: PositiveFloat = 120
+    """Short tasks share a job until it has about this much work."""
+    options: dict[_Word, _Word] = {}
+    """Other options of `sbatch`, such as `qos: short`."""
+
+
 class Experiment(Section):
     """The keys that every config has."""
 
@@ -79,6 +120,9 @@ class Experiment(Section):
     """Seed of every random choice."""
     jobs: PositiveInt | None = None
     """CPUs to use. Default: all that this process is allowed."""
+    executor: Literal["local", "slurm"] = "local"
+    """Where classes, samples, splits, videos and sweep cells are worked on."""
+    slurm: SlurmConfig = SlurmConfig()
 
 
 ExperimentT = TypeVar("ExperimentT", bound=Experiment)
@@ -110,7 +154,8 @@ def load_config(
     """Read a config file, apply `dotted.key=value` overrides and validate the result."""
     path = Path(path)
     try:
-        values = _parse(path.read_bytes(), str(path))
+        with path.open("rb") as file:
+            values = _parse(file.read(MOST_BYTES + 1), str(path))
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error.strerror}.") from error
     if not isinstance(values, dict):
@@ -147,13 +192,39 @@ def with_values(config: ExperimentT, changes: Mapping[str, Any], source: str) ->
 
 
 def _parse(text: bytes | str, source: str) -> Any:
+    if len(text) > MOST_BYTES:
+        raise InputError(
+            f"{source} is too large for a config; the limit is {MOST_BYTES >> 20} MiB."
+        )
     try:
+        _check_size(text, source)
         return yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{source}{line}: {error.problem}.") from error
     except yaml.YAMLError as error:
         raise InputError(f"{source} is not YAML text in UTF-8.") from error
+
+
+def _check_size(text: bytes | str, source: str) -> None:
+    """Before anything is built. An alias counts with all that it stands for."""
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    values = 0
+    for event in yaml.parse(text, _TextLoader):
+        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            # An alias inside its own anchor has no end.
+            sizes[event.anchor] = MOST_VALUES
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        if len(opened) > MOST_LEVELS or values > MOST_VALUES:
+            raise InputError(
+                f"{source} passes the limit of {MOST_LEVELS} levels of nesting or "
+                f"{MOST_VALUES:,} values."
+            )
 
 
 def _replaced(section: Any, keys: list[str], value: Any) -> Any:

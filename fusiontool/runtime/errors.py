@@ -16,6 +16,10 @@ class InputError(FusiontoolError):
     exit_code = 2
 
 
+class WriteError(FusiontoolError):
+    """An output did not fit on its disk."""
+
+
 def listing(names: Iterable[object], limit: int = 12) -> str:
     """Join names for a message, cutting a long list short."""
     texts = [str(name) for name in names]

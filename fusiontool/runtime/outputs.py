@@ -2,22 +2,30 @@
 
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.errors import InputError, WriteError
+
+DRAFT_SUFFIX = ".fusiontool-draft"
+FOLDERS_WITH_DRAFTS = ("tracks", "sweep", "clips", "maps", "simulated")
+
+_HELD_BACK: ContextVar[list[tuple[Path, Path]] | None] = ContextVar("held back", default=None)
 
 
 def prepare_outputs(outputs: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
     """Create the outputs' folders before any work, and refuse to replace an input."""
+    # An input is lost if it, or a folder above it, is replaced.
     sources = [path.resolve() for path in inputs]
+    taken = {place: source for source in sources for place in (source, *source.parents)}
     for output in outputs:
-        target = output.resolve()
-        if clash := next((path for path in sources if path.is_relative_to(target)), None):
+        if clash := taken.get(output.resolve()):
             raise InputError(f"The input {clash} would be overwritten. Move it, or set 'output'.")
         try:
             output.parent.mkdir(parents=True, exist_ok=True)
@@ -39,16 +47,62 @@ def require_space(target: Path, size: int, remedy: str) -> None:
 @contextmanager
 def atomic(target: Path) -> Iterator[Path]:
     """Yield a path for a file or folder that replaces `target` if the block succeeds."""
-    scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}.", dir=target.parent))
+    scratch = Path(tempfile.mkdtemp(DRAFT_SUFFIX, f".{target.name}.", target.parent))
+    with ExitStack() as cleanup:
+        cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
+        try:
+            yield scratch / "new"
+        except (OSError, RuntimeError) as error:
+            # HDF5 reports a full disk under many names, and none with the file's.
+            if found := re.search(r"No space left|Disk quota exceeded|File too large", str(error)):
+                raise WriteError(f"Cannot write {target}: {found[0].lower()}.") from error
+            raise
+        if (held := _HELD_BACK.get()) is None:
+            _replace(scratch, target)
+        else:
+            held.append((scratch, target))
+            cleanup.pop_all()
+
+
+@contextmanager
+def together(outdated: Iterable[Path] = ()) -> Iterator[None]:
+    """Hold back the block's outputs until all are written. `outdated` files go just before."""
+    held: list[tuple[Path, Path]] = []
+    token = _HELD_BACK.set(held)
     try:
-        draft = scratch / "new"
-        yield draft
+        yield
+        for path in outdated:
+            path.unlink(missing_ok=True)
+        for scratch, target in held:
+            _replace(scratch, target)
+    finally:
+        _HELD_BACK.reset(token)
+        for scratch, _ in held:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _replace(scratch: Path, target: Path) -> None:
+    draft, old = scratch / "new", scratch / "old"
+    try:
         if draft.is_dir() and target.is_dir():
             # A rename cannot replace a folder that has files in it.
-            target.rename(scratch / "old")
+            target.rename(old)
         draft.replace(target)
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        _restore(scratch, target)
+
+
+def _restore(scratch: Path, target: Path) -> None:
+    if (scratch / "old").exists() and not target.exists():
+        (scratch / "old").rename(target)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Clear up after killed runs, where no other run is at work."""
+    for place in (folder, *(folder / name for name in FOLDERS_WITH_DRAFTS)):
+        for scratch in place.glob(f".*.????????{DRAFT_SUFFIX}"):
+            _restore(scratch, place / scratch.name[1:].rsplit(".", 2)[0])
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_text(target: Path, text: str) -> None:

@@ -5,10 +5,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 log = logging.getLogger("fusiontool")
 
 SECONDS_BETWEEN_LINES = 10
+
+_IS_HIDDEN = ContextVar("is hidden", default=False)
 
 Advance = Callable[[int], None]
 
@@ -16,8 +19,21 @@ Advance = Callable[[int], None]
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Advance]:
     """Yield a function to call with each amount of work done."""
+    if _IS_HIDDEN.get():
+        yield lambda _: None
+        return
     with (_bar if sys.stderr.isatty() else _lines)(description, total) as advance:
         yield advance
+
+
+@contextmanager
+def without_progress() -> Iterator[None]:
+    """For workers, whose bars would garble their parent's."""
+    token = _IS_HIDDEN.set(True)
+    try:
+        yield
+    finally:
+        _IS_HIDDEN.reset(token)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from fusiontool.runtime.config import Experiment
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.hdf5 import open_hdf5
 from fusiontool.runtime.inputs import fingerprint
-from fusiontool.runtime.outputs import atomic, write_json
+from fusiontool.runtime.outputs import atomic, together, write_json
 
 FORMAT_VERSION = 2
 
@@ -159,8 +159,8 @@ def stamp(file: h5py.File, record: Provenance) -> None:
 
 
 @contextmanager
-def recorded(path: Path, record: Provenance) -> Iterator[None]:
-    """Keep a JSON record for files that cannot hold one, valid only once all are written."""
-    path.unlink(missing_ok=True)
-    yield
-    write_json(path, asdict(record))
+def recorded(path: Path, record: Provenance, outdated: Iterable[Path] = ()) -> Iterator[None]:
+    """Keep a JSON record for files that cannot hold one. They appear together, the record last."""
+    with together([path, *outdated]):
+        yield
+        write_json(path, asdict(record))

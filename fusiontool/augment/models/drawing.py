@@ -41,12 +41,25 @@ MOST_SAMPLES_PER_BATCH = 250
 VALUES_PER_BLOCK = 2**22
 
 
+def batch_size(values_per_sample: int) -> int:
+    return min(max(VALUES_PER_BATCH // values_per_sample, 1), MOST_SAMPLES_PER_BATCH)
+
+
 def draw_batches(
-    draw: Draw, values_per_sample: int, count: int, pool: Executor, seed: int, name: str
+    draw: Draw,
+    values_per_sample: int,
+    count: int,
+    pool: Executor,
+    seed: int,
+    name: str,
+    skip: int = 0,
 ) -> Iterator[Samples]:
-    """Yield `count` samples in order. Sample i depends only on `seed`, the class `name` and i."""
-    size = min(max(VALUES_PER_BATCH // values_per_sample, 1), MOST_SAMPLES_PER_BATCH)
-    starts = range(0, count, size)
+    """Yield the samples from `skip`, a multiple of the batch size, up to `count`, in order.
+
+    Sample i depends only on `seed`, the class `name` and i.
+    """
+    size = batch_size(values_per_sample)
+    starts = range(skip, count, size)
     batches_per_block = max(VALUES_PER_BLOCK // (size * values_per_sample), 4)
 
     def batch(start: int) -> Samples:

@@ -12,7 +12,7 @@ from fusiontool.augment.shots.layouts.hdf5 import hdf5_records
 from fusiontool.augment.shots.layouts.record import Record
 from fusiontool.augment.shots.shot import Shot, Trace, sorted_trace
 from fusiontool.augment.shots.timing import countdown_end, counts_down, disruption_time
-from fusiontool.runtime.errors import InputError, suggestion
+from fusiontool.runtime.errors import InputError, listing, suggestion
 from fusiontool.runtime.hdf5 import open_hdf5, reading
 from fusiontool.runtime.inputs import find_files
 from fusiontool.runtime.names import MISSING_VALUES, match_column, natural_order

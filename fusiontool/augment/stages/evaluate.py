@@ -21,6 +21,7 @@ from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.stages.layout import Layout
 from fusiontool.report.page import Picture
 from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.folder import stage
 from fusiontool.runtime.hdf5 import open_hdf5, reading
 from fusiontool.runtime.outputs import prepare_outputs, write_json
 from fusiontool.runtime.parallel import thread_pool
@@ -33,6 +34,7 @@ MOST_VALUES = 20_000_000
 SAMPLES_IF_BALANCED = 1000
 
 
+@stage
 def evaluate(config: AugmentConfig, force: bool = False) -> Result:
     """Write `metrics.json`, `metrics.csv` and `report.html`."""
     layout = Layout(config)

@@ -1,11 +1,13 @@
 """`augment fit`: prepare the shots and fit a model to each class."""
 
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fusiontool.augment.config import AugmentConfig
-from fusiontool.augment.files.model import write_model
+from fusiontool.augment.files.model import read_model, write_model
 from fusiontool.augment.models.fitted import FittedClass
 from fusiontool.augment.models.hierarchical.model import HierarchicalModel
 from fusiontool.augment.models.published import PublishedModel
@@ -13,14 +15,20 @@ from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.stages.layout import Layout
 from fusiontool.augment.statespace.fitting import DEGREES_OF_FREEDOM_BOUNDS
 from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.folder import Parts, stage
 from fusiontool.runtime.outputs import prepare_outputs
 from fusiontool.runtime.parallel import thread_pool
-from fusiontool.runtime.progress import log, progress
+from fusiontool.runtime.progress import log
 from fusiontool.runtime.provenance import create_hdf5, current, stamp
 from fusiontool.runtime.result import Result
+from fusiontool.runtime.shards import Shard
+from fusiontool.runtime.tasks import Locally, Task, run_tasks
+
+VALUES_PER_SECOND = 100_000
 
 
-def fit(config: AugmentConfig, force: bool = False) -> Result:
+@stage
+def fit(config: AugmentConfig, force: bool = False, shard: Shard | None = None) -> Result:
     """Write `model.h5`. The summary says how each class was aligned and what was fitted."""
     layout, is_published = Layout(config), config.method == "published"
     if is_published and config.model.bounds:
@@ -29,22 +37,38 @@ def fit(config: AugmentConfig, force: bool = False) -> Result:
     if not force and (stored := current(layout.fit_record, layout.model)):
         return Result([layout.model], stored.summary, skipped=True)
 
-    prepared = layout.source.load(ragged=not is_published)
-    fitted, classes = [], {}
-    with thread_pool(config.jobs) as pool, progress("Fitting classes", len(prepared)) as advance:
-        for shots, account in prepared:
-            if is_published and account["outliers"]:
-                log.warning(
-                    "Class '%s' has outliers, which `published` takes for data.", shots.name
-                )
-            fitted.append(FittedClass.fit(shots, config.method, config.model, pool))
-            classes[shots.name] = {"shots": len(shots.shots), **account, **_describe(fitted[-1])}
-            advance(1)
+    prepared, parts = layout.source.load(ragged=not is_published), Parts(config, layout.fit_record)
+    parts.create(fresh=force and not shard)
+    files, tasks = [parts[f"{index}.h5"] for index in range(len(prepared))], []
+    for (shots, account), part in zip(prepared, files, strict=True):
+        if is_published and account["outliers"]:
+            log.warning("Class '%s' has outliers, which `published` takes for data.", shots.name)
+        run, size = partial(_fit_class, config, shots, part), shots.values.size
+        tasks.append(Task(f"Class '{shots.name}'", run, part.exists, size / VALUES_PER_SECOND))
+    batch = run_tasks(
+        "Fitting classes", tasks, config, Locally.IN_THREADS, force=force, shard=shard
+    )
+    if shard:
+        return batch.shard_result(shard)
+
+    fitted = [one for part in files for one in read_model(part)]
+    classes = {
+        shots.name: {"shots": len(shots.shots), **account, **_describe(one)}
+        for (shots, account), one in zip(prepared, fitted, strict=True)
+    }
     summary = {"method": config.method, "classes": classes}
     with create_hdf5(layout.model) as file:
         write_model(file, fitted)
         stamp(file, layout.fit_record.with_summary(summary))
+    parts.remove()
     return Result([layout.model], summary)
+
+
+def _fit_class(config: AugmentConfig, shots: ShotClass, part: Path, cpus: int) -> None:
+    with thread_pool(cpus) as pool:
+        fitted = FittedClass.fit(shots, config.method, config.model, pool)
+    with create_hdf5(part) as file:
+        write_model(file, [fitted])
 
 
 def _describe(fitted: FittedClass) -> dict[str, Any]:

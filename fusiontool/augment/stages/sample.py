@@ -9,18 +9,23 @@ from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.files.model import read_model
 from fusiontool.augment.files.samples import write_samples
 from fusiontool.augment.files.table import column_names, write_sample_table
-from fusiontool.augment.models.drawing import Samples, draw_batches
+from fusiontool.augment.models.drawing import Samples
 from fusiontool.augment.models.fitted import FittedClass
 from fusiontool.augment.stages.layout import Layout
+from fusiontool.augment.stages.stretches import Stretch
 from fusiontool.runtime.errors import InputError
-from fusiontool.runtime.outputs import prepare_outputs, require_space
+from fusiontool.runtime.folder import Parts, stage
+from fusiontool.runtime.outputs import prepare_outputs, require_space, together
 from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import Advance, log, progress
 from fusiontool.runtime.provenance import create_hdf5, current, stamp
 from fusiontool.runtime.result import Result
+from fusiontool.runtime.shards import Shard
+from fusiontool.runtime.tasks import Locally, run_tasks
 
 
-def sample(config: AugmentConfig, force: bool = False) -> Result:
+@stage
+def sample(config: AugmentConfig, force: bool = False, shard: Shard | None = None) -> Result:
     """Write `samples.h5`, block by block, so that memory does not grow with `sample.count`."""
     layout, as_table = Layout(config), config.sample.format == "table"
     outputs = [layout.samples, layout.sample_table] if as_table else [layout.samples]
@@ -37,13 +42,31 @@ def sample(config: AugmentConfig, force: bool = False) -> Result:
     require_space(layout.samples, size * (3 if as_table else 1), "Lower sample.count.")
     if as_table:
         column_names(fitted[0].shots.signals)
-    with create_hdf5(layout.samples) as file:
-        record = record.with_summary({"classes": _write_classes(file, config, fitted, counts)})
+    parts = Parts(config, record)
+    stretches = [
+        Stretch.cut(config, one, count, parts[str(index)])
+        for index, (one, count) in enumerate(zip(fitted, counts, strict=True))
+    ]
+    if shard or config.executor == "slurm":
+        parts.create(fresh=force and not shard)
+        tasks = [stretch.task for some in stretches for stretch in some]
+        batch = run_tasks("Sampling", tasks, config, Locally.IN_THREADS, force=force, shard=shard)
+        if shard:
+            return batch.shard_result(shard)
+    elif force or not parts.folder.exists():
+        # Here the samples go straight into the file, each class in one stretch.
+        absent = parts["none"]
+        stretches = [
+            [Stretch(config, one, range(n), absent)] for one, n in zip(fitted, counts, strict=True)
+        ]
+    with together(), create_hdf5(layout.samples) as file:
+        record = record.with_summary({"classes": _write_classes(file, config, fitted, stretches)})
         stamp(file, record)
         if as_table:
             with create_hdf5(layout.sample_table) as table:
                 write_sample_table(table, file, [one.shots for one in fitted], config.seed)
                 stamp(table, record)
+    parts.remove()
     return Result(outputs, record.summary)
 
 
@@ -57,15 +80,18 @@ def _counts(config: AugmentConfig, fitted: Sequence[FittedClass]) -> list[int]:
 
 
 def _write_classes(
-    file: h5py.File, config: AugmentConfig, fitted: Sequence[FittedClass], counts: Sequence[int]
+    file: h5py.File,
+    config: AugmentConfig,
+    fitted: Sequence[FittedClass],
+    stretches: Sequence[list[Stretch]],
 ) -> dict[str, Any]:
-    classes = {}
+    classes, counts = {}, [sum(len(each.numbers) for each in some) for some in stretches]
     with thread_pool(config.jobs) as pool, progress("Sampling", sum(counts)) as advance:
-        for one, count in zip(fitted, counts, strict=True):
-            shots, draw = one.shots, one.sampler(config.sample)
+        for one, count, some in zip(fitted, counts, stretches, strict=True):
+            shots = one.shots
             if len(shots.shots) == 1:
                 log.warning("Class '%s' has one shot, so its samples stay close to it.", shots.name)
-            batches = draw_batches(draw, shots.values[0].size, count, pool, config.seed, shots.name)
+            batches = (batch for stretch in some for batch in stretch.batches(pool))
             write_samples(file, one, count, _counted(batches, advance))
             summary: dict[str, Any] = {"samples": count, "steps": len(shots.time)}
             if config.method == "published":

@@ -4,12 +4,14 @@ from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.files.table import write_simulated
 from fusiontool.augment.shots.simulate import SCENARIOS, simulate_shot
 from fusiontool.augment.stages.layout import Layout
+from fusiontool.runtime.folder import stage
 from fusiontool.runtime.outputs import prepare_outputs
 from fusiontool.runtime.provenance import Provenance, create_hdf5, current, stamp
 from fusiontool.runtime.result import Result
 from fusiontool.runtime.seeds import random_stream
 
 
+@stage
 def simulate(config: AugmentConfig, force: bool = False) -> Result:
     """Write `simulated/shots.h5` in disruption-py's layout: three disruption classes and quiet."""
     target = Layout(config).simulated

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 
+from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.parallel import cpu_budget
 
@@ -28,6 +29,12 @@ def choose_compute(device: str, jobs: int | None) -> Compute:
         has_bfloat16 = torch.cpu._is_avx512_bf16_supported()
     dtype = torch.bfloat16 if has_bfloat16 else torch.float32
     return Compute(torch.device("cuda" if has_cuda else "cpu"), dtype)
+
+
+def require_device(config: HotspotConfig) -> None:
+    """Refuse a missing GPU before any work, unless the work is for other nodes."""
+    if config.executor == "local":
+        choose_compute(config.device, config.jobs)
 
 
 @contextmanager

@@ -40,10 +40,12 @@ class Trainer(Protocol):
 
 
 def make_trainer(
-    examples: Examples, config: HotspotConfig, weights: Path, compute: Compute
+    examples: Examples, config: HotspotConfig, weights: Path, compute: Compute, checkpoints: Path
 ) -> Trainer:
-    trainer = TemporalTrainer if config.method == "temporal" else PublishedTrainer
-    return trainer(examples, config, weights, compute)
+    """`checkpoints` is a folder for these examples and settings alone."""
+    if config.method == "temporal":
+        return TemporalTrainer(examples, config, weights, compute)
+    return PublishedTrainer(examples, config, weights, compute, checkpoints)
 
 
 def load_model(folder: Path, card: ModelCard, compute: Compute) -> Model:

@@ -1,15 +1,18 @@
 """Run the cells of a sweep on one split, keeping each network and each result on disk."""
 
 import json
-from collections.abc import Iterable
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from fusiontool.hotspot.config import (
     NETWORK_KEYS,
@@ -19,9 +22,10 @@ from fusiontool.hotspot.config import (
     model_keys,
 )
 from fusiontool.hotspot.events import decide
-from fusiontool.hotspot.learning.device import choose_compute
+from fusiontool.hotspot.learning.device import choose_compute, require_device
 from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.grid import Cell
+from fusiontool.hotspot.learning.hub import locate_weights
 from fusiontool.hotspot.learning.published.classifier import Embedding
 from fusiontool.hotspot.learning.published.trainer import (
     PublishedTrainer,
@@ -30,28 +34,72 @@ from fusiontool.hotspot.learning.published.trainer import (
 )
 from fusiontool.hotspot.learning.scores import score
 from fusiontool.hotspot.learning.temporal.trainer import TemporalTrainer
-from fusiontool.hotspot.learning.weights import locate_weights
 from fusiontool.hotspot.stages.labelled import LabelledVideos
-from fusiontool.runtime.errors import FusiontoolError, InputError
+from fusiontool.runtime.errors import FusiontoolError, InputError, WriteError
 from fusiontool.runtime.outputs import atomic, write_json
+from fusiontool.runtime.progress import log
+from fusiontool.runtime.tasks import describe
 
 PARTS = ("validation", "test")
+
+
+class Failure(NamedTuple):
+    """A crash is not the fault of the cell's settings."""
+
+    reason: str
+    is_crash: bool
 
 
 class CellRunner:
     """`split` names the groups for `training`, for `validation` of cells and for the `test`."""
 
-    def __init__(self, config: HotspotConfig, videos: LabelledVideos, force: bool) -> None:
-        self._config, self._videos, self._force = config, videos, force
+    def __init__(self, config: HotspotConfig, videos: LabelledVideos) -> None:
+        self._config, self._videos = config, videos
         self._folder = config.output / "sweep"
         self._folder.mkdir(exist_ok=True)
         self._weights = locate_weights(config.train.weights)
-        self._compute = choose_compute(config.device, config.jobs)
+        require_device(config)
         self._examples: dict[tuple[str, bool], Examples] = {}
-        self._made: set[Path] = set()
         self._refusals: dict[Path, FusiontoolError] = {}
         self.examples = self._examples_for(config)
         self.split = _three_ways(self.examples, config)
+
+    def groups(self, cells: Sequence[Cell]) -> list[list[Cell]]:
+        """The cells that share a network, which one task must therefore run.
+
+        Other detector settings are extracted here, once for all tasks.
+        """
+        groups = defaultdict(list)
+        for cell in cells:
+            with suppress(FusiontoolError):
+                self._examples_for(cell.config)
+            is_published = cell.config.method == "published"
+            groups[(self._network_path if is_published else self._cell_path)(cell.config)].append(
+                cell
+            )
+        return list(groups.values())
+
+    def is_done(self, cells: Sequence[Cell]) -> bool:
+        return all(self._cell_path(cell.config).exists() for cell in cells)
+
+    def run(self, cells: Sequence[Cell], force: bool, cpus: int) -> dict[str, Failure]:
+        """Keep the result of each cell that can run, and return why the others cannot."""
+        failures = {}
+        for cell in cells if force else ():
+            self._cell_path(cell.config).unlink(missing_ok=True)
+            if cell.config.method == "published":
+                self._network_path(cell.config).unlink(missing_ok=True)
+        for cell in (cell for cell in cells if not self.is_done([cell])):
+            log.info("Cell %s", cell)
+            try:
+                self._fit(cell.config.model_copy(update={"jobs": cpus, "executor": "local"}))
+            except WriteError:
+                raise
+            except Exception as error:  # One cell must not cost the others.
+                failures[str(cell)] = Failure(
+                    describe(error), not isinstance(error, FusiontoolError)
+                )
+        return failures
 
     def validate(self, cell: Cell) -> dict[str, Any]:
         """The notes on the cell's fit, and its scores on the validation groups."""
@@ -68,21 +116,21 @@ class CellRunner:
         return score(examples.outcomes(groups, predicted), self._config.seed)
 
     def _result(self, config: HotspotConfig) -> dict[str, Any]:
-        path = self._path("cell", config, model_keys(config), ".json")
-        if not self._is_kept(path):
-            examples = self._examples_for(config)
-            training = examples.labelled_rows(without=self.split["validation"] + self.split["test"])
-            fit = self._temporal if config.method == "temporal" else self._published
-            labels, notes = fit(config, examples, training)
-            parts = {part: labels[examples.rows(self.split[part])].tolist() for part in PARTS}
-            write_json(path, {"notes": notes, **parts})
-            self._made.add(path)
-        return json.loads(path.read_bytes())
+        return json.loads(self._cell_path(config).read_bytes())
+
+    def _fit(self, config: HotspotConfig) -> None:
+        examples = self._examples_for(config)
+        training = examples.labelled_rows(without=self.split["validation"] + self.split["test"])
+        fit = self._temporal if config.method == "temporal" else self._published
+        labels, notes = fit(config, examples, training)
+        parts = {part: labels[examples.rows(self.split[part])].tolist() for part in PARTS}
+        write_json(self._cell_path(config), {"notes": notes, **parts})
 
     def _temporal(
         self, config: HotspotConfig, examples: Examples, training: np.ndarray
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        trainer = TemporalTrainer(examples, config, self._weights, self._compute)
+        compute = choose_compute(config.device, config.jobs)
+        trainer = TemporalTrainer(examples, config, self._weights, compute)
         model, notes = trainer.fit(training)
         chances = trainer.probabilities(model, np.arange(len(examples.tracks)))
         return decide(chances, model.card.threshold), notes
@@ -99,22 +147,28 @@ class CellRunner:
         self, config: HotspotConfig, examples: Examples, training: np.ndarray
     ) -> Embedding:
         """The output for all tracks of the network that this cell shares with others."""
-        path = self._path("network", config, (*SHARED_KEYS, *NETWORK_KEYS), ".safetensors")
+        path = self._network_path(config)
         if path in self._refusals:
             raise self._refusals[path]
-        if not self._is_kept(path):
-            trainer = PublishedTrainer(examples, config, self._weights, self._compute)
+        if not path.exists():
+            (checkpoints := path.with_name(f".{path.stem}")).mkdir(exist_ok=True)
+            compute = choose_compute(config.device, config.jobs)
+            trainer = PublishedTrainer(examples, config, self._weights, compute, checkpoints)
             try:
                 network, _ = trainer.tune(training)
             except FusiontoolError as error:
                 raise self._refusals.setdefault(path, error.with_traceback(None)) from None
+            embedded = trainer.embed(network, np.arange(len(examples.tracks)))
             with atomic(path) as draft:
-                save_file(trainer.embed(network, np.arange(len(examples.tracks)))._asdict(), draft)
-            self._made.add(path)
+                draft.write_bytes(save(embedded._asdict()))
+            shutil.rmtree(checkpoints, ignore_errors=True)
         return Embedding(**load_file(path))
 
-    def _is_kept(self, path: Path) -> bool:
-        return path in self._made if self._force else path.exists()
+    def _cell_path(self, config: HotspotConfig) -> Path:
+        return self._path("cell", config, model_keys(config), ".json")
+
+    def _network_path(self, config: HotspotConfig) -> Path:
+        return self._path("network", config, (*SHARED_KEYS, *NETWORK_KEYS), ".safetensors")
 
     def _path(self, kind: str, config: HotspotConfig, keys: Iterable[str], suffix: str) -> Path:
         record = self._videos.record("hotspot sweep", config, [*keys, *SPLIT_KEYS])

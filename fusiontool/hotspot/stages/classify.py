@@ -20,6 +20,7 @@ from fusiontool.hotspot.reports.events import events_page
 from fusiontool.hotspot.reports.maps import draw_map
 from fusiontool.hotspot.stages.extract import (
     ensure_tracks,
+    extract_all,
     named_inputs,
     tracks_record,
     videos_under,
@@ -27,11 +28,14 @@ from fusiontool.hotspot.stages.extract import (
 from fusiontool.hotspot.stages.trained import TrainedModel
 from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
 from fusiontool.hotspot.video.read import open_video
+from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.folder import stage
 from fusiontool.runtime.outputs import atomic, prepare_outputs, write_json
 from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import progress
 from fusiontool.runtime.provenance import Provenance, current, read_provenance, recorded
 from fusiontool.runtime.result import Result
+from fusiontool.runtime.shards import Shard
 from fusiontool.runtime.tables.write import frame_rows, write_table
 
 OUTPUT_KEYS = ("train.names", "classify.clips", "classify.coco")
@@ -44,15 +48,20 @@ ONLINE_FILES, SCORE_FILE, COCO_FILE = (
 )
 
 
+@stage
 def classify(
-    config: HotspotConfig, force: bool = False, model: Path | None = None, online: bool = False
+    config: HotspotConfig,
+    force: bool = False,
+    model: Path | None = None,
+    online: bool = False,
+    shard: Shard | None = None,
 ) -> Result:
     """Write `events.csv`, `boxes.csv`, `events.html` and the maps of where hot spots recur.
 
     It extracts what is not yet extracted. `model` is the folder of any trained model, by default
     this config's own. `online` also replays the videos causally, and writes `alarms.csv` and
     `timing.json`. Videos that have labels are scored in `scores.json`, unless the model was trained
-    on their discharge.
+    on their discharge. A `shard` only extracts its share of the videos.
     """
     paths = videos_under(config, "classify.videos")
     folder, record_path = config.output, config.output / "classify.provenance.json"
@@ -61,6 +70,10 @@ def classify(
     prepare_outputs([*every, *clips.values()], [*named_inputs(config), *paths.values()])
     trained = TrainedModel.find(config, model)
     config, labels = trained.card.applied_to(config), trained.unseen_labels(config, paths)
+    if shard:
+        if online:
+            raise InputError("--online replays all videos in one run, so it takes no --shard.")
+        return extract_all(config, paths, force, shard).shard_result(shard)
     record_of = partial(_record, config, trained, bool(labels))
     outputs = [folder / name for name in _files(config, online, bool(labels))]
     # An online run does all that a plain one does.
@@ -82,9 +95,7 @@ def classify(
     }
     if earlier:
         outdated |= {f"maps/{Path(name).name}" for name in earlier.summary.get("maps", [])}
-    with recorded(record_path, record.with_summary(summary)):
-        for name in outdated:
-            (folder / name).unlink(missing_ok=True)
+    with recorded(record_path, record.with_summary(summary), [folder / name for name in outdated]):
         _write(config, findings, maps, bool(labels))
         page.write(folder / "events.html", record)
         if clips:

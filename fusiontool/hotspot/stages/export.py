@@ -9,11 +9,13 @@ from fusiontool.hotspot.labels.coco import write_coco
 from fusiontool.hotspot.labels.read import check_fit, label_files, read_labels
 from fusiontool.hotspot.stages.extract import all_videos, named_inputs
 from fusiontool.hotspot.video.read import open_video
+from fusiontool.runtime.folder import stage
 from fusiontool.runtime.outputs import prepare_outputs
 from fusiontool.runtime.provenance import Provenance, current, recorded
 from fusiontool.runtime.result import Result
 
 
+@stage
 def export(config: HotspotConfig, force: bool = False) -> Result:
     """Write `labels.coco.json` from labels of any kind. The videos give the frames' sizes."""
     target, record_path = (

@@ -1,8 +1,10 @@
 """`hotspot extract`: find and track the bright events in each video."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,8 @@ from fusiontool.hotspot.tracking.extraction import extract_video
 from fusiontool.hotspot.tracking.following import Observation, detection_pool
 from fusiontool.hotspot.tracking.store import DETECTION, VideoTracks
 from fusiontool.hotspot.video.read import find_videos, open_video
-from fusiontool.hotspot.video.video import Video
-from fusiontool.runtime.errors import InputError
+from fusiontool.hotspot.video.video import Video, video_name
+from fusiontool.runtime.folder import stage
 from fusiontool.runtime.outputs import prepare_outputs
 from fusiontool.runtime.progress import log, progress
 from fusiontool.runtime.provenance import (
@@ -22,11 +24,14 @@ from fusiontool.runtime.provenance import (
     create_hdf5,
     current,
     customised_keys,
+    read_provenance,
     recorded,
     stamp,
 )
 from fusiontool.runtime.result import Result
+from fusiontool.runtime.shards import Shard
 from fusiontool.runtime.tables.write import frame_rows, write_table
+from fusiontool.runtime.tasks import Batch, Locally, Task, describe, run_tasks
 
 EXTRACT_KEYS = (
     "video.dataset",
@@ -39,6 +44,7 @@ EXTRACT_KEYS = (
 # Models of format 1 refer to records without these keys, so they count only where they are set.
 LATER_KEYS = {"train.crops", "video.time_unit", "video.offset"}
 FIRST_FORMAT_WITH_LOOKS = 2
+SECONDS_PER_VIDEO, BYTES_PER_SECOND = 0.3, 300e6
 TRACK_COLUMNS = [*BOX_COLUMNS, "time", *(n for n in DETECTION.names or () if n not in BOX_COLUMNS)]
 
 Observer = Callable[[Video], AbstractContextManager[Callable[[Observation], object] | None]]
@@ -52,11 +58,14 @@ class Extracted:
     failures: dict[str, str] = field(default_factory=dict)
 
 
-def extract(config: HotspotConfig, force: bool = False) -> Result:
+@stage
+def extract(config: HotspotConfig, force: bool = False, shard: Shard | None = None) -> Result:
     """Write `tracks/VIDEO.h5` for each of `videos`, and `tracks.csv` for all of them."""
     videos = videos_under(config, "videos" if config.videos else "classify.videos")
     table, record_path = config.output / "tracks.csv", config.output / "extract.provenance.json"
     prepare_outputs([table], named_inputs(config))
+    if shard:
+        return extract_all(config, videos, force, shard).shard_result(shard)
     extracted = ensure_tracks(config, videos, force)
     outputs = [config.output / "tracks", table]
     summary = {"videos": {name: record.summary for name, record in extracted.records.items()}}
@@ -102,48 +111,83 @@ def ensure_tracks(
     config: HotspotConfig,
     videos: dict[str, Path],
     force: bool = False,
-    observer: Observer = lambda _: nullcontext(),
+    observer: Observer | None = None,
 ) -> Extracted:
     """Extract the videos whose tracks are not current. A bad one does not stop the others.
 
     `observer` opens a function that gets each frame of a video while it is extracted.
     """
+    batch = extract_all(config, videos, force, None, observer)
+    records = {
+        name: record
+        for name in videos
+        if name not in batch.errors and (record := read_provenance(tracks_path(config, name)))
+    }
+    return Extracted(records, batch.failures)
+
+
+def extract_all(
+    config: HotspotConfig,
+    videos: dict[str, Path],
+    force: bool,
+    shard: Shard | None,
+    observer: Observer | None = None,
+) -> Batch:
+    """Where every video of a whole run fails, that is an error."""
     prepare_outputs([tracks_path(config, name) for name in videos], videos.values())
-    extracted = Extracted()
-    for name, video in videos.items():
-        target, record = tracks_path(config, name), tracks_record(config, video)
-        try:
-            stored = None if force else current(record, target)
-            if stored is None or not _is_usable(stored):
-                stored = _extract_one(config, video, target, record, observer)
-            extracted.records[name] = stored
-        except InputError as error:
-            if len(extracted.failures) == len(videos) - 1:
-                raise
-            log.error("Error: %s", error)
-            extracted.failures[name] = str(error)
-    return extracted
+    tasks = [
+        Task(
+            name,
+            partial(_extract_one, config, path, observer),
+            partial(_is_extracted, config, path),
+            _seconds(path),
+        )
+        for name, path in videos.items()
+    ]
+    # An observer lives in this process.
+    here = config.model_copy(update={"executor": "local"}) if observer else config
+    locally = Locally.IN_TURN if observer else Locally.IN_PROCESSES
+    batch = run_tasks(
+        "Extracting videos", tasks, here, locally, force=force, shard=shard, keep_going=True
+    )
+    errors = list(batch.errors.items())
+    is_hopeless = len(errors) == len(videos) and not shard
+    for name, error in errors[: -1 if is_hopeless else None]:
+        log.error("Error in %s: %s", name, describe(error))
+    if is_hopeless:
+        raise errors[-1][1]
+    return batch
+
+
+def _is_extracted(config: HotspotConfig, video: Path) -> bool:
+    target = tracks_path(config, video_name(video))
+    # A video that cannot be read is its task's to report.
+    is_there = target.exists() and os.access(video, os.R_OK)
+    return is_there and _is_usable(current(tracks_record(config, video), target))
+
+
+def _seconds(video: Path) -> float:
+    size = video.stat().st_size if video.is_file() else BYTES_PER_SECOND
+    return SECONDS_PER_VIDEO + size / BYTES_PER_SECOND
 
 
 def _is_usable(stored: Provenance | None) -> bool:
     return stored is not None and stored.format_version >= FIRST_FORMAT_WITH_LOOKS
 
 
-def _extract_one(
-    config: HotspotConfig, path: Path, target: Path, record: Provenance, observer: Observer
-) -> Provenance:
+def _extract_one(config: HotspotConfig, path: Path, observer: Observer | None, cpus: int) -> None:
+    record, config = tracks_record(config, path), config.model_copy(update={"jobs": cpus})
     with (
         open_video(path, config.video, config.frame_rate) as video,
-        create_hdf5(target) as file,
-        detection_pool(config.jobs) as pool,
-        observer(video) as observe,
+        create_hdf5(tracks_path(config, video.name)) as file,
+        detection_pool(cpus) as pool,
+        observer(video) if observer else nullcontext() as observe,
         progress(f"Extracting {video.name}", video.length) as advance,
     ):
-        record = record.with_summary(extract_video(video, config, file, pool, advance, observe))
-        stamp(file, record)
-    if capped := record.summary["capped_frames"]:
+        summary = extract_video(video, config, file, pool, advance, observe)
+        stamp(file, record.with_summary(summary))
+    if capped := summary["capped_frames"]:
         log.warning("%s: %d frames had more events than detect.max_per_frame.", video.name, capped)
-    return record
 
 
 def _rows(config: HotspotConfig, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:

@@ -17,6 +17,7 @@ from fusiontool.hotspot.stages.extract import (
     tracks_record,
 )
 from fusiontool.hotspot.tracking.store import VideoTracks
+from fusiontool.runtime.folder import stage
 from fusiontool.runtime.outputs import prepare_outputs
 from fusiontool.runtime.provenance import Provenance, current, recorded
 from fusiontool.runtime.result import Result
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from fusiontool.hotspot.stages.trained import TrainedModel
 
 
+@stage
 def review(config: HotspotConfig, force: bool = False, model: Path | None = None) -> Result:
     """Write `review.html` for `videos` and `classify.videos`. Extracts what is not yet extracted.
 

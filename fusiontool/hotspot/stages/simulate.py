@@ -12,6 +12,7 @@ from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
 from fusiontool.hotspot.video.scene import make_events, make_view, plasma_light
 from fusiontool.hotspot.video.simulate import film, label_rows, write_edicam
 from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.folder import stage
 from fusiontool.runtime.outputs import atomic, prepare_outputs, require_space
 from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import progress
@@ -23,6 +24,7 @@ from fusiontool.runtime.tables.write import write_table
 RECORD = "provenance.json"
 
 
+@stage
 def simulate(config: HotspotConfig, force: bool = False) -> Result:
     """Write the folder `simulated`: an EDICAM file per camera and discharge, and `labels.csv`."""
     folder, settings = config.output / "simulated", config.simulate

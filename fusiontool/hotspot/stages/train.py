@@ -1,7 +1,6 @@
 """`hotspot train`: learn to classify tracks from labelled videos, and score on others."""
 
-from dataclasses import dataclass
-from itertools import islice
+import shutil
 from typing import Any
 
 import pandas as pd
@@ -15,36 +14,29 @@ from fusiontool.hotspot.config import (
     is_read,
     model_keys,
 )
-from fusiontool.hotspot.events import event_table, with_labels
-from fusiontool.hotspot.learning.device import choose_compute
+from fusiontool.hotspot.learning.device import require_device
 from fusiontool.hotspot.learning.examples import Examples
-from fusiontool.hotspot.learning.methods import Model, Trainer, make_trainer
+from fusiontool.hotspot.learning.hub import locate_weights
 from fusiontool.hotspot.learning.scores import headline, score
-from fusiontool.hotspot.learning.weights import locate_weights
 from fusiontool.hotspot.reports.training import training_page
 from fusiontool.hotspot.stages.extract import named_inputs
+from fusiontool.hotspot.stages.fits import Fits, Round
 from fusiontool.hotspot.stages.labelled import LabelledVideos
 from fusiontool.runtime.errors import listing
+from fusiontool.runtime.folder import Parts, stage
 from fusiontool.runtime.outputs import atomic, prepare_outputs, write_json
 from fusiontool.runtime.progress import log
 from fusiontool.runtime.provenance import Provenance, current, customised_keys, recorded
 from fusiontool.runtime.result import Result
+from fusiontool.runtime.shards import Shard
+from fusiontool.runtime.tasks import Locally, run_tasks
 
 MODEL_RECORD = "provenance.json"
 METHOD_KEYS = (*NETWORK_KEYS, *CLASSIFIER_KEYS, "temporal.")
 
 
-@dataclass(frozen=True)
-class _Round:
-    """The `outcomes` on the groups `held_out`, of a model that saw nothing of them."""
-
-    held_out: list[str]
-    training_tracks: int
-    notes: dict[str, Any]
-    outcomes: pd.DataFrame
-
-
-def train(config: HotspotConfig, force: bool = False) -> Result:
+@stage
+def train(config: HotspotConfig, force: bool = False, shard: Shard | None = None) -> Result:
     """Write `model/`, `metrics.json` and `report.html`. Extracts what is not yet extracted."""
     outputs = [config.output / name for name in ("model", "metrics.json", "report.html")]
     folder, metrics_path, report_path = outputs
@@ -57,10 +49,15 @@ def train(config: HotspotConfig, force: bool = False) -> Result:
         return Result(outputs, stored.summary, skipped=True)
 
     weights = locate_weights(config.train.weights)
-    compute = choose_compute(config.device, config.jobs)
-    examples = videos.examples(config)
-    trainer = make_trainer(examples, config, weights, compute)
-    model, final, rounds = _score_and_fit(trainer, examples, config)
+    require_device(config)
+    examples, parts = videos.examples(config), Parts(config, record)
+    parts.create(fresh=force and not shard)
+    fits = Fits(config, examples, weights, parts)
+    batch = run_tasks("Training", fits.tasks(), config, Locally.IN_TURN, force=force, shard=shard)
+    if shard:
+        return batch.shard_result(shard)
+
+    final, rounds = fits.notes_on_model(), fits.rounds()
     outcomes = pd.concat([r.outcomes for r in rounds], ignore_index=True) if rounds else None
     metrics = _metrics(config, examples, final, rounds, outcomes)
     metrics["caveats"] = videos.caveats(config, examples)
@@ -71,11 +68,11 @@ def train(config: HotspotConfig, force: bool = False) -> Result:
     page = training_page(metrics, examples, outcomes)
     with recorded(record_path, record.with_summary(summary)):
         with atomic(folder) as draft:
-            draft.mkdir()
-            with recorded(draft / MODEL_RECORD, record.with_summary(summary)):
-                model.save(draft)
+            shutil.copytree(fits.model_folder, draft)
+            (draft / MODEL_RECORD).write_text(record.with_summary(summary).to_json())
         write_json(metrics_path, metrics)
         page.write(report_path, record)
+    parts.remove()
     return Result(outputs, summary)
 
 
@@ -91,34 +88,11 @@ def _warn_of_unread_keys(config: HotspotConfig) -> None:
         log.warning("This model ('method' is %s) does not read %s.", config.method, listing(unread))
 
 
-def _score_and_fit(
-    trainer: Trainer, examples: Examples, config: HotspotConfig
-) -> tuple[Model, dict[str, Any], list[_Round]]:
-    """Return the model to deliver, the notes on its fit, and the rounds of scoring."""
-    settings, events, rounds = config.train, event_table(examples.videos), []
-    most = settings.rounds or (1 if config.method == "published" else None)
-    splits = list(islice(examples.hold_outs(settings.holdout, config.seed), most))
-    for number, held_out in enumerate(splits, start=1):
-        log.info("Round %d of %d, without %s", number, len(splits), listing(held_out, 4))
-        training, rows = examples.labelled_rows(without=held_out), examples.rows(held_out)
-        model, notes = trainer.fit(training)
-        chances = trainer.probabilities(model, rows)
-        predicted = with_labels(events.iloc[rows], chances, model.card.threshold)
-        rounds.append(
-            _Round(held_out, len(training), notes, examples.outcomes(held_out, predicted))
-        )
-    if settings.refit or not rounds:
-        log.info("Fitting the model on all labelled tracks")
-        training = examples.labelled_rows()
-        model, notes = trainer.fit(training)
-    return trainer.deliver(model, training), {"training_tracks": len(training), **notes}, rounds
-
-
 def _metrics(
     config: HotspotConfig,
     examples: Examples,
     final: dict[str, Any],
-    rounds: list[_Round],
+    rounds: list[Round],
     outcomes: pd.DataFrame | None,
 ) -> dict[str, Any]:
     metrics = {

@@ -73,7 +73,8 @@ def extract_video(
     frames = np.zeros(video.length, FRAME)
     frames["time"] = np.nan if video.times is None else video.times
     most_tracks, overview = -1, np.empty(0)
-    with one_ahead(zip(b, pool.map(detect, b), strict=True) for b in video.blocks(pool)) as blocks:
+    detected = (zip(block, pool.map(detect, block), strict=True) for block in video.blocks(pool))
+    with one_ahead(detected, config.jobs) as blocks:
         for frame, events in chain.from_iterable(blocks):
             now = follow(frame, frames["time"][follow.frames], events)
             if observe:

@@ -12,6 +12,7 @@ import numpy as np
 from fusiontool.hotspot.video.blocks import buffers
 from fusiontool.hotspot.video.video import Video, check_frame_shape
 from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.parallel import library_threads
 
 # Left to itself, FFmpeg would also follow a playlist in disguise to other files and hosts.
 CONTAINERS = {"format_whitelist": "mov,avi,gif,matroska"}
@@ -33,6 +34,7 @@ def open_movie(path: Path, frame_rate: float | None) -> Video:
     def blocks(_: Executor) -> Iterator[np.ndarray]:
         with _opened(path) as (container, stream):
             stream.codec_context.thread_type = "AUTO"
+            stream.codec_context.thread_count = library_threads()
             frames = map(_grey, container.decode(stream))
             for start, block in buffers(len(stamps), shape, pixel_type):
                 for index in range(len(block)):

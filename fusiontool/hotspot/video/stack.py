@@ -11,7 +11,13 @@ import numpy as np
 
 from fusiontool.hotspot.config import VideoConfig
 from fusiontool.hotspot.video.blocks import read_blocks, usual_type
-from fusiontool.hotspot.video.video import SMALLEST_SIDE, Video, check_frame_shape
+from fusiontool.hotspot.video.video import (
+    LARGEST_SIDE,
+    MOST_FRAMES,
+    SMALLEST_SIDE,
+    Video,
+    check_frame_shape,
+)
 from fusiontool.runtime.errors import InputError, listing, suggestion
 from fusiontool.runtime.hdf5 import open_hdf5, reading, text_attribute
 from fusiontool.runtime.names import match_column
@@ -75,6 +81,11 @@ def open_stack(path: Path, config: VideoConfig) -> Iterator[Video]:
     with open_hdf5(path) as file:
         with reading(path):
             dataset = find_frames(path, file, config.dataset)
+            if max(dataset.shape) > MOST_FRAMES or sorted(dataset.shape)[1] > LARGEST_SIDE:
+                raise InputError(
+                    f"{path} has a stack of {dataset.shape}. The limits are {MOST_FRAMES:,} "
+                    f"frames, and sides of {SMALLEST_SIDE} to {LARGEST_SIDE} pixels."
+                )
             clock = find_clock(candidates := clock_candidates(dataset, config))
             if clock is None and any(np.any(stamps) for stamps, _ in candidates):
                 log.warning(
@@ -136,7 +147,9 @@ def clock_candidates(
         assumed = SECONDS_PER_UNIT[config.time_unit] if config.time_unit else None
         clocks = [(frames.parent[n], _stated_unit(frames.parent[n]) or assumed) for n in names]
     return [
-        (c, unit) for c, unit in clocks if isinstance(c, h5py.Dataset) and c.dtype.kind in "uif"
+        (c, unit)
+        for c, unit in clocks
+        if isinstance(c, h5py.Dataset) and c.dtype.kind in "uif" and c.size <= MOST_FRAMES
     ]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fusiontool.runtime.errors import InputError
 
-SMALLEST_SIDE, LARGEST_SIDE = 16, 8192
+SMALLEST_SIDE, LARGEST_SIDE, MOST_FRAMES = 16, 8192, 20_000_000
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.hdf5 import ids_of_floats, take_rows
 from fusiontool.runtime.names import match_name
 
+MOST_ROWS = 500_000_000
+
 
 def hdf5_records(path: Path, file: h5py.File, config: DataConfig, needs: Needs) -> Iterator[Record]:
     groups = list(_shot_groups(path, file, config, needs))
@@ -115,7 +117,15 @@ def _group_records(
     yield from reader.record().split(ids if rows is None else ids[rows])
 
 
+def _check_length(path: Path, dataset: h5py.Dataset) -> None:
+    if dataset.size > MOST_ROWS:
+        raise InputError(
+            f"{dataset.name} in {path} has {dataset.size:.3g} values; the limit is {MOST_ROWS:.0e}."
+        )
+
+
 def _ids(path: Path, dataset: h5py.Dataset) -> np.ndarray:
+    _check_length(path, dataset)
     if dataset.dtype.kind in "iu":
         return dataset[()].ravel()
     if dataset.dtype.kind == "f":
@@ -161,6 +171,7 @@ class _GroupReader:
         if name not in self._signals:
             return self._read_fact(name)
         values, clock = signal = self._signals[name]
+        _check_length(self._path, values)
         lengths = {values.size, values.size if clock is None else clock.size}
         if len(lengths | {self._length or values.size}) > 1:
             raise InputError(

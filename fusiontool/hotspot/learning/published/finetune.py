@@ -1,6 +1,7 @@
 """Fine-tune the last block and the head as the thesis does (section 7.1.3)."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -8,9 +9,10 @@ from torch import nn
 
 from fusiontool.hotspot.config import TrainConfig
 from fusiontool.hotspot.learning.device import Compute
+from fusiontool.hotspot.learning.published.checkpoint import TrainingState
 from fusiontool.hotspot.learning.published.network import Network
 from fusiontool.runtime.errors import FusiontoolError
-from fusiontool.runtime.progress import progress
+from fusiontool.runtime.progress import log, progress
 
 MOMENTUM = 0.9
 
@@ -22,20 +24,25 @@ def fine_tune(
     config: TrainConfig,
     compute: Compute,
     rng: np.random.Generator,
+    checkpoint: Path | None = None,
 ) -> list[float]:
     """Train in place and return each epoch's mean loss.
 
     `trunk_outputs` gives the frozen layers' output (crop, channel, row, column) for some tracks,
-    one after the other. The loss is the cross-entropy of a track's mean logits.
+    one after the other. The loss is the cross-entropy of a track's mean logits. Training goes on
+    from the `checkpoint`, and leaves one after each epoch.
     """
     device, dtype = compute
     tail = nn.Sequential(network.last_block, network.features, network.head)
     tail.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimiser = torch.optim.SGD(tail.parameters(), config.learning_rate, MOMENTUM, fused=True)
     tracks, targets = balanced(classes), torch.tensor(classes, device=device)
-    steps, losses = -(-len(tracks) // config.batch_tracks), []
-    with progress("Fine-tuning", config.epochs * steps) as advance:
-        for _ in range(config.epochs):
+    steps, state = -(-len(tracks) // config.batch_tracks), TrainingState(tail, optimiser, rng)
+    losses = state.load(checkpoint) if checkpoint and checkpoint.exists() else []
+    if losses:
+        log.info("Resuming after epoch %d", len(losses))
+    with progress("Fine-tuning", (config.epochs - len(losses)) * steps) as advance:
+        while len(losses) < config.epochs:
             total = 0.0
             for batch in np.array_split(rng.permutation(tracks), steps):
                 inputs = trunk_outputs(batch).to(device)
@@ -51,6 +58,8 @@ def fine_tune(
             if not np.isfinite(total):
                 raise FusiontoolError("Fine-tuning diverged. Lower train.learning_rate.")
             losses.append(total / steps)
+            if checkpoint:
+                state.save(checkpoint, losses)
     optimiser.zero_grad()
     tail.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
     return losses

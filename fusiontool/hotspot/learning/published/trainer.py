@@ -1,5 +1,6 @@
 """Fit the thesis's model on some of the labelled tracks."""
 
+import hashlib
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -32,10 +33,15 @@ class PublishedTrainer:
     """Keeps the frozen layers' output for all tracks, which no fit changes."""
 
     def __init__(
-        self, examples: Examples, config: HotspotConfig, weights: Path, compute: Compute
+        self,
+        examples: Examples,
+        config: HotspotConfig,
+        weights: Path,
+        compute: Compute,
+        checkpoints: Path,
     ) -> None:
         self._examples, self._config = examples, config
-        self._weights, self._compute = weights, compute
+        self._weights, self._compute, self._checkpoints = weights, compute, checkpoints
 
     def fit(self, rows: np.ndarray) -> tuple[PublishedModel, dict[str, Any]]:
         require_fit(self._examples, rows, self._config)
@@ -75,7 +81,10 @@ class PublishedTrainer:
 
         inputs = cached if settings.augmentation == "none" else jittered
         classes = self._examples.classes[rows]
-        return network, fine_tune(network, inputs, classes, settings, self._compute, rng)
+        checkpoint = self._checkpoints / f"{hashlib.sha256(rows.tobytes()).hexdigest()[:20]}.epoch"
+        return network, fine_tune(
+            network, inputs, classes, settings, self._compute, rng, checkpoint
+        )
 
     def embed(self, network: Network, rows: np.ndarray) -> Embedding:
         tail = FrozenLayers(network.last_block, network.features, compute=self._compute)

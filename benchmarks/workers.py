@@ -1,0 +1,35 @@
+"""`hotspot extract` as a whole process with one worker and two: `python -m benchmarks.workers`."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from benchmarks.timing import best_times
+from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.stages.simulate import simulate
+
+VIDEOS = 32
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        simulate(HotspotConfig(output=folder, simulate={"cameras": 2, "discharges": 1}))
+        # Links keep the batch in the page cache, so that the disk does not set the pace.
+        originals = sorted((folder / "simulated").glob("*.h5"))
+        for index in range(VIDEOS):
+            (folder / f"{index}.h5").hardlink_to(originals[index % len(originals)])
+        (config := folder / "config.yaml").write_text(json.dumps({"output": "out", "videos": "."}))
+        command = [sys.executable, "-m", "fusiontool", "hotspot", "extract", config, "--force"]
+        run = partial(subprocess.run, check=True, capture_output=True)
+        one, two = best_times(
+            *(partial(run, [*command, f"--set=jobs={n}"]) for n in (1, 2)), rounds=1
+        )
+    print(f"{VIDEOS} videos: {one:.1f} s with 1 worker, {two:.1f} s with 2, {one / two:.2f}x")
+
+
+if __name__ == "__main__":
+    main()

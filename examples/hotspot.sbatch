@@ -1,0 +1,24 @@
+#!/bin/bash
+# Extract in a job array of your own, then gather, train and classify:
+#   fusiontool hotspot fetch    # once, on the login node
+#   tracks=$(sbatch --parsable --array=0-49 examples/hotspot.sbatch video.yaml extract)
+#   sbatch --dependency=afterany:$tracks examples/hotspot.sbatch video.yaml extract train classify
+#SBATCH --job-name=hotspot
+#SBATCH --cpus-per-task=2
+#SBATCH --mem=8G
+#SBATCH --time=4:00:00
+#SBATCH --requeue
+set -uo pipefail
+
+config=$1
+shift
+worst=0
+for command in "$@"; do
+    fusiontool hotspot "$command" "$config" \
+        ${SLURM_ARRAY_TASK_ID:+--shard "$SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT"}
+    status=$?
+    worst=$((status > worst ? status : worst))
+    # With 1, some videos were bad and the others are done.
+    ((status < 2)) || break
+done
+exit $worst

@@ -1,0 +1,106 @@
+"""A stage's hold on its output folder: the lock, the CPU budget and unfinished parts."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import wraps
+from inspect import signature
+from pathlib import Path
+from typing import BinaryIO, ParamSpec
+
+from fusiontool.runtime.config import Experiment
+from fusiontool.runtime.outputs import prepare_outputs, remove_drafts
+from fusiontool.runtime.parallel import limited_threads
+from fusiontool.runtime.progress import log
+from fusiontool.runtime.provenance import Provenance
+from fusiontool.runtime.result import Result
+
+P = ParamSpec("P")
+
+LOCK_NAME = ".fusiontool.lock"
+
+
+def stage(function: Callable[P, Result]) -> Callable[P, Result]:
+    """Run a stage within its config's CPU budget, and alone in its folder unless it is a shard."""
+
+    @wraps(function)
+    def held(*arguments: P.args, **keywords: P.kwargs) -> Result:
+        given = signature(function).bind(*arguments, **keywords).arguments
+        config: Experiment = given["config"]
+        with locked(config.output, shared=bool(given.get("shard"))), limited_threads(config.jobs):
+            return function(*arguments, **keywords)
+
+    return held
+
+
+@contextmanager
+def locked(folder: Path, shared: bool) -> Iterator[None]:
+    """Wait for other runs. The system releases the lock of one that is killed."""
+    prepare_outputs([path := folder / LOCK_NAME])
+    while True:
+        with path.open("a+b") as file:
+            try:
+                if not _lock(file, shared, wait=False):
+                    log.info("Waiting for another run that uses %s.", folder)
+                    _lock(file, shared, wait=True)
+            except OSError:
+                log.warning("%s has no locks, so only shards may use it at one time.", folder)
+                break
+            # The last run to leave removes the file, and a lock on a removed file holds nothing.
+            if not _is_at(file, path):
+                continue
+            try:
+                if not shared:
+                    remove_drafts(folder)
+                yield
+                return
+            finally:
+                if _lock(file, shared=False, wait=False) and _is_at(file, path):
+                    path.unlink()
+    path.unlink(missing_ok=True)
+    yield
+
+
+def _lock(file: BinaryIO, shared: bool, wait: bool) -> bool:
+    if sys.platform == "win32":
+        raise OSError("Windows has no flock")
+    import fcntl
+
+    try:
+        fcntl.flock(
+            file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
+        )
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _is_at(file: BinaryIO, path: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    return False
+
+
+class Parts:
+    """What tasks leave for a stage to gather. Only a run of the same `record` finds it."""
+
+    def __init__(self, config: Experiment, record: Provenance) -> None:
+        self._prefix = record.command.replace(" ", "-") + "-"
+        self.folder = config.output / ".parts" / (self._prefix + record.digest[-20:])
+
+    def __getitem__(self, name: str) -> Path:
+        return self.folder / name
+
+    def create(self, fresh: bool = False) -> None:
+        if fresh:
+            self.remove()
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def remove(self) -> None:
+        """With those that the command left under other settings."""
+        for folder in self.folder.parent.glob(self._prefix + "*"):
+            shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            self.folder.parent.rmdir()

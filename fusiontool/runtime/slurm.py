@@ -1,0 +1,132 @@
+"""Run tasks as one SLURM job array, through submitit."""
+
+import getpass
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Generator, Sequence
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import submitit
+from submitit.core.utils import FailedSubmissionError
+
+from fusiontool.runtime.config import Experiment, SlurmConfig
+from fusiontool.runtime.errors import FusiontoolError, InputError
+from fusiontool.runtime.progress import log
+from fusiontool.runtime.tasks import Outcome, Task, attempt_alone
+
+FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.5, 15
+# A network file system may show a job's result this long after the job has left the queue.
+GRACE_SECONDS = 30
+# `clean_env` hides these too, but they are the user's settings and not the enclosing job's.
+KEPT_VARIABLES = ("SLURM_CONF", "SBATCH_ACCOUNT", "SBATCH_PARTITION", "SBATCH_QOS")
+
+Job = submitit.Job[list[Outcome]]
+
+
+def run_on_slurm(tasks: Sequence[Task], config: Experiment) -> Generator[Outcome, None, None]:
+    """Whatever ends the wait, Ctrl-C too, cancels the jobs that are left."""
+    if not all(map(shutil.which, ("sbatch", "squeue", "scancel", "srun"))):
+        raise InputError("'executor' is slurm, but SLURM's commands are not on the PATH.")
+    packs = pack(tasks, config.slurm)
+    jobs = _submit(packs, config.slurm, config.output / "slurm")
+    waiting = dict(zip(jobs, packs, strict=True))
+    array = jobs[0].job_id.partition("_")[0]
+    try:
+        log.info("Submitted %d tasks in %d jobs as %s.", len(tasks), len(jobs), array)
+        for job in _as_they_end(jobs):
+            yield from _outcomes(job, waiting.pop(job))
+    finally:
+        if waiting:
+            subprocess.run(["scancel", array], check=False, start_new_session=True)
+            log.info("Cancelled the job %s.", array)
+
+
+def pack(tasks: Sequence[Task], settings: SlurmConfig) -> list[Sequence[Task]]:
+    """Short tasks share a job, and so do all where there would be too many jobs."""
+    worth = ceil(sum(task.seconds for task in tasks) / settings.pack_seconds)
+    count = max(min(len(tasks), settings.array_size, worth), 1)
+    return [tasks[start::count] for start in range(count)]
+
+
+def _submit(packs: Sequence[Sequence[Task]], settings: SlurmConfig, folder: Path) -> list[Job]:
+    options = {
+        "job_name": "fusiontool",
+        "partition": settings.partition,
+        "account": settings.account,
+        "time": ceil(settings.time),
+        "mem": settings.memory,
+        "cpus_per_task": settings.cpus,
+        "gres": f"gpu:{settings.gpus}" if settings.gpus else None,
+        "array_parallelism": settings.running or len(packs),
+        "additional_parameters": settings.options,
+        # submitit would otherwise end each job 90 s before its time.
+        "signal_delay_s": 1,
+    }
+    kept = {name: os.environ[name] for name in KEPT_VARIABLES if name in os.environ}
+    work = [[(task.name, task.run) for task in some] for some in packs]
+    with submitit.helpers.clean_env():
+        os.environ.update(kept)
+        executor = submitit.SlurmExecutor(folder)
+        executor.update_parameters(**{key: value for key, value in options.items() if value})
+        try:
+            return executor.map_array(_run_pack, work, [settings.cpus] * len(work))
+        except (FailedSubmissionError, submitit.core.utils.FailedJobError) as error:
+            raise InputError(
+                f"SLURM refused the jobs. Check the keys under 'slurm'. {error}"
+            ) from error
+
+
+def _run_pack(work: list[tuple[str, Callable[[int], Any]]], cpus: int) -> list[Outcome]:
+    return [attempt_alone(name, run, cpus) for name, run in work]
+
+
+def _as_they_end(jobs: Sequence[Job]) -> Generator[Job, None, None]:
+    """By their result files and the queue, since many sites have no `sacct`."""
+    last_seen, pause = dict.fromkeys(jobs, time.monotonic()), FIRST_POLL_SECONDS
+    while last_seen:
+        time.sleep(pause)
+        pause, queued = min(1.2 * pause, LONGEST_POLL_SECONDS), _queue()
+        for job, seen in list(last_seen.items()):
+            if queued is None or job.job_id in queued:
+                seen = last_seen[job] = time.monotonic()
+            if job.paths.result_pickle.exists() or time.monotonic() - seen > GRACE_SECONDS:
+                del last_seen[job]
+                yield job
+
+
+def _queue() -> set[str] | None:
+    """The user's jobs, or None while the controller does not answer."""
+    command = [
+        "squeue",
+        "--all",
+        "--array",
+        "--noheader",
+        "--format=%i",
+        "--user",
+        getpass.getuser(),
+    ]
+    # SQUEUE_PARTITION and its like would hide jobs.
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+    answer = subprocess.run(command, capture_output=True, text=True, env=plain, check=False)
+    return None if answer.returncode else set(answer.stdout.split())
+
+
+def _outcomes(job: Job, tasks: Sequence[Task]) -> list[Outcome]:
+    """A job that died may have finished some of its tasks."""
+    try:
+        if job.paths.result_pickle.exists() and job.exception() is None:
+            return job.result()
+    finally:
+        for path in (job.paths.submitted_pickle, job.paths.result_pickle):
+            path.unlink(missing_ok=True)
+    reason = (
+        f"the job {job.job_id} died, perhaps for lack of time or memory. See {job.paths.stderr}"
+    )
+    return [
+        (task.name, None if task.is_done() else FusiontoolError(f"{task.name}: {reason}."))
+        for task in tasks
+    ]

@@ -1,0 +1,179 @@
+"""Results must not depend on who did the work."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from fusiontool.augment.models import drawing
+from fusiontool.hotspot.learning.published.checkpoint import TrainingState
+from fusiontool.runtime import slurm as slurm_module
+from fusiontool.runtime import tasks
+from fusiontool.runtime.config import Experiment, SlurmConfig
+from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.tasks import Locally, Task, run_tasks
+from tests.cluster.conftest import assert_same, wait_until
+from tests.conftest import Project
+
+COMMANDS = {"augment": ["fit", "sample", "benefit"], "hotspot": ["extract", "train", "sweep"]}
+
+
+@pytest.fixture(scope="module")
+def plain(inputs, tmp_path_factory):
+    """The outputs of one worker."""
+    outputs = {}
+    for group, commands in COMMANDS.items():
+        project = Project(tmp_path_factory.mktemp(group)).configure(**inputs[group], jobs=1)
+        for command in commands:
+            project.run(f"{group} {command}")
+        outputs[group] = project.output
+    return outputs
+
+
+@pytest.mark.parametrize("group", COMMANDS)
+def test_shards_and_a_last_run_give_one_runs_result(project, inputs, plain, group, monkeypatch):
+    monkeypatch.setattr(drawing, "VALUES_PER_BLOCK", 1)
+    project.configure(**inputs[group], jobs=1)
+    for command in COMMANDS[group]:
+        shards = [project.run(f"{group} {command} --shard {number}/2") for number in (1, 2)]
+        assert all(0 < shard["run_now"] == shard["tasks"] for shard in shards)
+        assert project.run(f"{group} {command} --shard 0/2")["run_now"] == 0
+        with monkeypatch.context() as gathering:
+            gathering.setattr(tasks, "attempt", None)
+            project.run(f"{group} {command}")
+    assert_same(project.output, plain[group])
+
+
+def test_several_workers_give_one_workers_result(project, inputs, plain, monkeypatch):
+    monkeypatch.setattr(tasks, "SECONDS_WORTH_PROCESSES", 0)
+    project.configure(**inputs["augment"], jobs=2)
+    for command in COMMANDS["augment"]:
+        project.run(f"augment {command}")
+    assert_same(project.output, plain["augment"])
+    project.configure(**inputs["hotspot"], jobs=2, output="videos").run("hotspot extract")
+    assert_same(project.folder / "videos" / "tracks", plain["hotspot"] / "tracks")
+
+
+@pytest.mark.parametrize("group", COMMANDS)
+def test_slurm_gives_the_local_result(project, inputs, plain, slurm, group, monkeypatch):
+    # As if from inside another job, whose settings must not be passed on.
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "999999")
+    settings = {"cpus": 1, "array_size": 2, "pack_seconds": 1e-6, "time": "10:00"}
+    project.configure(**inputs[group], executor="slurm", slurm=settings)
+    for count, command in enumerate(COMMANDS[group], 1):
+        project.run(f"{group} {command}")
+        assert len(list((project.output / "slurm").glob("*log.out"))) == 2 * count
+    assert_same(project.output, plain[group])
+
+
+def work(folder, name, cpus):
+    if name == "dies":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if name == "refuses":
+        raise InputError("no")
+    if name == "sleeps":
+        time.sleep(600)
+    (folder / name).write_text(os.environ["OMP_NUM_THREADS"])
+
+
+def tasks_named(folder, *names):
+    return [Task(name, partial(work, folder, name), (folder / name).exists, 60) for name in names]
+
+
+def test_a_process_that_dies_costs_only_its_own_task(tmp_path):
+    some = tasks_named(tmp_path, "a", "dies", "b", "refuses", "c")
+    batch = run_tasks(
+        "", some, Experiment(output=tmp_path, jobs=2), Locally.IN_PROCESSES, keep_going=True
+    )
+    assert sorted(batch.values) == ["a", "b", "c"]
+    assert batch.failures == {
+        "dies": "dies: its process died, perhaps for lack of memory.",
+        "refuses": "no",
+    }
+    assert (tmp_path / "c").read_text() == "1"
+
+
+def test_a_job_that_dies_without_a_word_is_noticed(tmp_path, slurm, monkeypatch):
+    monkeypatch.setattr(slurm_module, "GRACE_SECONDS", 1)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    config = Experiment(output=tmp_path, executor="slurm", slurm={"cpus": 1})
+    some = tasks_named(tmp_path, "a", "b", "dies", "refuses")
+    batch = run_tasks("", some, config, Locally.IN_TURN, keep_going=True)
+    assert (sorted(batch.values), batch.failures["refuses"]) == (["a", "b"], "no")
+    assert "died" in batch.failures["dies"]
+
+
+def test_ctrl_c_cancels_the_jobs(project, inputs, slurm):
+    project.configure(
+        **inputs["augment"], executor="slurm", slurm={"options": {"begin": "now+600"}}
+    )
+    command = [sys.executable, "-m", "fusiontool", "augment", "fit", project.config]
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c) as process:
+        assert any(line.startswith(b"Submitted") for line in process.stderr)
+        assert subprocess.getoutput("squeue --noheader --states=PENDING")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    wait_until(lambda: not subprocess.getoutput("squeue --noheader"))
+    assert "SLURM refused" in project.refused("augment fit", "slurm.partition=absent")
+
+
+def test_packs_are_bounded_and_worth_a_job():
+    many = [Task(str(k), None, None, 1) for k in range(5000)]
+    assert len(slurm_module.pack(many[:100], SlurmConfig())) == 1
+    packs = slurm_module.pack(many, SlurmConfig(array_size=7))
+    assert (len(packs), sorted(task for some in packs for task in some)) == (7, sorted(many))
+
+
+@pytest.mark.parametrize(
+    ("text", "minutes"), [("90", 90), ("2:30:00", 150), ("1-12", 2160), ("5:30", 5.5)]
+)
+def test_times_as_slurm_writes_them(text, minutes):
+    assert SlurmConfig(time=text).time == minutes
+
+
+def test_training_resumes_from_its_last_epoch(project, inputs, plain, monkeypatch):
+    saved, save = [], TrainingState.save
+
+    def save_and_stop_once(self, path, losses):
+        save(self, path, losses)
+        saved.append(len(losses))
+        if saved == [1, 2, 1]:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(TrainingState, "save", save_and_stop_once)
+    assert project.configure(**inputs["hotspot"], jobs=1).invoke("hotspot train").exit_code == 130
+    project.run("hotspot train")
+    assert saved == [1, 2, 1, 2]
+    assert_same(project.output / "model", plain["hotspot"] / "model")
+    metrics = [
+        json.loads((out / "metrics.json").read_text()) for out in (project.output, plain["hotspot"])
+    ]
+    assert metrics[0] == metrics[1]
+
+
+def test_the_default_model_does_not_depend_on_the_cpus(project, inputs):
+    project.configure(**{**inputs["hotspot"], "method": "temporal", "train": {"holdout": 0}})
+    for jobs in (1, 2):
+        project.run("hotspot train", f"jobs={jobs}", f"output={jobs}")
+    assert_same(project.folder / "1", project.folder / "2")
+
+
+@pytest.mark.parametrize(("group", "command"), [("augment", "fit"), ("hotspot", "extract")])
+def test_the_example_scripts_shard_and_gather(project, inputs, slurm, group, command, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    script = Path(__file__).parents[2] / "examples" / f"{group}.sbatch"
+    submit = ["sbatch", "--parsable", "--cpus-per-task=1", f"--chdir={project.folder}"]
+    job = [script, project.configure(**inputs[group]).config, command]
+    array = subprocess.check_output([*submit, "--array=1-2", *job], text=True).strip()
+    subprocess.run(
+        [*submit, "--wait", f"--dependency=afterok:{array}", *job], check=True, timeout=300
+    )
+    assert "shard: 2/2" in (project.folder / f"slurm-{array}_2.out").read_text()
+    assert project.run(f"{group} {command}")["skipped"]
