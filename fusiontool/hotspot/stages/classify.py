@@ -36,7 +36,7 @@ from fusiontool.runtime.progress import progress
 from fusiontool.runtime.provenance import Provenance, current, read_provenance, recorded
 from fusiontool.runtime.result import Result
 from fusiontool.runtime.shards import Shard
-from fusiontool.runtime.tables.write import frame_rows, write_table
+from fusiontool.runtime.tables.write import write_frames
 
 OUTPUT_KEYS = ("train.names", "classify.clips", "classify.coco")
 SCORING_KEYS = ("seed", "train.unlabelled", "label_names")
@@ -145,11 +145,9 @@ def _write(
     config: HotspotConfig, findings: Findings, maps: Mapping[str, bytes], scored: bool
 ) -> None:
     folder, events, videos = config.output, findings.events, findings.videos
-    write_table(folder / "events.csv", list(events), frame_rows(events))
-    boxes = chain.from_iterable(frame_rows(findings.boxes_of(video)) for video in videos)
-    write_table(folder / "boxes.csv", [*BOX_COLUMNS, "label"], boxes)
-    sites = chain.from_iterable(frame_rows(found.sites) for found in findings.maps)
-    write_table(folder / "recurrence.csv", SITE_COLUMNS, sites)
+    write_frames(folder / "events.csv", list(events), [events])
+    write_frames(folder / "boxes.csv", [*BOX_COLUMNS, "label"], map(findings.boxes_of, videos))
+    write_frames(folder / "recurrence.csv", SITE_COLUMNS, (found.sites for found in findings.maps))
     for camera, png in maps.items():
         prepare_outputs([target := folder / _map_file(camera)])
         with atomic(target) as draft:
@@ -159,7 +157,7 @@ def _write(
             folder / COCO_FILE, ((v.name, v.frame_shape, findings.boxes_of(v)) for v in videos)
         )
     if online := findings.online:
-        write_table(folder / "alarms.csv", list(online.alarms), frame_rows(online.alarms))
+        write_frames(folder / "alarms.csv", list(online.alarms), [online.alarms])
         write_json(folder / "timing.json", online.timing)
     if scored:
         write_json(

@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+
+import pandas as pd
 
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.labels.read import label_files
@@ -30,7 +31,7 @@ from fusiontool.runtime.provenance import (
 )
 from fusiontool.runtime.result import Result
 from fusiontool.runtime.shards import Shard
-from fusiontool.runtime.tables.write import frame_rows, write_table
+from fusiontool.runtime.tables.write import write_frames
 from fusiontool.runtime.tasks import Batch, Locally, Task, describe, run_tasks
 
 EXTRACT_KEYS = (
@@ -73,7 +74,7 @@ def extract(config: HotspotConfig, force: bool = False, shard: Shard | None = No
     skipped = not force and _is_usable(current(record, record_path, table))
     if not skipped:
         with recorded(record_path, record.with_summary(summary)):
-            write_table(table, TRACK_COLUMNS, _rows(config, list(extracted.records)))
+            write_frames(table, TRACK_COLUMNS, _tables(config, list(extracted.records)))
     return Result(outputs, summary, skipped, extracted.failures)
 
 
@@ -190,9 +191,8 @@ def _extract_one(config: HotspotConfig, path: Path, observer: Observer | None, c
         log.warning("%s: %d frames had more events than detect.max_per_frame.", video.name, capped)
 
 
-def _rows(config: HotspotConfig, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+def _tables(config: HotspotConfig, names: Sequence[str]) -> Iterator[pd.DataFrame]:
     for name in names:
         tracks = VideoTracks.read(tracks_path(config, name))
         table = tracks.detections.sort_values(["frame", "track"])
-        table = table.assign(video=name, time=tracks.frames["time"].to_numpy()[table["frame"]])
-        yield from frame_rows(table[TRACK_COLUMNS])
+        yield table.assign(video=name, time=tracks.frames["time"].to_numpy()[table["frame"]])

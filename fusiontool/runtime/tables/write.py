@@ -2,8 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
-from math import isnan
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,12 +36,20 @@ def write_table(target: Path, header: Sequence[str], rows: Iterable[Iterable[Any
         writer.writerows(map(escape, row) for row in rows)
 
 
-def frame_rows(frame: "pd.DataFrame") -> Iterator[tuple[Any, ...]]:
-    """The rows of a data frame for `write_table`: NaN as an empty cell, floats to 7 digits."""
+def write_frames(target: Path, header: Sequence[str], frames: Iterable["pd.DataFrame"]) -> None:
+    """Like `write_table`, for many rows. NaN is an empty cell, and floats keep about 7 digits."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
 
-    def cells(column: "pd.Series") -> list[Any]:
-        if column.dtype.kind != "f":
-            return column.tolist()
-        return [None if isnan(value) else float(f"{value:.7g}") for value in column.tolist()]
+    def cells(column: "pd.Series") -> pa.Array:
+        if column.dtype.kind in "iuf":
+            values = column.to_numpy("float32" if column.dtype.kind == "f" else None)
+            return pa.array(values, from_pandas=True).cast(pa.string()).fill_null("")
+        codes, texts = column.factorize(use_na_sentinel=False)
+        return pa.array([as_cell(str(text)) for text in texts], pa.string()).take(codes)
 
-    return zip(*(cells(frame[name]) for name in frame), strict=True)
+    with atomic(target) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        file.write(",".join(map(as_cell, header)) + "\n")
+        for frame in (frame for frame in frames if len(frame)):
+            lines = pc.binary_join_element_wise(*(cells(frame[name]) for name in header), ",")
+            file.write("\n".join(lines.to_pylist()) + "\n")
