@@ -18,7 +18,7 @@ for command in "$@"; do
         ${SLURM_ARRAY_TASK_ID:+--shard "$SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT"}
     status=$?
     worst=$((status > worst ? status : worst))
-    # With 1, some videos were bad and the others are done.
+    # After 1, as for a few bad videos, the next command can still work or say why not.
     ((status < 2)) || break
 done
 exit $worst

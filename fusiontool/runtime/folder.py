@@ -1,5 +1,6 @@
 """A stage's hold on its output folder: the lock, the CPU budget and unfinished parts."""
 
+import hashlib
 import os
 import shutil
 import sys
@@ -83,12 +84,25 @@ def _is_at(file: BinaryIO, path: Path) -> bool:
     return False
 
 
+def short_name(*values: object) -> str:
+    """A file name that stands for anything, such as a user's name for a class."""
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:20]
+
+
 class Parts:
     """What tasks leave for a stage to gather. Only a run of the same `record` finds it."""
 
     def __init__(self, config: Experiment, record: Provenance) -> None:
         self._prefix = record.command.replace(" ", "-") + "-"
-        self.folder = config.output / ".parts" / (self._prefix + record.digest[-20:])
+        # The digest ignores the order of classes, which parts can depend on.
+        self.folder = (
+            config.output / ".parts" / (self._prefix + short_name(record.digest, record.settings))
+        )
+
+    @property
+    def are_waiting(self) -> bool:
+        """Shards or a killed run have begun anew, even if the output is current."""
+        return self.folder.exists()
 
     def __getitem__(self, name: str) -> Path:
         return self.folder / name

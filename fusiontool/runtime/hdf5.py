@@ -1,8 +1,10 @@
-"""Read HDF5 and netCDF-4 files, with errors that name the file."""
+"""Open HDF5 and netCDF-4 files, with errors that name the file."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import h5py
 import hdf5plugin  # noqa: F401 (registers the usual compression filters)
@@ -53,3 +55,34 @@ def ids_of_floats(ids: np.ndarray, owner: str) -> np.ndarray:
             f"{owner} stores shot ids as {ids.dtype}, which loses digits. Use integers or text."
         )
     return ids.astype(np.int64).astype(str)
+
+
+class Sink(io.FileIO):
+    """Keeps a failed write from HDF5, which would crash over it later, and raises it at the end."""
+
+    _failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        with self._noting_failure():
+            while rest and not self._failure:
+                rest = rest[super().write(rest) :]
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._noting_failure():
+            super().truncate(size)
+        return size or 0
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        if self._failure:
+            raise self._failure
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._failure = self._failure or error

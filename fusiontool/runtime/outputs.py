@@ -14,7 +14,7 @@ from typing import Any
 from fusiontool.runtime.errors import InputError, WriteError
 
 DRAFT_SUFFIX = ".fusiontool-draft"
-FOLDERS_WITH_DRAFTS = ("tracks", "sweep", "clips", "maps", "simulated")
+FOLDERS_WITH_DRAFTS = ("tracks", "sweep", "sweep/*/tracks", "clips", "maps", "simulated")
 
 _HELD_BACK: ContextVar[list[tuple[Path, Path]] | None] = ContextVar("held back", default=None)
 
@@ -47,13 +47,13 @@ def require_space(target: Path, size: int, remedy: str) -> None:
 @contextmanager
 def atomic(target: Path) -> Iterator[Path]:
     """Yield a path for a file or folder that replaces `target` if the block succeeds."""
-    scratch = Path(tempfile.mkdtemp(DRAFT_SUFFIX, f".{target.name}.", target.parent))
     with ExitStack() as cleanup:
-        cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         try:
+            scratch = Path(tempfile.mkdtemp(DRAFT_SUFFIX, f".{target.name}.", target.parent))
+            cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
             yield scratch / "new"
-        except (OSError, RuntimeError) as error:
-            # HDF5 reports a full disk under many names, and none with the file's.
+        except OSError as error:
+            # Libraries pass on the system's words, but not always its number or the file's name.
             if found := re.search(r"No space left|Disk quota exceeded|File too large", str(error)):
                 raise WriteError(f"Cannot write {target}: {found[0].lower()}.") from error
             raise
@@ -99,7 +99,7 @@ def _restore(scratch: Path, target: Path) -> None:
 
 def remove_drafts(folder: Path) -> None:
     """Clear up after killed runs, where no other run is at work."""
-    for place in (folder, *(folder / name for name in FOLDERS_WITH_DRAFTS)):
+    for place in (folder, *(each for name in FOLDERS_WITH_DRAFTS for each in folder.glob(name))):
         for scratch in place.glob(f".*.????????{DRAFT_SUFFIX}"):
             _restore(scratch, place / scratch.name[1:].rsplit(".", 2)[0])
             shutil.rmtree(scratch, ignore_errors=True)

@@ -13,7 +13,7 @@ import h5py
 from fusiontool import __version__
 from fusiontool.runtime.config import Experiment
 from fusiontool.runtime.errors import InputError, listing
-from fusiontool.runtime.hdf5 import open_hdf5
+from fusiontool.runtime.hdf5 import Sink, open_hdf5
 from fusiontool.runtime.inputs import fingerprint
 from fusiontool.runtime.outputs import atomic, together, write_json
 
@@ -147,7 +147,11 @@ def require_current(wanted: Provenance, path: Path) -> Provenance:
 @contextmanager
 def create_hdf5(target: Path) -> Iterator[h5py.File]:
     """Create an HDF5 output that appears when the block ends. Call `stamp` on it."""
-    with atomic(target) as draft, h5py.File(draft, "w", track_order=True, locking=False) as file:
+    with (
+        atomic(target) as draft,
+        Sink(draft, "w+") as sink,
+        h5py.File(sink, "w", track_order=True) as file,
+    ):
         yield file
 
 

@@ -3,9 +3,11 @@
 import getpass
 import os
 import shutil
+import signal
 import subprocess
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from math import ceil
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ from fusiontool.runtime.tasks import Outcome, Task, attempt_alone
 FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.5, 15
 # A network file system may show a job's result this long after the job has left the queue.
 GRACE_SECONDS = 30
+MOST_SUBMISSIONS = 3
 # `clean_env` hides these too, but they are the user's settings and not the enclosing job's.
 KEPT_VARIABLES = ("SLURM_CONF", "SBATCH_ACCOUNT", "SBATCH_PARTITION", "SBATCH_QOS")
 
@@ -28,17 +31,40 @@ Job = submitit.Job[list[Outcome]]
 
 
 def run_on_slurm(tasks: Sequence[Task], config: Experiment) -> Generator[Outcome, None, None]:
-    """Whatever ends the wait, Ctrl-C too, cancels the jobs that are left."""
+    """What was still to come in a job that died is submitted again, but not the task it died in."""
     if not all(map(shutil.which, ("sbatch", "squeue", "scancel", "srun"))):
         raise InputError("'executor' is slurm, but SLURM's commands are not on the PATH.")
-    packs = pack(tasks, config.slurm)
+    for tries_left in reversed(range(MOST_SUBMISSIONS)):
+        untried: list[Task] = []
+        with _submitted(pack(tasks, config.slurm), config) as waiting:
+            for job in _as_they_end(list(waiting)):
+                some = waiting.pop(job)
+                if (outcomes := _result(job)) is not None:
+                    yield from outcomes
+                    continue
+                unfinished = [task for task in some if not task.is_done()]
+                yield from ((task.name, None) for task in some if task not in unfinished)
+                for task in unfinished[: 1 if tries_left else None]:
+                    reason = f"the job {job.job_id} died, perhaps for lack of time or memory"
+                    yield (
+                        task.name,
+                        FusiontoolError(f"{task.name}: {reason}. See {job.paths.stderr}."),
+                    )
+                untried += unfinished[1:]
+        if not (tasks := untried):
+            return
+
+
+@contextmanager
+def _submitted(
+    packs: Sequence[Sequence[Task]], config: Experiment
+) -> Iterator[dict[Job, Sequence[Task]]]:
+    """Whatever ends the block, Ctrl-C too, cancels the jobs that it has not taken out."""
     jobs = _submit(packs, config.slurm, config.output / "slurm")
-    waiting = dict(zip(jobs, packs, strict=True))
-    array = jobs[0].job_id.partition("_")[0]
+    waiting, array = dict(zip(jobs, packs, strict=True)), jobs[0].job_id.partition("_")[0]
     try:
-        log.info("Submitted %d tasks in %d jobs as %s.", len(tasks), len(jobs), array)
-        for job in _as_they_end(jobs):
-            yield from _outcomes(job, waiting.pop(job))
+        log.info("Submitted %d tasks in %d jobs as %s.", sum(map(len, packs)), len(jobs), array)
+        yield waiting
     finally:
         if waiting:
             subprocess.run(["scancel", array], check=False, start_new_session=True)
@@ -81,6 +107,8 @@ def _submit(packs: Sequence[Sequence[Task]], settings: SlurmConfig, folder: Path
 
 
 def _run_pack(work: list[tuple[str, Callable[[int], Any]]], cpus: int) -> list[Outcome]:
+    # submitit ignores SIGTERM, and a cancelled job would go on writing.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     return [attempt_alone(name, run, cpus) for name, run in work]
 
 
@@ -112,21 +140,17 @@ def _queue() -> set[str] | None:
     # SQUEUE_PARTITION and its like would hide jobs.
     plain = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
     answer = subprocess.run(command, capture_output=True, text=True, env=plain, check=False)
+    if answer.returncode:
+        log.warning(
+            "squeue failed, so a job that dies is not noticed yet: %s", answer.stderr.strip()
+        )
     return None if answer.returncode else set(answer.stdout.split())
 
 
-def _outcomes(job: Job, tasks: Sequence[Task]) -> list[Outcome]:
-    """A job that died may have finished some of its tasks."""
+def _result(job: Job) -> list[Outcome] | None:
     try:
-        if job.paths.result_pickle.exists() and job.exception() is None:
-            return job.result()
+        is_whole = job.paths.result_pickle.exists() and job.exception() is None
+        return job.result() if is_whole else None
     finally:
         for path in (job.paths.submitted_pickle, job.paths.result_pickle):
             path.unlink(missing_ok=True)
-    reason = (
-        f"the job {job.job_id} died, perhaps for lack of time or memory. See {job.paths.stderr}"
-    )
-    return [
-        (task.name, None if task.is_done() else FusiontoolError(f"{task.name}: {reason}."))
-        for task in tasks
-    ]

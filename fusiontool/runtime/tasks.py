@@ -4,10 +4,14 @@ A task writes its own file, and its stage gathers the files. So a rerun or a sha
 is missing to do, and it cannot matter where a task ran.
 """
 
+import os
+import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cache
+from threading import Thread
 from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
@@ -136,7 +140,20 @@ def attempt_alone(name: str, run: Callable[[int], Any], cpus: int) -> Outcome:
     return name, value
 
 
-def _attempt_quietly(name: str, run: Callable[[int], Any], cpus: int) -> Outcome:
+@cache
+def _die_with(parent: int) -> None:
+    """Otherwise the workers of a killed run would go on writing, without its lock."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    Thread(target=watch, daemon=True).start()
+
+
+def _attempt_in_worker(name: str, run: Callable[[int], Any], cpus: int, parent: int) -> Outcome:
+    _die_with(parent)
     with without_progress():
         return attempt_alone(name, run, cpus)
 
@@ -161,7 +178,8 @@ def _in_processes(tasks: Sequence[Task], workers: int, cpus: int) -> Generator[O
         some = list(waiting.values())[: 1 if suspects else None]
         pool = Parallel(workers, backend="loky", return_as="generator_unordered", **options)
         try:
-            for outcome in pool(delayed(_attempt_quietly)(t.name, t.run, cpus) for t in some):
+            calls = (delayed(_attempt_in_worker)(t.name, t.run, cpus, os.getpid()) for t in some)
+            for outcome in pool(calls):
                 del waiting[outcome[0]]
                 yield outcome
         except TerminatedWorkerError:

@@ -90,3 +90,18 @@ def test_files_that_claim_too_much_are_refused_unread(project, shape):
         for name in ("7/time", "7/a"):
             file.create_dataset(name, (10**12,), "f4", chunks=(1000,))
     assert "the limit is" in project.configure(data={"path": "huge.h5"}).refused("augment fit")
+
+
+@pytest.mark.parametrize(("group", "command"), [("augment", "fit"), ("hotspot", "extract")])
+def test_a_disk_that_is_really_full_gives_one_sentence(project, inputs, group, command):
+    project.configure(**inputs[group]).output.mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=24k", "tmpfs", project.output]
+    ).returncode:
+        pytest.skip("cannot mount a small file system")
+    try:
+        done, left = run(project, f"{group} {command}"), list(project.output.rglob("*.h5"))
+    finally:
+        subprocess.run(["umount", project.output], check=True)
+    assert (done.returncode, left, "Traceback" in done.stderr) == (1, [], False)
+    assert done.stderr.endswith(": no space left.\n")

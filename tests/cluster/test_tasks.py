@@ -18,7 +18,7 @@ from fusiontool.runtime import tasks
 from fusiontool.runtime.config import Experiment, SlurmConfig
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.tasks import Locally, Task, run_tasks
-from tests.cluster.conftest import assert_same, wait_until
+from tests.cluster.conftest import assert_same, results, wait_until
 from tests.conftest import Project
 
 COMMANDS = {"augment": ["fit", "sample", "benefit"], "hotspot": ["extract", "train", "sweep"]}
@@ -77,7 +77,8 @@ def work(folder, name, cpus):
         os.kill(os.getpid(), signal.SIGKILL)
     if name == "refuses":
         raise InputError("no")
-    if name == "sleeps":
+    if name.startswith("sleeps"):
+        (folder / f"{os.getpid()}.pid").touch()
         time.sleep(600)
     (folder / name).write_text(os.environ["OMP_NUM_THREADS"])
 
@@ -102,8 +103,8 @@ def test_a_process_that_dies_costs_only_its_own_task(tmp_path):
 def test_a_job_that_dies_without_a_word_is_noticed(tmp_path, slurm, monkeypatch):
     monkeypatch.setattr(slurm_module, "GRACE_SECONDS", 1)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
-    config = Experiment(output=tmp_path, executor="slurm", slurm={"cpus": 1})
-    some = tasks_named(tmp_path, "a", "b", "dies", "refuses")
+    config = Experiment(output=tmp_path, executor="slurm", slurm={"cpus": 1, "array_size": 1})
+    some = tasks_named(tmp_path, "a", "dies", "b", "refuses")
     batch = run_tasks("", some, config, Locally.IN_TURN, keep_going=True)
     assert (sorted(batch.values), batch.failures["refuses"]) == (["a", "b"], "no")
     assert "died" in batch.failures["dies"]
@@ -177,3 +178,35 @@ def test_the_example_scripts_shard_and_gather(project, inputs, slurm, group, com
     )
     assert "shard: 2/2" in (project.folder / f"slurm-{array}_2.out").read_text()
     assert project.run(f"{group} {command}")["skipped"]
+
+
+def test_parts_follow_their_class_when_the_classes_change_places(project, inputs, plain):
+    project.configure(**inputs["augment"]).run("augment fit --shard 0/2")
+    project.run("augment fit")
+    project.run("augment sample --shard 0/1")
+    data = inputs["augment"]["data"]
+    swapped = {**data, "classes": dict(reversed(data["classes"].items()))}
+    project.configure(**{**inputs["augment"], "data": swapped}).run(
+        "augment fit --force --shard 0/2"
+    )
+    assert not project.run("augment fit")["skipped"]
+    project.run("augment sample")
+    found, expected = results(project.output), results(plain["augment"])
+    assert found["samples.h5/quiet/samples"] == expected["samples.h5/quiet/samples"]
+
+
+def test_workers_end_with_a_run_that_is_killed(tmp_path):
+    script = (
+        "from tests.cluster.test_tasks import *; folder = Path(sys.argv[1]);"
+        "some = tasks_named(folder, 'sleeps', 'sleeps too');"
+        "run_tasks('', some, Experiment(output=folder, jobs=2), Locally.IN_PROCESSES)"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", script, tmp_path], cwd=Path(__file__).parents[2]
+    ) as run:
+        try:
+            wait_until(lambda: len(list(tmp_path.glob("*.pid"))) == 2, 120)
+        finally:
+            run.kill()
+    workers = ",".join(path.stem for path in tmp_path.glob("*.pid"))
+    wait_until(lambda: set(subprocess.getoutput(f"ps -o state= -p {workers}").split()) <= {"Z"})

@@ -39,12 +39,13 @@ def benefit(config: AugmentConfig, force: bool = False, shard: Shard | None = No
     record_path = config.output / "benefit.provenance.json"
     prepare_outputs(outputs, layout.source.inputs)
     record = Provenance.of("augment benefit", config, BENEFIT_KEYS, layout.source.inputs)
-    if not force and (stored := current(record, record_path, *outputs)):
+    parts = Parts(config, record)
+    if not (force or parts.are_waiting) and (stored := current(record, record_path, *outputs)):
         return Result(outputs, stored.summary, skipped=True)
 
     classes = [shots for shots, _ in layout.source.load(ragged=True)]
     task, count = choose_task(classes, config.benefit), config.benefit.splits
-    (parts := Parts(config, record)).create(fresh=force and not shard)
+    parts.create(fresh=force and not shard)
     files = [parts[f"{split}.json"] for split in range(count)]
     seconds = SECONDS_PER_FIT * (1 + len(config.benefit.methods)) * len(config.benefit.predictors)
     write = partial(_write_split, classes, task, config)

@@ -34,10 +34,11 @@ def fit(config: AugmentConfig, force: bool = False, shard: Shard | None = None) 
     if is_published and config.model.bounds:
         raise InputError("model.bounds needs method: hierarchical; the published model has none.")
     prepare_outputs([layout.model], layout.source.inputs)
-    if not force and (stored := current(layout.fit_record, layout.model)):
+    parts = Parts(config, layout.fit_record)
+    if not (force or parts.are_waiting) and (stored := current(layout.fit_record, layout.model)):
         return Result([layout.model], stored.summary, skipped=True)
 
-    prepared, parts = layout.source.load(ragged=not is_published), Parts(config, layout.fit_record)
+    prepared = layout.source.load(ragged=not is_published)
     parts.create(fresh=force and not shard)
     files, tasks = [parts[f"{index}.h5"] for index in range(len(prepared))], []
     for (shots, account), part in zip(prepared, files, strict=True):

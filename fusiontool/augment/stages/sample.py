@@ -14,7 +14,7 @@ from fusiontool.augment.models.fitted import FittedClass
 from fusiontool.augment.stages.layout import Layout
 from fusiontool.augment.stages.stretches import Stretch
 from fusiontool.runtime.errors import InputError
-from fusiontool.runtime.folder import Parts, stage
+from fusiontool.runtime.folder import Parts, short_name, stage
 from fusiontool.runtime.outputs import prepare_outputs, require_space, together
 from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import Advance, log, progress
@@ -31,7 +31,8 @@ def sample(config: AugmentConfig, force: bool = False, shard: Shard | None = Non
     outputs = [layout.samples, layout.sample_table] if as_table else [layout.samples]
     prepare_outputs(outputs, layout.source.inputs)
     record = layout.sample_record
-    if not force and all(stored := [current(record, path) for path in outputs]) and stored[0]:
+    parts, stored = Parts(config, record), [current(record, path) for path in outputs]
+    if not (force or parts.are_waiting) and all(stored) and stored[0]:
         return Result(outputs, stored[0].summary, skipped=True)
 
     fitted = read_model(layout.model)
@@ -42,10 +43,9 @@ def sample(config: AugmentConfig, force: bool = False, shard: Shard | None = Non
     require_space(layout.samples, size * (3 if as_table else 1), "Lower sample.count.")
     if as_table:
         column_names(fitted[0].shots.signals)
-    parts = Parts(config, record)
     stretches = [
-        Stretch.cut(config, one, count, parts[str(index)])
-        for index, (one, count) in enumerate(zip(fitted, counts, strict=True))
+        Stretch.cut(config, one, count, parts[short_name(one.shots.name)])
+        for one, count in zip(fitted, counts, strict=True)
     ]
     if shard or config.executor == "slurm":
         parts.create(fresh=force and not shard)
@@ -53,7 +53,7 @@ def sample(config: AugmentConfig, force: bool = False, shard: Shard | None = Non
         batch = run_tasks("Sampling", tasks, config, Locally.IN_THREADS, force=force, shard=shard)
         if shard:
             return batch.shard_result(shard)
-    elif force or not parts.folder.exists():
+    elif force or not parts.are_waiting:
         # Here the samples go straight into the file, each class in one stretch.
         absent = parts["none"]
         stretches = [

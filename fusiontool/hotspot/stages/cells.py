@@ -34,7 +34,7 @@ from fusiontool.hotspot.learning.published.trainer import (
 )
 from fusiontool.hotspot.learning.scores import score
 from fusiontool.hotspot.learning.temporal.trainer import TemporalTrainer
-from fusiontool.hotspot.stages.labelled import LabelledVideos
+from fusiontool.hotspot.stages.labelled import LabelledVideos, UnreadableVideosError
 from fusiontool.runtime.errors import FusiontoolError, InputError, WriteError
 from fusiontool.runtime.outputs import atomic, write_json
 from fusiontool.runtime.progress import log
@@ -96,9 +96,10 @@ class CellRunner:
             except WriteError:
                 raise
             except Exception as error:  # One cell must not cost the others.
-                failures[str(cell)] = Failure(
-                    describe(error), not isinstance(error, FusiontoolError)
+                is_crash = isinstance(error, UnreadableVideosError) or not isinstance(
+                    error, FusiontoolError
                 )
+                failures[str(cell)] = Failure(describe(error), is_crash)
         return failures
 
     def validate(self, cell: Cell) -> dict[str, Any]:

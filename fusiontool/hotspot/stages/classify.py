@@ -1,5 +1,6 @@
 """`hotspot classify`: give every track a label and probabilities."""
 
+import os
 from collections.abc import Mapping
 from functools import partial
 from itertools import chain
@@ -78,10 +79,11 @@ def classify(
     outputs = [folder / name for name in _files(config, online, bool(labels))]
     # An online run does all that a plain one does.
     needed = (record_path, *outputs, *clips.values())
-    replayed = current(record_of(paths, online=True), *needed)
-    stored = replayed or current(record_of(paths, online), *needed)
+    readable = {name: path for name, path in paths.items() if os.access(path, os.R_OK)}
+    replayed = current(record_of(readable, online=True), *needed)
+    stored = replayed or current(record_of(readable, online), *needed)
     outputs += [folder / "clips"] if clips else []
-    if stored and not force:
+    if stored and not force and readable == paths:
         return Result(outputs, stored.summary, skipped=True)
 
     findings, failures = _find(config, trained, paths, labels, online)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from fusiontool.hotspot.tracking.following import Observation, detection_pool
 from fusiontool.hotspot.tracking.store import DETECTION, VideoTracks
 from fusiontool.hotspot.video.read import find_videos, open_video
 from fusiontool.hotspot.video.video import Video, video_name
+from fusiontool.runtime.errors import FusiontoolError
 from fusiontool.runtime.folder import stage
 from fusiontool.runtime.outputs import prepare_outputs
 from fusiontool.runtime.progress import log, progress
@@ -80,11 +81,10 @@ def extract(config: HotspotConfig, force: bool = False, shard: Shard | None = No
 
 def videos_under(config: HotspotConfig, key: str) -> dict[str, Path]:
     """The videos of `videos` or `classify.videos`. The second defaults to the first."""
-    is_own = key == "classify.videos" and config.classify.videos
     skip = [config.output / name for name in ("maps", "clips")]
-    return find_videos(
-        *((config.classify.videos, key) if is_own else (config.videos, "videos")), skip
-    )
+    if key == "classify.videos" and config.classify.videos:
+        return find_videos(config.classify.videos, key, skip)
+    return find_videos(config.videos, "videos", skip)
 
 
 def all_videos(config: HotspotConfig) -> dict[str, Path]:
@@ -103,7 +103,10 @@ def tracks_path(config: HotspotConfig, name: str) -> Path:
 
 
 def tracks_record(config: HotspotConfig, video: Path) -> Provenance:
-    files = [video, config.detect.mask] if config.detect.mask else [video]
+    return _record_of(config, [video, config.detect.mask] if config.detect.mask else [video])
+
+
+def _record_of(config: HotspotConfig, files: list[Path]) -> Provenance:
     keys = [*EXTRACT_KEYS, *(LATER_KEYS & set(customised_keys(config)))]
     return Provenance.of("hotspot extract", config, keys, files)
 
@@ -119,12 +122,14 @@ def ensure_tracks(
     `observer` opens a function that gets each frame of a video while it is extracted.
     """
     batch = extract_all(config, videos, force, None, observer)
-    records = {
-        name: record
-        for name in videos
-        if name not in batch.errors and (record := read_provenance(tracks_path(config, name)))
-    }
-    return Extracted(records, batch.failures)
+    extracted = Extracted(failures=batch.failures)
+    wanted = _record_of(config, [])
+    for name in (name for name in videos if name not in batch.errors):
+        stored = read_provenance(path := tracks_path(config, name))
+        if stored is None or replace(wanted, inputs=stored.inputs).changes_since(stored):
+            raise FusiontoolError(f"A run with other settings has just replaced {path}.")
+        extracted.records[name] = stored
+    return extracted
 
 
 def extract_all(

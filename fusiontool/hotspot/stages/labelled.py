@@ -23,6 +23,10 @@ from fusiontool.runtime.progress import log
 from fusiontool.runtime.provenance import Provenance
 
 
+class UnreadableVideosError(InputError):
+    """Unlike a fault in the settings, this may have passed by the next run."""
+
+
 @dataclass(frozen=True)
 class LabelledVideos:
     paths: dict[str, Path]
@@ -48,7 +52,7 @@ class LabelledVideos:
     def examples(self, config: HotspotConfig) -> Examples:
         """Extracts what is not yet extracted."""
         if failures := ensure_tracks(config, self.paths).failures:
-            raise InputError(
+            raise UnreadableVideosError(
                 f"Training needs every labelled video. Unreadable: {listing(failures)}."
             )
         videos = [VideoTracks.read(tracks_path(config, name)) for name in self.paths]

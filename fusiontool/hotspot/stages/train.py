@@ -45,12 +45,13 @@ def train(config: HotspotConfig, force: bool = False, shard: Shard | None = None
     _warn_of_unread_keys(config)
     videos = LabelledVideos.of(config)
     record = training_record(config, videos)
-    if not force and (stored := current(record, record_path, *outputs)):
+    parts = Parts(config, record)
+    if not (force or parts.are_waiting) and (stored := current(record, record_path, *outputs)):
         return Result(outputs, stored.summary, skipped=True)
 
     weights = locate_weights(config.train.weights)
     require_device(config)
-    examples, parts = videos.examples(config), Parts(config, record)
+    examples = videos.examples(config)
     parts.create(fresh=force and not shard)
     fits = Fits(config, examples, weights, parts)
     batch = run_tasks("Training", fits.tasks(), config, Locally.IN_TURN, force=force, shard=shard)

@@ -1,6 +1,5 @@
 """Fit the thesis's model on some of the labelled tracks."""
 
-import hashlib
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from fusiontool.hotspot.learning.published.crops import JITTERS, TrackCrops, tra
 from fusiontool.hotspot.learning.published.finetune import fine_tune
 from fusiontool.hotspot.learning.published.model import PublishedModel, embedding, square_batches
 from fusiontool.hotspot.learning.published.network import Network
+from fusiontool.runtime.folder import short_name
 from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import progress
 from fusiontool.runtime.seeds import random_stream
@@ -81,7 +81,7 @@ class PublishedTrainer:
 
         inputs = cached if settings.augmentation == "none" else jittered
         classes = self._examples.classes[rows]
-        checkpoint = self._checkpoints / f"{hashlib.sha256(rows.tobytes()).hexdigest()[:20]}.epoch"
+        checkpoint = self._checkpoints / f"{short_name(rows.tolist())}.epoch"
         return network, fine_tune(
             network, inputs, classes, settings, self._compute, rng, checkpoint
         )
