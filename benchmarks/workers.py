@@ -4,14 +4,13 @@ import json
 import subprocess
 import sys
 import tempfile
-from functools import partial
+import time
 from pathlib import Path
 
-from benchmarks.timing import best_times
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.stages.simulate import simulate
 
-VIDEOS = 32
+VIDEOS = 96
 
 
 def main() -> None:
@@ -24,11 +23,16 @@ def main() -> None:
             (folder / f"{index}.h5").hardlink_to(originals[index % len(originals)])
         (config := folder / "config.yaml").write_text(json.dumps({"output": "out", "videos": "."}))
         command = [sys.executable, "-m", "fusiontool", "hotspot", "extract", config, "--force"]
-        run = partial(subprocess.run, check=True, capture_output=True)
-        one, two = best_times(
-            *(partial(run, [*command, f"--set=jobs={n}"]) for n in (1, 2)), rounds=1
-        )
+        # Fills numba's cache.
+        subprocess.run([*command, "--set=videos=0.h5"], check=True, capture_output=True)
+        one, two = (_seconds([*command, f"--set=jobs={jobs}"]) for jobs in (1, 2))
     print(f"{VIDEOS} videos: {one:.1f} s with 1 worker, {two:.1f} s with 2, {one / two:.2f}x")
+
+
+def _seconds(command: list[str | Path]) -> float:
+    started = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - started
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ IntervalSource = Annotated[
 
 
 Count = Annotated[
-    Annotated[int, Field(ge=1, le=10**8), Tag("<number>")]
+    Annotated[int, Field(gt=0, le=10**8), Tag("<number>")]
     | Annotated[Literal["balance"], Tag("<word>")],
     Discriminator(lambda value: "<word>" if str(value).isalpha() else "<number>"),
 ]

@@ -14,7 +14,15 @@ from typing import Any
 from fusiontool.runtime.errors import InputError, WriteError
 
 DRAFT_SUFFIX = ".fusiontool-draft"
-FOLDERS_WITH_DRAFTS = ("tracks", "sweep", "sweep/*/tracks", "clips", "maps", "simulated")
+FOLDERS_WITH_DRAFTS = (
+    "tracks",
+    "sweep",
+    "sweep/*/tracks",
+    "sweep/.network-*",
+    "clips",
+    "maps",
+    "simulated",
+)
 
 _HELD_BACK: ContextVar[list[tuple[Path, Path]] | None] = ContextVar("held back", default=None)
 

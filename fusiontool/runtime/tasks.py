@@ -6,6 +6,7 @@ is missing to do, and it cannot matter where a task ran.
 
 import os
 import time
+import warnings
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -93,6 +94,9 @@ def run_tasks(
     # A shard is a job of the user's own array already.
     is_remote = config.executor == "slurm" and shard is None
     with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        # joblib's advice to programmers, when a failure or Ctrl-C ends the batch.
+        warnings.filterwarnings("ignore", r"\d+ tasks .*adjusting the input task iterator")
         if is_remote:
             from fusiontool.runtime.slurm import run_on_slurm
 

@@ -112,7 +112,11 @@ def test_a_truncated_file_is_named(project, writer):
     name = writer(project.folder, ramp_shots())
     path = next((project.folder / name).glob("*.hdf5"), project.folder / name)
     content = path.read_bytes()
-    path.write_bytes(content[: content.rfind(b",", 0, len(content) // 2)])
+    # Text is cut before a row's last cell. A cut within that cell cannot be seen.
+    half = content[: len(content) // 2]
+    path.write_bytes(
+        half[: half.rfind(b"\n") + 30] if path.suffix == ".dat" else half[: half.rfind(b",")]
+    )
     assert path.name in project.configure(data={"path": name}).refused("augment fit")
     assert not list(project.output.iterdir())
 

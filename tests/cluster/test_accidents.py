@@ -6,6 +6,7 @@ import os
 import resource
 import sys
 import time
+import zlib
 
 import numpy as np
 import pytest
@@ -64,15 +65,16 @@ def finish(process):
 def files(folder):
     paths = (path for path in folder.rglob("*") if path.is_file())
     named = {str(path.relative_to(folder)): path for path in paths}
-    return {name: path.read_bytes() for name, path in named.items() if "/." not in f"/{name}"}
+    contents = {name: path.read_bytes() for name, path in named.items() if "/." not in f"/{name}"}
+    return {name: (len(content), zlib.crc32(content)) for name, content in contents.items()}
 
 
 def assert_undamaged(folder, before):
-    """A record is absent for an instant, and `sweep --force` drops the work that it keeps."""
+    """A record is absent for the instant in which its files are replaced."""
     now = files(folder)
     assert [name for name in now if now[name] != before.get(name)] == []
     lost = before.keys() - now.keys()
-    assert [name for name in lost if "provenance" not in name and "sweep/" not in name] == []
+    assert [name for name in lost if "provenance" not in name] == []
 
 
 @pytest.mark.parametrize("group", COMMANDS)
@@ -90,7 +92,7 @@ def test_kills_and_a_full_disk_damage_nothing(project, inputs, group):
             process.kill()
             process.join()
             assert_undamaged(project.output, before)
-        largest = max(len(content) for name, content in before.items() if name not in earlier)
+        largest = max(size for name, (size, _) in before.items() if name not in earlier)
         code, said = finish(start(project, command, "--force", largest_file=largest // 2))
         assert (command, code, said.count("Cannot write")) == (command, 1, 1), said
         assert_undamaged(project.output, before)
@@ -136,4 +138,4 @@ def test_outputs_that_belong_together_appear_together(tmp_path):
     (tmp_path / "first").write_text("old")
     with pytest.raises(KeyboardInterrupt):
         write_one_and_fail()
-    assert files(tmp_path) == {"first": b"old"}
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

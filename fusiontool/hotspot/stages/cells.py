@@ -61,6 +61,7 @@ class CellRunner:
         require_device(config)
         self._examples: dict[tuple[str, bool], Examples] = {}
         self._refusals: dict[Path, FusiontoolError] = {}
+        self._to_retrain: set[Path] = set()
         self.examples = self._examples_for(config)
         self.split = _three_ways(self.examples, config)
 
@@ -85,11 +86,9 @@ class CellRunner:
     def run(self, cells: Sequence[Cell], force: bool, cpus: int) -> dict[str, Failure]:
         """Keep the result of each cell that can run, and return why the others cannot."""
         failures = {}
-        for cell in cells if force else ():
-            self._cell_path(cell.config).unlink(missing_ok=True)
-            if cell.config.method == "published":
-                self._network_path(cell.config).unlink(missing_ok=True)
-        for cell in (cell for cell in cells if not self.is_done([cell])):
+        # What is redone stays on disk until it is replaced.
+        self._to_retrain = {self._network_path(cells[0].config)} if force else set()
+        for cell in (cell for cell in cells if force or not self.is_done([cell])):
             log.info("Cell %s", cell)
             try:
                 self._fit(cell.config.model_copy(update={"jobs": cpus, "executor": "local"}))
@@ -151,7 +150,7 @@ class CellRunner:
         path = self._network_path(config)
         if path in self._refusals:
             raise self._refusals[path]
-        if not path.exists():
+        if path in self._to_retrain or not path.exists():
             (checkpoints := path.with_name(f".{path.stem}")).mkdir(exist_ok=True)
             compute = choose_compute(config.device, config.jobs)
             trainer = PublishedTrainer(examples, config, self._weights, compute, checkpoints)
@@ -162,6 +161,7 @@ class CellRunner:
             embedded = trainer.embed(network, np.arange(len(examples.tracks)))
             with atomic(path) as draft:
                 draft.write_bytes(save(embedded._asdict()))
+            self._to_retrain.discard(path)
             shutil.rmtree(checkpoints, ignore_errors=True)
         return Embedding(**load_file(path))
 
