@@ -6,6 +6,6 @@ videos: ../runs/tables/hotspot/simulated
 labels: ../runs/tables/hotspot/simulated/labels.csv
 train:
   holdout: 0.25
-  crop_size: 112    # half the thesis's side, so that two cores finish within the hour
+  crop_size: 112    # half the thesis's side, so that two cores with bfloat16 finish within the hour
 sweep:
   validation: 0.33
