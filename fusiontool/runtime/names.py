@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 from fusiontool.runtime.units import split_unit
 
@@ -12,6 +13,7 @@ MISSING_VALUES = ["", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--"]
 Names = str | tuple[str, ...]
 
 
+@lru_cache(2**14)
 def normalise(name: str) -> str:
     """Reduce a name to what stays when people retype it: no case, spaces as underscores."""
     return re.sub(r"[\s_]+", "_", name.strip().lower())

@@ -1,6 +1,7 @@
 """Units as files state them: in an attribute, or in a column's name."""
 
 import re
+from functools import lru_cache
 
 _TIME_UNITS = {
     3600.0: "h hour hours",
@@ -26,6 +27,7 @@ def seconds_per(unit: str) -> float | None:
     return SECONDS_PER_UNIT.get(unit.strip(" []()").lower().partition(" ")[0])
 
 
+@lru_cache(2**14)
 def split_unit(name: str) -> tuple[str, str]:
     """Part `ip [kA]`, `time (ms)` or `time_ms` into name and unit. Others have the unit ""."""
     matches = (re.fullmatch(pattern, name, re.IGNORECASE) for pattern in _NAMES_WITH_UNIT)
