@@ -6,23 +6,17 @@ import time
 from contextlib import ExitStack
 
 import h5py
-import pandas as pd
 import pytest
 
 from tests.conftest import Project
-from tests.hotspot.scenes import LABEL_COLUMNS, write_edicam
-from tests.hotspot.test_stages import labelled_scene
+from tests.hotspot.test_stages import write_labelled_videos
 
 
 @pytest.fixture(scope="session")
 def inputs(tmp_path_factory):
     """The keys of a small experiment for each pipeline."""
-    project, rows = Project(tmp_path_factory.mktemp("inputs")), []
-    for seed, name in enumerate("abc"):
-        frames, labels = labelled_scene(name, seed)
-        write_edicam(project.folder / f"{name}.h5", frames)
-        rows += labels
-    pd.DataFrame(rows, columns=LABEL_COLUMNS).to_csv(project.folder / "labels.csv", index=False)
+    project = Project(tmp_path_factory.mktemp("inputs"))
+    write_labelled_videos(project.folder)
     made = project.configure(simulate={"shots": 3}).run("augment simulate")
     firsts = {
         name: made["simulated_classes"][name]["first_shot"] for name in ("locked_mode", "quiet")

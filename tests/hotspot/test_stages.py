@@ -32,14 +32,19 @@ def labelled_scene(name, seed):
     return counts(frames), [*rows, (name, 0, 99, 5, 5, 15, 15, "hot_spot")]
 
 
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    project, rows = Project(tmp_path_factory.mktemp("trained")), []
+def write_labelled_videos(folder):
+    rows = []
     for seed, name in enumerate("abc"):
         frames, labels = labelled_scene(name, seed)
-        write_edicam(project.folder / f"{name}.h5", frames)
+        write_edicam(folder / f"{name}.h5", frames)
         rows += labels
-    pd.DataFrame(rows, columns=LABEL_COLUMNS).to_csv(project.folder / "labels.csv", index=False)
+    pd.DataFrame(rows, columns=LABEL_COLUMNS).to_csv(folder / "labels.csv", index=False)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("trained"))
+    write_labelled_videos(project.folder)
     train = {"crop_size": 64, "epochs": 3}
     project.configure(method="published", videos="*.h5", labels="labels.csv", train=train)
     project.run("hotspot train")

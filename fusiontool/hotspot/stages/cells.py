@@ -74,10 +74,8 @@ class CellRunner:
         for cell in cells:
             with suppress(FusiontoolError):
                 self._examples_for(cell.config)
-            is_published = cell.config.method == "published"
-            groups[(self._network_path if is_published else self._cell_path)(cell.config)].append(
-                cell
-            )
+            path_of = self._network_path if cell.config.method == "published" else self._cell_path
+            groups[path_of(cell.config)].append(cell)
         return list(groups.values())
 
     def is_done(self, cells: Sequence[Cell]) -> bool:
@@ -95,9 +93,8 @@ class CellRunner:
             except WriteError:
                 raise
             except Exception as error:  # One cell must not cost the others.
-                is_crash = isinstance(error, UnreadableVideosError) or not isinstance(
-                    error, FusiontoolError
-                )
+                may_pass = isinstance(error, UnreadableVideosError)
+                is_crash = may_pass or not isinstance(error, FusiontoolError)
                 failures[str(cell)] = Failure(describe(error), is_crash)
         return failures
 

@@ -14,7 +14,6 @@ from fusiontool.hotspot.stages.extract import (
     ensure_tracks,
     named_inputs,
     tracks_path,
-    tracks_record,
 )
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.runtime.folder import stage
@@ -40,7 +39,7 @@ def review(config: HotspotConfig, force: bool = False, model: Path | None = None
     if trained := _find_model(config, model):
         config, files = trained.card.applied_to(config), [*files, *trained.files]
     extracted = ensure_tracks(config, paths)
-    upstream = {name: tracks_record(config, paths[name]) for name in extracted.records}
+    upstream = extracted.records
     record = Provenance.of("hotspot review", config, ("review", "label_names"), files, upstream)
     if not force and (stored := current(record, record_path, target)):
         return Result([target], stored.summary, skipped=True, failures=extracted.failures)
