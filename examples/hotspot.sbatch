@@ -1,8 +1,10 @@
 #!/bin/bash
-# Extract in a job array of your own, then gather, train and classify:
+# Extract and classify in job arrays of your own, with training between them:
 #   fusiontool hotspot fetch    # once, on the login node
 #   tracks=$(sbatch --parsable --array=0-49 examples/hotspot.sbatch video.yaml extract)
-#   sbatch --dependency=afterany:$tracks examples/hotspot.sbatch video.yaml extract train classify
+#   model=$(sbatch --parsable --dependency=afterany:$tracks examples/hotspot.sbatch video.yaml train)
+#   labels=$(sbatch --parsable --dependency=afterok:$model --array=0-49 examples/hotspot.sbatch video.yaml classify)
+#   sbatch --dependency=afterany:$labels examples/hotspot.sbatch video.yaml extract classify
 #SBATCH --job-name=hotspot
 #SBATCH --cpus-per-task=2
 #SBATCH --mem=8G

@@ -3,6 +3,7 @@
 import os
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import get_args
 
 import numpy as np
@@ -10,14 +11,16 @@ import numpy as np
 from fusiontool.augment.config import AugmentConfig, MetricGroup
 from fusiontool.augment.evaluation.catalogue import METRICS
 from fusiontool.augment.evaluation.report import comparison, metric_names
-from fusiontool.augment.stages.evaluate import assess_classes
 from fusiontool.augment.stages.fit import fit
+from fusiontool.augment.stages.layout import Layout
 from fusiontool.augment.stages.sample import sample
+from fusiontool.augment.stages.scoring import Scoring, gather
 from fusiontool.augment.stages.simulate import simulate
 from fusiontool.augment.statespace.fitting import DEGREES_OF_FREEDOM_BOUNDS, fit_hyperparameters
 from fusiontool.augment.statespace.smoothing import smooth
 from fusiontool.report.plots import as_png, panels, plot_style
 from fusiontool.runtime.config import load_config
+from fusiontool.runtime.parallel import cpu_budget
 from studies.export import export
 
 CONFIGS = Path(__file__).parent.parent / "configs"
@@ -52,7 +55,11 @@ def _config(name: str, output: Path, *overrides: str) -> AugmentConfig:
 def _tables(config: AugmentConfig, source: str) -> None:
     fitted = fit(config).summary["classes"]
     sample(config)
-    assessments = [assessment for assessment, _ in assess_classes(config)]
+    with TemporaryDirectory() as scratch:
+        scorings = Scoring.of_each_class(Layout(config), Path(scratch))
+        for scoring in scorings:
+            scoring.task.run(cpu_budget(config.jobs))
+        assessments = [assessment for assessment, _ in gather(scorings)]
     for number, caption in CAPTIONS.items():
         rows = []
         for assessment in assessments:

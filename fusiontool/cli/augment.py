@@ -10,7 +10,9 @@ add_sharded_stage(app, "augment", "fit", "Fit a model to each class of shots; wr
 add_sharded_stage(
     app, "augment", "sample", "Draw synthetic shots from the model; writes samples.h5."
 )
-add_stage(app, "augment", "evaluate", "Compare the samples with real shots; writes report.html.")
+add_sharded_stage(
+    app, "augment", "evaluate", "Compare the samples with real shots; writes report.html."
+)
 add_sharded_stage(
     app, "augment", "benefit", "Test if samples improve a predictor; writes benefit.html."
 )

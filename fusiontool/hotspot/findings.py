@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -11,8 +12,7 @@ from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.scores import headline, score
 from fusiontool.hotspot.live.delays import AlarmScorer
-from fusiontool.hotspot.live.monitor import Alarm
-from fusiontool.hotspot.live.replay import Replay
+from fusiontool.hotspot.live.replay import Replay, timing
 from fusiontool.hotspot.recurrence import CameraMap, camera_maps
 from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
 from fusiontool.hotspot.tracking.store import VideoTracks
@@ -48,14 +48,14 @@ class Findings:
         videos: Sequence[VideoTracks],
         events: pd.DataFrame,
         labels: Mapping[str, pd.DataFrame],
-        replay: Replay | None,
+        replays: Mapping[str, Replay],
     ) -> "Findings":
         examples = outcomes = scores = None
         if labelled := [video for video in videos if video.name in labels]:
             examples = Examples.match(labelled, labels, config, for_training=False)
             outcomes = examples.outcomes(examples.all_groups, events[events["video"].isin(labels)])
             scores = score(outcomes, config.seed)
-        online = _online(config, replay, examples) if replay else None
+        online = _online(config, replays, examples) if replays else None
         return cls(
             videos,
             events,
@@ -66,7 +66,12 @@ class Findings:
         )
 
     def labels_of(self, video: VideoTracks) -> dict[int, str]:
-        return self.events[self.events["video"] == video.name].set_index("track")["label"].to_dict()
+        return self._labels.get(video.name, {})
+
+    @cached_property
+    def _labels(self) -> dict[str, dict[int, str]]:
+        by_video = self.events.set_index("track").groupby("video")["label"]
+        return {name: labels.to_dict() for name, labels in by_video}
 
     def boxes_of(self, video: VideoTracks) -> pd.DataFrame:
         """A video's detections as the rows of a label file."""
@@ -88,11 +93,13 @@ class Findings:
         return summary
 
 
-def _online(config: HotspotConfig, replay: Replay, examples: Examples | None) -> Online:
-    rows = [(video, *alarm) for video, alarms in replay.alarms.items() for alarm in alarms]
-    alarms = pd.DataFrame(rows, columns=["video", *Alarm._fields]).astype({"time": float})
-    scores = None
+def _online(
+    config: HotspotConfig, replays: Mapping[str, Replay], examples: Examples | None
+) -> Online:
+    by_video = pd.concat({name: replay.alarms for name, replay in replays.items()}, names=["video"])
+    alarms = by_video.reset_index("video").reset_index(drop=True)
+    rule, scores = next(iter(replays.values())).rule, None
     if examples is not None:
-        scorer = AlarmScorer(examples, replay.verdicts, replay.live.rule)
-        scores = scorer.scores(config.alarm.deadline, config.seed)
-    return Online(alarms, replay.live.settings, replay.timing(), scores)
+        verdicts = {name: replay.verdicts for name, replay in replays.items()}
+        scores = AlarmScorer(examples, verdicts, rule).scores(config.alarm.deadline, config.seed)
+    return Online(alarms, rule.settings, timing(list(replays.values())), scores)

@@ -1,8 +1,6 @@
-"""A stage's hold on its output folder: the lock, the CPU budget and unfinished parts."""
+"""A stage's hold on its output folder: the lock and the CPU budget."""
 
-import hashlib
 import os
-import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +13,6 @@ from fusiontool.runtime.config import Experiment
 from fusiontool.runtime.outputs import prepare_outputs, remove_drafts
 from fusiontool.runtime.parallel import limited_threads
 from fusiontool.runtime.progress import log
-from fusiontool.runtime.provenance import Provenance
 from fusiontool.runtime.result import Result
 
 P = ParamSpec("P")
@@ -28,10 +25,13 @@ def stage(function: Callable[P, Result]) -> Callable[P, Result]:
 
     @wraps(function)
     def held(*arguments: P.args, **keywords: P.kwargs) -> Result:
-        given = signature(function).bind(*arguments, **keywords).arguments
-        config: Experiment = given["config"]
-        with locked(config.output, shared=bool(given.get("shard"))), limited_threads(config.jobs):
-            return function(*arguments, **keywords)
+        call = signature(function).bind(*arguments, **keywords)
+        config: Experiment = call.arguments["config"]
+        if is_shard := bool(call.arguments.get("shard")):
+            # A shard is a job of the user's own array already.
+            call.arguments["config"] = config.model_copy(update={"executor": "local"})
+        with locked(config.output, shared=is_shard), limited_threads(config.jobs):
+            return function(*call.args, **call.kwargs)
 
     return held
 
@@ -82,39 +82,3 @@ def _is_at(file: BinaryIO, path: Path) -> bool:
     with suppress(FileNotFoundError):
         return os.path.samestat(os.fstat(file.fileno()), path.stat())
     return False
-
-
-def short_name(*values: object) -> str:
-    """A file name that stands for anything, such as a user's name for a class."""
-    return hashlib.sha256(repr(values).encode()).hexdigest()[:20]
-
-
-class Parts:
-    """What tasks leave for a stage to gather. Only a run of the same `record` finds it."""
-
-    def __init__(self, config: Experiment, record: Provenance) -> None:
-        self._prefix = record.command.replace(" ", "-") + "-"
-        # The digest ignores the order of classes, which parts can depend on.
-        self.folder = (
-            config.output / ".parts" / (self._prefix + short_name(record.digest, record.settings))
-        )
-
-    @property
-    def are_waiting(self) -> bool:
-        """Shards or a killed run have begun anew, even if the output is current."""
-        return self.folder.exists()
-
-    def __getitem__(self, name: str) -> Path:
-        return self.folder / name
-
-    def create(self, fresh: bool = False) -> None:
-        if fresh:
-            self.remove()
-        self.folder.mkdir(parents=True, exist_ok=True)
-
-    def remove(self) -> None:
-        """With those that the command left under other settings."""
-        for folder in self.folder.parent.glob(self._prefix + "*"):
-            shutil.rmtree(folder, ignore_errors=True)
-        with suppress(OSError):
-            self.folder.parent.rmdir()

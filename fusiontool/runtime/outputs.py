@@ -16,6 +16,7 @@ from fusiontool.runtime.errors import InputError, WriteError
 DRAFT_SUFFIX = ".fusiontool-draft"
 FOLDERS_WITH_DRAFTS = (
     "tracks",
+    ".verdicts",
     "sweep",
     "sweep/*/tracks",
     "sweep/.network-*",

@@ -64,7 +64,7 @@ def _set_variable(name: str, value: str | None) -> None:
         os.environ[name] = value
 
 
-class _SameThread(Executor):
+class SameThread(Executor):
     """With a budget of one CPU, even a single helper thread would take a second."""
 
     def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
@@ -79,7 +79,7 @@ class _SameThread(Executor):
 @contextmanager
 def thread_pool(jobs: int | None) -> Iterator[Executor]:
     """Yield one thread per CPU, for work that releases the GIL. BLAS adds none of its own."""
-    pool = ThreadPoolExecutor(threads) if (threads := cpu_budget(jobs)) > 1 else _SameThread()
+    pool = ThreadPoolExecutor(threads) if (threads := cpu_budget(jobs)) > 1 else SameThread()
     with threadpool_limits(1, user_api="blas"):
         try:
             yield pool

@@ -17,6 +17,7 @@ from submitit.core.utils import FailedSubmissionError
 
 from fusiontool.runtime.config import Experiment, SlurmConfig
 from fusiontool.runtime.errors import FusiontoolError, InputError
+from fusiontool.runtime.parts import short_name
 from fusiontool.runtime.progress import log
 from fusiontool.runtime.tasks import Outcome, Task, attempt_alone
 
@@ -60,15 +61,30 @@ def _submitted(
     packs: Sequence[Sequence[Task]], config: Experiment
 ) -> Iterator[dict[Job, Sequence[Task]]]:
     """Whatever ends the block, Ctrl-C too, cancels the jobs that it has not taken out."""
-    jobs = _submit(packs, config.slurm, config.output / "slurm")
-    waiting, array = dict(zip(jobs, packs, strict=True)), jobs[0].job_id.partition("_")[0]
+    # By this name, even jobs whose ids never arrived are found, and those of a killed run.
+    name = f"fusiontool-{short_name(str(config.output))[:8]}"
+    _cancel(name)
+    waiting = None
     try:
+        jobs = _submit(packs, config.slurm, config.output / "slurm", name)
+        waiting, array = dict(zip(jobs, packs, strict=True)), jobs[0].job_id.partition("_")[0]
         log.info("Submitted %d tasks in %d jobs as %s.", sum(map(len, packs)), len(jobs), array)
         yield waiting
     finally:
+        if waiting is None or waiting:
+            _cancel(name)
         if waiting:
-            subprocess.run(["scancel", array], check=False, start_new_session=True)
             log.info("Cancelled the job %s.", array)
+
+
+def _cancel(name: str) -> None:
+    command = ["scancel", "--name", name, "--user", getpass.getuser()]
+    subprocess.run(command, env=_unfiltered(), check=False, start_new_session=True)
+
+
+def _unfiltered() -> dict[str, str]:
+    """The environment without SQUEUE_PARTITION and its like, which would hide jobs."""
+    return {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
 
 
 def pack(tasks: Sequence[Task], settings: SlurmConfig) -> list[Sequence[Task]]:
@@ -78,9 +94,11 @@ def pack(tasks: Sequence[Task], settings: SlurmConfig) -> list[Sequence[Task]]:
     return [tasks[start::count] for start in range(count)]
 
 
-def _submit(packs: Sequence[Sequence[Task]], settings: SlurmConfig, folder: Path) -> list[Job]:
+def _submit(
+    packs: Sequence[Sequence[Task]], settings: SlurmConfig, folder: Path, name: str
+) -> list[Job]:
     options = {
-        "job_name": "fusiontool",
+        "job_name": name,
         "partition": settings.partition,
         "account": settings.account,
         "time": ceil(settings.time),
@@ -92,7 +110,7 @@ def _submit(packs: Sequence[Sequence[Task]], settings: SlurmConfig, folder: Path
         # submitit would otherwise end each job 90 s before its time.
         "signal_delay_s": 1,
     }
-    kept = {name: os.environ[name] for name in KEPT_VARIABLES if name in os.environ}
+    kept = {key: os.environ[key] for key in KEPT_VARIABLES if key in os.environ}
     work = [[(task.name, task.run) for task in some] for some in packs]
     with submitit.helpers.clean_env():
         os.environ.update(kept)
@@ -128,18 +146,8 @@ def _as_they_end(jobs: Sequence[Job]) -> Generator[Job, None, None]:
 
 def _queue() -> set[str] | None:
     """The user's jobs, or None while the controller does not answer."""
-    command = [
-        "squeue",
-        "--all",
-        "--array",
-        "--noheader",
-        "--format=%i",
-        "--user",
-        getpass.getuser(),
-    ]
-    # SQUEUE_PARTITION and its like would hide jobs.
-    plain = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
-    answer = subprocess.run(command, capture_output=True, text=True, env=plain, check=False)
+    command = ["squeue", "--all", "--array", "--noheader", "-o%i", "--user", getpass.getuser()]
+    answer = subprocess.run(command, capture_output=True, text=True, env=_unfiltered(), check=False)
     if answer.returncode:
         log.warning(
             "squeue failed, so a job that dies is not noticed yet: %s", answer.stderr.strip()

@@ -89,10 +89,11 @@ def run_tasks(
     budget = cpu_budget(config.jobs)
     workers = max(min(len(pending), budget // least_cpus), 1)
     is_worth_processes = sum(task.seconds for task in pending) >= SECONDS_WORTH_PROCESSES
-    if locally == Locally.IN_TURN or (locally == Locally.IN_PROCESSES and not is_worth_processes):
-        workers = 1
-    # A shard is a job of the user's own array already.
-    is_remote = config.executor == "slurm" and shard is None
+    # Even on one CPU, so that a crash costs only its own task.
+    is_apart = len(pending) > 1 and (workers > 1 or least_cpus == 1)
+    if locally == Locally.IN_PROCESSES and not (is_worth_processes and is_apart):
+        locally = Locally.IN_TURN
+    is_remote = config.executor == "slurm"
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         # joblib's advice to programmers, when a failure or Ctrl-C ends the batch.
@@ -101,15 +102,15 @@ def run_tasks(
             from fusiontool.runtime.slurm import run_on_slurm
 
             outcomes = run_on_slurm(pending, config)
-        elif workers == 1:
-            outcomes = (attempt(task.name, task.run, budget) for task in pending)
-        elif locally == Locally.IN_THREADS:
+        elif locally == Locally.IN_PROCESSES:
+            outcomes = _in_processes(pending, workers, budget // workers)
+        elif locally == Locally.IN_THREADS and workers > 1:
             outcomes = _in_threads(pending, workers, budget // workers)
         else:
-            outcomes = _in_processes(pending, workers, budget // workers)
+            outcomes = (attempt(task.name, task.run, budget) for task in pending)
         # Long tasks that run here in turn show their own progress.
         advance = None
-        if is_remote or workers > 1 or locally == Locally.IN_THREADS:
+        if is_remote or locally != Locally.IN_TURN:
             advance = stack.enter_context(progress(description, len(pending)))
         for name, value in stack.enter_context(closing(outcomes)):
             if not isinstance(value, Exception):
@@ -180,7 +181,8 @@ def _in_processes(tasks: Sequence[Task], workers: int, cpus: int) -> Generator[O
     options = {"batch_size": 1, "pre_dispatch": workers, "max_nbytes": None}
     while waiting:
         some = list(waiting.values())[: 1 if suspects else None]
-        pool = Parallel(workers, backend="loky", return_as="generator_unordered", **options)
+        # A pool of one would run in this process. `pre_dispatch` holds it to `workers` at a time.
+        pool = Parallel(max(workers, 2), "loky", return_as="generator_unordered", **options)
         try:
             calls = (delayed(_attempt_in_worker)(t.name, t.run, cpus, os.getpid()) for t in some)
             for outcome in pool(calls):

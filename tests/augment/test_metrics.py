@@ -11,8 +11,9 @@ from scipy.spatial.distance import pdist
 from sklearn.decomposition import PCA, KernelPCA
 from sklearn.metrics import f1_score
 
-from fusiontool.augment.config import EvaluateConfig
+from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.evaluation.assess import assess
+from fusiontool.augment.evaluation.distances import Embedding
 from fusiontool.augment.metrics.correlation import as_correlation, cross_covariance
 from fusiontool.augment.metrics.dtw import dtw_matrix
 from fusiontool.augment.metrics.embedding import COEFFICIENTS, KernelPca, functional_residuals
@@ -175,7 +176,8 @@ def scores(pool):
     shots = ShotClass("c", names, list("abc"), [""] * 3, TIME, real, real, *times)
     sets = {"good": good, **{name: spoil(good) for name, spoil in SPOILERS.items()}}
     sets = {name: Samples(s, np.zeros(200), np.full(200, 44.5)) for name, s in sets.items()}
-    return assess(shots, sets, None, EvaluateConfig(permutations=500), 0, pool).samples
+    config = AugmentConfig(output=".", evaluate={"permutations": 500})
+    return assess(shots, sets, None, Embedding.of(shots, 0), config, pool).samples
 
 
 @pytest.mark.parametrize(

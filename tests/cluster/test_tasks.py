@@ -21,7 +21,10 @@ from fusiontool.runtime.tasks import Locally, Task, run_tasks
 from tests.cluster.conftest import assert_same, results, wait_until
 from tests.conftest import Project
 
-COMMANDS = {"augment": ["fit", "sample", "benefit"], "hotspot": ["extract", "train", "sweep"]}
+COMMANDS = {
+    "augment": ["fit", "sample", "evaluate", "benefit"],
+    "hotspot": ["extract", "train", "classify", "sweep"],
+}
 
 
 @pytest.fixture(scope="module")
@@ -87,10 +90,11 @@ def tasks_named(folder, *names):
     return [Task(name, partial(work, folder, name), (folder / name).exists, 60) for name in names]
 
 
-def test_a_process_that_dies_costs_only_its_own_task(tmp_path):
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_process_that_dies_costs_only_its_own_task(tmp_path, jobs):
     some = tasks_named(tmp_path, "a", "dies", "b", "refuses", "c")
     batch = run_tasks(
-        "", some, Experiment(output=tmp_path, jobs=2), Locally.IN_PROCESSES, keep_going=True
+        "", some, Experiment(output=tmp_path, jobs=jobs), Locally.IN_PROCESSES, keep_going=True
     )
     assert sorted(batch.values) == ["a", "b", "c"]
     assert batch.failures == {
@@ -123,6 +127,18 @@ def test_ctrl_c_cancels_the_jobs(project, inputs, slurm):
         assert process.wait(60) == 130
     wait_until(lambda: not subprocess.getoutput("squeue --noheader"))
     assert "SLURM refused" in project.refused("augment fit", "slurm.partition=absent")
+
+
+def test_the_next_run_cancels_the_jobs_of_a_killed_one(project, inputs, slurm):
+    project.configure(**inputs["augment"], executor="slurm")
+    command = [sys.executable, "-m", "fusiontool", "augment", "fit", project.config]
+    later = "--set=slurm.options={begin: now+600}"
+    with subprocess.Popen([*command, later], stderr=subprocess.PIPE) as process:
+        assert any(line.startswith(b"Submitted") for line in process.stderr)
+        process.kill()
+    assert subprocess.getoutput("squeue --noheader --states=PENDING")
+    project.run("augment fit")
+    wait_until(lambda: not subprocess.getoutput("squeue --noheader"))
 
 
 def test_packs_are_bounded_and_worth_a_job():
@@ -159,8 +175,10 @@ def test_training_resumes_from_its_last_epoch(project, inputs, plain, monkeypatc
     assert metrics[0] == metrics[1]
 
 
-def test_the_default_model_does_not_depend_on_the_cpus(project, inputs):
-    project.configure(**{**inputs["hotspot"], "method": "temporal", "train": {"holdout": 0}})
+@pytest.mark.parametrize("method", ["temporal", "published"])
+def test_a_model_does_not_depend_on_the_cpus(project, inputs, method):
+    own = inputs["hotspot"]["train"] if method == "published" else {}
+    project.configure(**{**inputs["hotspot"], "method": method, "train": {**own, "holdout": 0}})
     for jobs in (1, 2):
         project.run("hotspot train", f"jobs={jobs}", f"output={jobs}")
     assert_same(project.folder / "1", project.folder / "2")

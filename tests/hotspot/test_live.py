@@ -97,10 +97,25 @@ def test_what_comes_later_changes_no_earlier_decision(
         write_edicam(project.folder / f"{name}.h5", frames)
     model = published if method == "published" else replayed.model
     project.configure(videos="*.h5").run(f"hotspot classify --online --model {model}")
-    verdicts = {name: table.query("frame < 25") for name, table in replays[0].verdicts.items()}
+    verdicts = {name: replay.verdicts.query("frame < 25") for name, replay in replays[0].items()}
     assert verdicts["cut"]["score"].nunique() > 20
     for name in ("whole", "other"):
         pd.testing.assert_frame_equal(verdicts[name], verdicts["cut"], check_exact=True)
+
+
+def test_shards_and_new_videos_repeat_no_work(replayed, project, monkeypatch):
+    for name in "uv":
+        write_edicam(project.folder / f"{name}.h5", FRAMES)
+    command = f"hotspot classify --online --model {replayed.model}"
+    assert project.configure(videos="*.h5").run(f"{command} --shard 1/2")["run_now"] == 1
+    assert project.run(f"{command} --shard 0/1")["run_now"] == 1
+    write_edicam(project.folder / "w.h5", FRAMES[:20])
+    assert project.run(f"{command} --shard 0/1")["run_now"] == 1
+    monkeypatch.setattr(TrainedModel, "load", None)
+    assert project.run(command)["online"]["frames"] == 120
+    alarms = pd.read_csv(project.output / "alarms.csv").query("video == 'v'")
+    pd.testing.assert_frame_equal(alarms.reset_index(drop=True), replayed.alarms)
+    assert project.run(f"hotspot review --model {replayed.model}")["suggestions"]
 
 
 def follow(model, project, frames):

@@ -2,19 +2,24 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from typing import get_args
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 import yaml
 from sklearn.svm import SVC
+from torch import nn
+from torchvision.models.resnet import Bottleneck
 
 from fusiontool.hotspot.config import HotspotConfig, Resampling, TrainConfig
 from fusiontool.hotspot.learning.grid import cells_of
 from fusiontool.hotspot.learning.published import classifier
 from fusiontool.hotspot.learning.published.classifier import Classifier, Embedding, fit_classifier
 from fusiontool.hotspot.learning.published.crops import JITTERS, TrackCrops
+from fusiontool.hotspot.learning.published.gradients import repeatable_backward
 from fusiontool.hotspot.learning.published.svm import fit_svms, kernel, min_max
 from fusiontool.hotspot.learning.published.trainer import PublishedTrainer
 from fusiontool.hotspot.learning.split import search_folds
@@ -185,3 +190,17 @@ def test_a_sweep_trains_each_network_once_resumes_and_survives_a_bad_cell(
 )
 def test_a_sweep_that_cannot_work_is_refused(temporal, setting, message):
     assert message in temporal.refused("hotspot sweep", setting)
+
+
+def test_the_repeatable_gradients_are_autograds():
+    torch.manual_seed(0)
+    layers = nn.Sequential(
+        Bottleneck(16, 4, 2, nn.Conv2d(16, 16, 1, 2, bias=False)), Bottleneck(16, 4)
+    )
+    images, plain = torch.randn(6, 16, 8, 8), deepcopy(layers)
+    plain(images).square().sum().backward()
+    with repeatable_backward(layers, images.device) as backward:
+        backward(layers(images).square().sum())
+    for found, expected in zip(layers.parameters(), plain.parameters(), strict=True):
+        assert found.requires_grad
+        torch.testing.assert_close(found.grad, expected.grad, rtol=1e-3, atol=1e-3)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 
-from fusiontool.augment.config import EvaluateConfig
+from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.evaluation.catalogue import METRICS
 from fusiontool.augment.evaluation.clustering import SignalMap
 from fusiontool.augment.evaluation.distances import DISTANCES, Embedding, Pair
@@ -29,7 +29,6 @@ class Assessment:
     samples: dict[str, Scores]
     one_real_shot: Scores
     reference: Scores
-    embedding: Embedding
     unseen: dict[str, Scores] = field(default_factory=dict)
 
 
@@ -37,28 +36,27 @@ def assess(
     shots: ShotClass,
     samples: Mapping[str, Samples],
     reference: ShotClass | None,
-    config: EvaluateConfig,
-    seed: int,
+    embedding: Embedding,
+    config: AugmentConfig,
     pool: Executor,
 ) -> Assessment:
     """`shots` must be complete, and `samples` on their grid."""
-    scale = Scaling.of(shots.values).to_unit
+    scale, seed, settings = Scaling.of(shots.values).to_unit, config.seed, config.evaluate
     real, onsets = scale(shots.values), shots.onset_steps
-    base = Pair(real, real, onsets, onsets, Embedding(real, seed), seed, pool)
-    signal_map = SignalMap(real, seed) if "som" in config.metrics else None
+    base = Pair(real, real, onsets, onsets, embedding, seed, pool)
+    signal_map = SignalMap(real, seed) if "som" in settings.metrics else None
     scores = {}
     for name, (series, _, own_onsets) in samples.items():
         pair = replace(base, other=scale(series), other_onsets=own_onsets)
-        scores[name] = _measure(replace(pair, permutations=config.permutations), config.metrics)
+        scores[name] = _measure(replace(pair, permutations=settings.permutations), settings.metrics)
         if signal_map:
             scores[name] |= signal_map.scores(pair.other)
     return Assessment(
         shots=shots,
         sample_count=len(series),
         samples=scores,
-        one_real_shot=_one_real_shot(base, config.metrics),
-        reference=_reference(base, shots, reference, config.metrics) if reference else {},
-        embedding=base.embedding,
+        one_real_shot=_one_real_shot(base, settings.metrics),
+        reference=_reference(base, shots, reference, settings.metrics) if reference else {},
     )
 
 

@@ -1,6 +1,6 @@
 """Whether self-organising maps of the training shots sort the samples as well (section 3.8)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ from fusiontool.augment.evaluation.distances import thinned
 from fusiontool.augment.evaluation.scores import Score, Scores
 from fusiontool.augment.metrics.som import DtwMap
 from fusiontool.augment.models.scaling import Scaling
-from fusiontool.augment.shots.shot_class import FEWEST_STEPS, ShotClass, shared_steps
+from fusiontool.augment.shots.shot_class import FEWEST_STEPS
 from fusiontool.runtime.seeds import random_stream
 
 MOST_SOM_STEPS, MOST_SOM_MEMBERS, MOST_SOM_SIGNALS = 100, 200, 12
@@ -45,29 +45,24 @@ class SignalMap:
         return Score(np.pad(values, (0, series.shape[2] - len(values)), constant_values=np.nan))
 
 
+def for_class_map(series: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """A few of a class's series, at the `steps` that all classes share."""
+    shared = series[:MOST_SOM_MEMBERS, steps, :MOST_SOM_SIGNALS]
+    return thinned(shared, MOST_SOM_STEPS) if shared.size else shared
+
+
 class ClassMap:
-    """Collects a few samples of each class, then scores them all on one map of the shots."""
+    """One map of all classes' shots. It takes each class's series from `for_class_map`."""
 
-    def __init__(self, classes: Sequence[ShotClass], seed: int) -> None:
-        self._steps = dict(
-            zip((shots.name for shots in classes), shared_steps(classes), strict=True)
-        )
-        self._real = [self._cut(shots.name, shots.values) for shots in classes]
-        self._samples: dict[str, list[np.ndarray]] = {}
-        self._seed = seed
+    def __init__(self, real: Sequence[np.ndarray], seed: int) -> None:
+        self._real, self._seed = real, seed
 
-    def add(self, name: str, samples: Mapping[str, np.ndarray]) -> None:
-        """Take the samples of the next class."""
-        for variant, series in samples.items():
-            self._samples.setdefault(variant, []).append(self._cut(name, series))
-
-    def scores(self, variant: str) -> list[Scores]:
-        """The scores of one set of samples, class by class."""
+    def scores(self, samples: Sequence[np.ndarray]) -> list[Scores]:
         names = ("som_class_f1_training", "som_class_f1")
         if len(self._real) < 2 or self._real[0].shape[1] < FEWEST_STEPS:
             missing = Score(reason="it needs at least two classes that share some times")
             return [dict.fromkeys(names, missing)] * len(self._real)
-        f1 = [self._map.f1(*self._labelled(sets)) for sets in (self._real, self._samples[variant])]
+        f1 = [self._map.f1(*self._labelled(sets)) for sets in (self._real, samples)]
         return [
             {
                 name: Score(np.array([value]), per_signal=False)
@@ -79,10 +74,6 @@ class ClassMap:
     @cached_property
     def _map(self) -> DtwMap:
         return DtwMap(*self._labelled(self._real), _som_seed(self._seed))
-
-    def _cut(self, name: str, series: np.ndarray) -> np.ndarray:
-        shared = series[:MOST_SOM_MEMBERS, self._steps[name], :MOST_SOM_SIGNALS]
-        return thinned(shared, MOST_SOM_STEPS) if shared.size else shared
 
     def _labelled(self, sets: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         labels = np.repeat(np.arange(len(sets)), [len(series) for series in sets])

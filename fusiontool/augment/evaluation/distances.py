@@ -15,6 +15,8 @@ from fusiontool.augment.metrics.embedding import KernelPca, functional_residuals
 from fusiontool.augment.metrics.mmd import MmdTest, median_bandwidth
 from fusiontool.augment.metrics.spectra import mean_spectrum
 from fusiontool.augment.metrics.wasserstein import sliced_wasserstein, wasserstein
+from fusiontool.augment.models.scaling import Scaling
+from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.runtime.seeds import random_stream
 
 PROJECTIONS = 1000
@@ -43,6 +45,10 @@ class Embedding:
 
     def __init__(self, real: np.ndarray, seed: int) -> None:
         self._real, self._seed = real, seed
+
+    @classmethod
+    def of(cls, shots: ShotClass, seed: int) -> "Embedding":
+        return cls(Scaling.of(shots.values).to_unit(shots.values), seed)
 
     @cached_property
     def pca(self) -> KernelPca:

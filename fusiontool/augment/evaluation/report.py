@@ -8,6 +8,7 @@ import numpy as np
 from fusiontool.augment.evaluation import figures
 from fusiontool.augment.evaluation.assess import Assessment
 from fusiontool.augment.evaluation.catalogue import METRICS
+from fusiontool.augment.evaluation.distances import Embedding
 from fusiontool.augment.evaluation.scores import Score, Scores
 from fusiontool.augment.evaluation.verdict import verdict
 from fusiontool.augment.models.fitted import FittedClass
@@ -70,6 +71,7 @@ def class_pictures(
     whole: np.ndarray,
     assessment: Assessment,
     samples: Mapping[str, np.ndarray],
+    embedding: Embedding,
 ) -> list[Picture]:
     """Draw a class's figures. `whole` are the stored samples, not cut to the span compared."""
     shots, scores = assessment.shots, next(iter(assessment.samples.values()))
@@ -90,7 +92,7 @@ def class_pictures(
             drawn[caption] = figures.covariance_differences(shots, sets)
         if has("kernel_pca"):
             caption = "Density of time points in the kernel PCA. Grey dots are the training shots'."
-            drawn[caption] = figures.embeddings(assessment.embedding, sets)
+            drawn[caption] = figures.embeddings(embedding, sets)
         if has("psd_error"):
             drawn["Mean power spectral density."] = figures.spectra(shots, sets, scaling.span)
         return [Picture(as_png(figure), caption) for caption, figure in drawn.items()]

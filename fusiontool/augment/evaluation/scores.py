@@ -30,6 +30,16 @@ class Score:
         values = np.ma.masked_invalid([score.values for score in known]).mean(axis=0)
         return cls(values.filled(np.nan), known[0].per_signal)
 
+    def as_stored(self) -> dict[str, Any]:
+        return {**vars(self), "values": self.values.tolist()}
+
+    @classmethod
+    def revive(cls, stored: dict[str, Any]) -> "Score | dict[str, Any]":
+        """The hook for `json.loads` that undoes `as_stored`."""
+        if "per_signal" not in stored:
+            return stored
+        return cls(**{**stored, "values": np.array(stored["values"], float)})
+
     @property
     def mean(self) -> float | None:
         return float(np.nanmean(self.values)) if np.isfinite(self.values).any() else None

@@ -17,15 +17,16 @@ from fusiontool.augment.benefit.tasks import (
 from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.stages.layout import Layout
-from fusiontool.runtime.folder import Parts, stage
+from fusiontool.runtime.folder import stage
 from fusiontool.runtime.outputs import prepare_outputs, write_json, write_text
 from fusiontool.runtime.parallel import thread_pool
+from fusiontool.runtime.parts import Parts
 from fusiontool.runtime.progress import progress
 from fusiontool.runtime.provenance import Provenance, current, recorded
 from fusiontool.runtime.result import Result
 from fusiontool.runtime.shards import Shard
 from fusiontool.runtime.tables.write import write_table
-from fusiontool.runtime.tasks import Locally, Task, run_tasks
+from fusiontool.runtime.tasks import Locally, Task
 
 SECONDS_PER_FIT = 0.5
 BENEFIT_KEYS = ("seed", "data", "model", "benefit", "sample.colouring", "sample.keep_positive")
@@ -39,13 +40,12 @@ def benefit(config: AugmentConfig, force: bool = False, shard: Shard | None = No
     record_path = config.output / "benefit.provenance.json"
     prepare_outputs(outputs, layout.source.inputs)
     record = Provenance.of("augment benefit", config, BENEFIT_KEYS, layout.source.inputs)
-    parts = Parts(config, record)
-    if not (force or parts.are_waiting) and (stored := current(record, record_path, *outputs)):
+    parts = Parts(config, record, force, shard)
+    if not parts.are_due and (stored := current(record, record_path, *outputs)):
         return Result(outputs, stored.summary, skipped=True)
 
     classes = [shots for shots, _ in layout.source.load(ragged=True)]
     task, count = choose_task(classes, config.benefit), config.benefit.splits
-    parts.create(fresh=force and not shard)
     files = [parts[f"{split}.json"] for split in range(count)]
     seconds = SECONDS_PER_FIT * (1 + len(config.benefit.methods)) * len(config.benefit.predictors)
     write = partial(_write_split, classes, task, config)
@@ -53,9 +53,7 @@ def benefit(config: AugmentConfig, force: bool = False, shard: Shard | None = No
         Task(f"Split {split + 1}", partial(write, split, part), part.exists, seconds)
         for split, part in enumerate(files)
     ]
-    batch = run_tasks(
-        "Training predictors", tasks, config, Locally.IN_PROCESSES, force=force, shard=shard
-    )
+    batch = parts.make("Training predictors", tasks, Locally.IN_PROCESSES)
     if shard:
         return batch.shard_result(shard)
 

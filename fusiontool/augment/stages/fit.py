@@ -15,14 +15,15 @@ from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.stages.layout import Layout
 from fusiontool.augment.statespace.fitting import DEGREES_OF_FREEDOM_BOUNDS
 from fusiontool.runtime.errors import InputError
-from fusiontool.runtime.folder import Parts, stage
+from fusiontool.runtime.folder import stage
 from fusiontool.runtime.outputs import prepare_outputs
 from fusiontool.runtime.parallel import thread_pool
+from fusiontool.runtime.parts import Parts
 from fusiontool.runtime.progress import log
 from fusiontool.runtime.provenance import create_hdf5, current, stamp
 from fusiontool.runtime.result import Result
 from fusiontool.runtime.shards import Shard
-from fusiontool.runtime.tasks import Locally, Task, run_tasks
+from fusiontool.runtime.tasks import Locally, Task
 
 VALUES_PER_SECOND = 100_000
 
@@ -34,21 +35,18 @@ def fit(config: AugmentConfig, force: bool = False, shard: Shard | None = None) 
     if is_published and config.model.bounds:
         raise InputError("model.bounds needs method: hierarchical; the published model has none.")
     prepare_outputs([layout.model], layout.source.inputs)
-    parts = Parts(config, layout.fit_record)
-    if not (force or parts.are_waiting) and (stored := current(layout.fit_record, layout.model)):
+    parts = Parts(config, layout.fit_record, force, shard)
+    if not parts.are_due and (stored := current(layout.fit_record, layout.model)):
         return Result([layout.model], stored.summary, skipped=True)
 
     prepared = layout.source.load(ragged=not is_published)
-    parts.create(fresh=force and not shard)
     files, tasks = [parts[f"{index}.h5"] for index in range(len(prepared))], []
     for (shots, account), part in zip(prepared, files, strict=True):
         if is_published and account["outliers"]:
             log.warning("Class '%s' has outliers, which `published` takes for data.", shots.name)
         run, size = partial(_fit_class, config, shots, part), shots.values.size
         tasks.append(Task(f"Class '{shots.name}'", run, part.exists, size / VALUES_PER_SECOND))
-    batch = run_tasks(
-        "Fitting classes", tasks, config, Locally.IN_THREADS, force=force, shard=shard
-    )
+    batch = parts.make("Fitting classes", tasks, Locally.IN_THREADS)
     if shard:
         return batch.shard_result(shard)
 

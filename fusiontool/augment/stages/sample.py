@@ -14,14 +14,15 @@ from fusiontool.augment.models.fitted import FittedClass
 from fusiontool.augment.stages.layout import Layout
 from fusiontool.augment.stages.stretches import Stretch
 from fusiontool.runtime.errors import InputError
-from fusiontool.runtime.folder import Parts, short_name, stage
+from fusiontool.runtime.folder import stage
 from fusiontool.runtime.outputs import prepare_outputs, require_space, together
 from fusiontool.runtime.parallel import thread_pool
+from fusiontool.runtime.parts import Parts, short_name
 from fusiontool.runtime.progress import Advance, log, progress
 from fusiontool.runtime.provenance import create_hdf5, current, stamp
 from fusiontool.runtime.result import Result
 from fusiontool.runtime.shards import Shard
-from fusiontool.runtime.tasks import Locally, run_tasks
+from fusiontool.runtime.tasks import Locally
 
 
 @stage
@@ -31,8 +32,8 @@ def sample(config: AugmentConfig, force: bool = False, shard: Shard | None = Non
     outputs = [layout.samples, layout.sample_table] if as_table else [layout.samples]
     prepare_outputs(outputs, layout.source.inputs)
     record = layout.sample_record
-    parts, stored = Parts(config, record), [current(record, path) for path in outputs]
-    if not (force or parts.are_waiting) and all(stored) and stored[0]:
+    parts, stored = Parts(config, record, force, shard), [current(record, path) for path in outputs]
+    if not parts.are_due and all(stored) and stored[0]:
         return Result(outputs, stored[0].summary, skipped=True)
 
     fitted = read_model(layout.model)
@@ -48,12 +49,11 @@ def sample(config: AugmentConfig, force: bool = False, shard: Shard | None = Non
         for one, count in zip(fitted, counts, strict=True)
     ]
     if shard or config.executor == "slurm":
-        parts.create(fresh=force and not shard)
         tasks = [stretch.task for some in stretches for stretch in some]
-        batch = run_tasks("Sampling", tasks, config, Locally.IN_THREADS, force=force, shard=shard)
+        batch = parts.make("Sampling", tasks, Locally.IN_THREADS)
         if shard:
             return batch.shard_result(shard)
-    elif force or not parts.are_waiting:
+    elif force or not parts.are_due:
         # Here the samples go straight into the file, each class in one stretch.
         absent = parts["none"]
         stretches = [

@@ -30,6 +30,11 @@ class AlarmRule(NamedTuple):
     persistence: int
     false_rate: float
 
+    @property
+    def settings(self) -> dict[str, float | None]:
+        meant_for = None if np.isnan(self.false_rate) else self.false_rate
+        return {**self._asdict(), "false_rate": meant_for}
+
 
 def cautious(probabilities: np.ndarray, ages: np.ndarray, frame_rate: float | None) -> np.ndarray:
     """The scores that alarms go by. `ages` are in frames at the model's `frame_rate`."""

@@ -18,7 +18,7 @@ from fusiontool.runtime.config import with_values
 from fusiontool.runtime.progress import log
 from fusiontool.runtime.provenance import Provenance
 
-CARD_FILE = "model.json"
+CARD_FILE, MODEL_RECORD = "model.json", "provenance.json"
 MOST_RATE_RATIO = 1.5
 
 

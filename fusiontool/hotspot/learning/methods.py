@@ -1,6 +1,5 @@
 """What the stages need from a method."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -21,8 +20,8 @@ class Model(Protocol):
     @property
     def card(self) -> ModelCard: ...
 
-    def probabilities(self, videos: Sequence[VideoTracks]) -> np.ndarray:
-        """Return (track, class) for all tracks of each video in turn, in the order of `CLASSES`."""
+    def probabilities(self, video: VideoTracks) -> np.ndarray:
+        """Return (track, class) for all of a video's tracks, in the order of `CLASSES`."""
 
     def save(self, folder: Path) -> None: ...
 

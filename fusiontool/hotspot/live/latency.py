@@ -11,9 +11,9 @@ class Latencies:
         self._counts = np.zeros(len(EDGES), int)
         self._longest = 0.0
 
-    def add(self, seconds: float) -> None:
-        self._counts[EDGES[:-1].searchsorted(seconds)] += 1
-        self._longest = max(self._longest, seconds)
+    def add(self, seconds: float | np.ndarray) -> None:
+        np.add.at(self._counts, EDGES[:-1].searchsorted(seconds), 1)
+        self._longest = max(self._longest, float(np.max(seconds)))
 
     def summary(self) -> dict[str, float | None]:
         """Milliseconds, rounded up."""

@@ -15,6 +15,7 @@ from fusiontool.hotspot.learning.methods import Model
 from fusiontool.hotspot.learning.published.model import PublishedModel
 from fusiontool.hotspot.learning.temporal.model import TemporalModel
 from fusiontool.hotspot.live.judges import Judge, PublishedJudge, TemporalJudge, Verdicts
+from fusiontool.hotspot.live.replay import Alarm
 from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.following import Follower, Observation
 from fusiontool.hotspot.tracking.tracker import Track
@@ -23,19 +24,6 @@ from fusiontool.runtime.progress import log
 
 # The thesis alarms as soon as hot_spot is the likeliest class.
 LIKELIEST = AlarmRule(threshold=0.5, persistence=1, false_rate=float("nan"))
-
-
-class Alarm(NamedTuple):
-    """`time` is None without a clock. The box is the track's in that frame."""
-
-    frame: int
-    track: int
-    x0: int
-    y0: int
-    x1: int
-    y1: int
-    time: float | None
-    p_hot_spot: float
 
 
 class Decisions(NamedTuple):
@@ -88,12 +76,6 @@ class LiveModel:
                     "alarm.false_rate.",
                     model.live.harmless_tracks,
                 )
-
-    @property
-    def settings(self) -> dict[str, float | None]:
-        threshold, persistence, rate = self.rule
-        meant_for = None if self.rule is LIKELIEST else rate
-        return {"threshold": threshold, "persistence": persistence, "false_rate": meant_for}
 
     def monitor(self, frame_shape: tuple[int, int]) -> Monitor:
         model = self._model

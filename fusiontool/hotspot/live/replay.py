@@ -1,61 +1,93 @@
-"""Run stored videos past a live model, and keep what it decided."""
+"""Run a stored video past a live model, and keep what it decided."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import h5py
 import numpy as np
 import pandas as pd
 
+from fusiontool.hotspot.learning.alarms import AlarmRule
 from fusiontool.hotspot.live.latency import Latencies
-from fusiontool.hotspot.live.monitor import Alarm, LiveModel
 from fusiontool.hotspot.tracking.following import Observation
 from fusiontool.hotspot.video.video import Video
 
+if TYPE_CHECKING:
+    from fusiontool.hotspot.live.monitor import LiveModel
+
+
+class Alarm(NamedTuple):
+    """`time` is None without a clock. The box is the track's in that frame."""
+
+    frame: int
+    track: int
+    x0: int
+    y0: int
+    x1: int
+    y1: int
+    time: float | None
+    p_hot_spot: float
+
+
+ALARM = np.dtype(
+    [(name, "f8" if name in ("time", "p_hot_spot") else "i8") for name in Alarm._fields]
+)
 VERDICT = np.dtype([("track", "i4"), ("frame", "i4"), ("score", "f8"), ("likeliest", "i1")])
 
 
-@dataclass
-class Replay:
-    """`alarms` and `verdicts` by video. A verdict has the fields of `VERDICT`."""
+class Replay(NamedTuple):
+    """A video took `seconds` by the wall clock, and each frame `frame_seconds` of CPU."""
 
-    live: LiveModel
-    alarms: dict[str, list[Alarm]] = field(default_factory=dict)
-    verdicts: dict[str, pd.DataFrame] = field(default_factory=dict)
-    _latencies: Latencies = field(default_factory=Latencies)
-    _frames: int = 0
-    _seconds: float = 0.0
+    rule: AlarmRule
+    alarms: pd.DataFrame
+    verdicts: pd.DataFrame
+    frame_seconds: np.ndarray
+    seconds: float
 
-    @contextmanager
-    def observer(self, video: Video) -> Iterator[Callable[[Observation], None]]:
-        alarms: list[Alarm] = []
-        verdicts = bytearray()
+    @classmethod
+    def read(cls, file: h5py.File) -> "Replay":
+        tables = (pd.DataFrame(file[name][()]) for name in ("alarms", "verdicts"))
+        rule = AlarmRule(*(file.attrs[name].item() for name in AlarmRule._fields))
+        return cls(
+            rule, next(tables), next(tables), file["frame_seconds"][()], file.attrs["seconds"]
+        )
 
-        def observe(now: Observation) -> None:
-            started = time.thread_time()
-            raised, (tracks, chances, scores, seconds_aside) = monitor(now)
-            self._latencies.add(now.seconds + seconds_aside + time.thread_time() - started)
-            alarms.extend(raised)
-            rows = np.empty(len(tracks), VERDICT)
-            rows["track"], rows["frame"] = [track.number for track in tracks], now.frame
-            rows["score"], rows["likeliest"] = scores, chances.argmax(axis=1)
-            verdicts.extend(rows.tobytes())
 
-        with self.live.running():
-            self.live.warm_up(video.pixel_type)
-            monitor, started = self.live.monitor(video.frame_shape), time.perf_counter()
-            yield observe
-        self._seconds += time.perf_counter() - started
-        self._frames += video.length
-        self.alarms[video.name] = alarms
-        self.verdicts[video.name] = pd.DataFrame(np.frombuffer(verdicts, VERDICT))
+@contextmanager
+def replaying(
+    live: "LiveModel", file: h5py.File, video: Video
+) -> Iterator[Callable[[Observation], None]]:
+    """Yield a function to give each frame to. `file` then gets what `Replay.read` reads."""
+    alarms: list[Alarm] = []
+    verdicts, frame_seconds = bytearray(), np.zeros(video.length, np.float32)
 
-    def timing(self) -> dict[str, Any]:
-        """The rate is by the wall clock, with reading. A frame's time is the CPU's.
+    def observe(now: Observation) -> None:
+        started = time.thread_time()
+        raised, (tracks, chances, scores, seconds_aside) = monitor(now)
+        frame_seconds[now.frame] = now.seconds + seconds_aside + time.thread_time() - started
+        alarms.extend(raised)
+        rows = np.empty(len(tracks), VERDICT)
+        rows["track"], rows["frame"] = [track.number for track in tracks], now.frame
+        rows["score"], rows["likeliest"] = scores, chances.argmax(axis=1)
+        verdicts.extend(rows.tobytes())
 
-        A replay goes as fast as it can, so by the wall clock a frame's time would be its queue's.
-        """
-        rate = round(self._frames / self._seconds, 1)
-        return {"frames": self._frames, "frames_per_second": rate, **self._latencies.summary()}
+    with live.running():
+        live.warm_up(video.pixel_type)
+        monitor, started = live.monitor(video.frame_shape), time.perf_counter()
+        yield observe
+    file.attrs.update({"seconds": time.perf_counter() - started, **live.rule._asdict()})
+    file["alarms"], file["verdicts"] = np.array(alarms, ALARM), np.frombuffer(verdicts, VERDICT)
+    file["frame_seconds"] = frame_seconds
+
+
+def timing(replays: Sequence[Replay]) -> dict[str, Any]:
+    """The rate is by the wall clock, with reading. A frame's time is the CPU's.
+
+    A replay goes as fast as it can, so by the wall clock a frame's time would be its queue's.
+    """
+    each, latencies = np.concatenate([replay.frame_seconds for replay in replays]), Latencies()
+    latencies.add(each)
+    rate = round(len(each) / sum(replay.seconds for replay in replays), 1)
+    return {"frames": len(each), "frames_per_second": rate, **latencies.summary()}

@@ -11,7 +11,6 @@ from fusiontool.hotspot.classes import NO_HOT_SPOT
 from fusiontool.hotspot.reports.pictures import BLUE_GREEN_RED, as_grey
 from fusiontool.hotspot.tracking.boxes import CORNERS
 from fusiontool.hotspot.tracking.store import VideoTracks
-from fusiontool.runtime.parallel import library_threads
 from fusiontool.runtime.progress import Advance
 
 PLAYBACK_RATE = 25
@@ -38,7 +37,8 @@ def write_clip(
         stream = container.add_stream("libx264", PLAYBACK_RATE, {"preset": "superfast"})
         codec = stream.codec_context
         codec.width, codec.height, codec.pix_fmt = width, height, "yuv420p"
-        codec.thread_count = library_threads()
+        # The picture would depend on the number of threads.
+        codec.thread_count = 1
         for index, frame in enumerate(frames):
             image: np.ndarray = cv2.resize(as_grey(frame, tracks.full_scale), (width, height))
             for row in by_frame.get(index, ()):

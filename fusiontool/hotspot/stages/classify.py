@@ -2,37 +2,32 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from urllib.parse import quote
 
-import pandas as pd
-
 from fusiontool.hotspot.config import HotspotConfig
-from fusiontool.hotspot.events import event_table, with_labels
 from fusiontool.hotspot.findings import Findings
 from fusiontool.hotspot.labels.coco import write_coco
 from fusiontool.hotspot.labels.read import label_files
-from fusiontool.hotspot.live.monitor import LiveModel
-from fusiontool.hotspot.live.replay import Replay
 from fusiontool.hotspot.recurrence import SITE_COLUMNS
 from fusiontool.hotspot.reports.events import events_page
 from fusiontool.hotspot.reports.maps import draw_map
 from fusiontool.hotspot.stages.extract import (
-    ensure_tracks,
-    extract_all,
     named_inputs,
     tracks_record,
     videos_under,
 )
 from fusiontool.hotspot.stages.trained import TrainedModel
+from fusiontool.hotspot.stages.verdicts import Judging
 from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
+from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.hotspot.video.read import open_video
-from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.folder import stage
 from fusiontool.runtime.outputs import atomic, prepare_outputs, write_json
-from fusiontool.runtime.parallel import thread_pool
+from fusiontool.runtime.parallel import SameThread, thread_pool
 from fusiontool.runtime.progress import progress
 from fusiontool.runtime.provenance import Provenance, current, read_provenance, recorded
 from fusiontool.runtime.result import Result
@@ -62,7 +57,7 @@ def classify(
     It extracts what is not yet extracted. `model` is the folder of any trained model, by default
     this config's own. `online` also replays the videos causally, and writes `alarms.csv` and
     `timing.json`. Videos that have labels are scored in `scores.json`, unless the model was trained
-    on their discharge. A `shard` only extracts its share of the videos.
+    on their discharge.
     """
     paths = videos_under(config, "classify.videos")
     folder, record_path = config.output, config.output / "classify.provenance.json"
@@ -71,10 +66,9 @@ def classify(
     prepare_outputs([*every, *clips.values()], [*named_inputs(config), *paths.values()])
     trained = TrainedModel.find(config, model)
     config, labels = trained.card.applied_to(config), trained.unseen_labels(config, paths)
+    judging = Judging.of(config, trained, online)
     if shard:
-        if online:
-            raise InputError("--online replays all videos in one run, so it takes no --shard.")
-        return extract_all(config, paths, force, shard).shard_result(shard)
+        return judging.run(paths, force, shard).shard_result(shard)
     record_of = partial(_record, config, trained, bool(labels))
     outputs = [folder / name for name in _files(config, online, bool(labels))]
     # An online run does all that a plain one does.
@@ -86,8 +80,13 @@ def classify(
     if stored and not force and readable == paths:
         return Result(outputs, stored.summary, skipped=True)
 
-    findings, failures = _find(config, trained, paths, labels, online)
-    record = record_of({name: paths[name] for name in paths if name not in failures}, online)
+    failures = judging.run(paths, force).failures
+    paths = {name: path for name, path in paths.items() if name not in failures}
+    videos, events, replays = judging.read(list(paths))
+    findings, record = (
+        Findings.of(config, videos, events, labels, replays),
+        record_of(paths, online),
+    )
     maps = {found.camera: draw_map(found) for found in findings.maps if len(found.sites)}
     summary = {**findings.summary(), "maps": list(map(_map_file, maps))}
     page, earlier = events_page(findings, maps), read_provenance(record_path)
@@ -124,25 +123,6 @@ def _record(
     return Provenance.of(command, config, keys, files, {"model": trained.record, **upstream})
 
 
-def _find(
-    config: HotspotConfig,
-    trained: TrainedModel,
-    paths: dict[str, Path],
-    labels: dict[str, pd.DataFrame],
-    online: bool,
-) -> tuple[Findings, dict[str, str]]:
-    """Also returns why some videos could not be read. One pass serves tracks and alarms."""
-    model = trained.load(config)
-    replay = Replay(LiveModel(model, config)) if online else None
-    if replay:
-        extracted = ensure_tracks(config, paths, force=True, observer=replay.observer)
-    else:
-        extracted = ensure_tracks(config, paths)
-    videos = [trained.read_tracks(config, name) for name in extracted.records]
-    events = with_labels(event_table(videos), model.probabilities(videos), model.card.threshold)
-    return Findings.of(config, videos, events, labels, replay), extracted.failures
-
-
 def _write(
     config: HotspotConfig, findings: Findings, maps: Mapping[str, bytes], scored: bool
 ) -> None:
@@ -172,16 +152,17 @@ def _write_clips(
 ) -> None:
     from fusiontool.hotspot.reports.clips import write_clip
 
-    for tracks in findings.videos:
+    def render(tracks: VideoTracks, draft: Path) -> None:
         alarms = {}
         if online := findings.online:
             own = online.alarms[online.alarms["video"] == tracks.name]
             alarms = own.set_index("track")["frame"].to_dict()
-        with (
-            open_video(paths[tracks.name], config.video, config.frame_rate) as video,
-            thread_pool(config.jobs) as pool,
-            atomic(clips[tracks.name]) as draft,
-            progress(f"Rendering {tracks.name}", video.length) as advance,
-        ):
-            frames = chain.from_iterable(video.blocks(pool))
+        with open_video(paths[tracks.name], config.video, config.frame_rate) as video:
+            frames = chain.from_iterable(video.blocks(SameThread()))
             write_clip(draft, frames, tracks, findings.labels_of(tracks), alarms, advance)
+
+    with ExitStack() as stack:
+        drafts = [stack.enter_context(atomic(clips[video.name])) for video in findings.videos]
+        length = sum(len(video.frames) for video in findings.videos)
+        advance = stack.enter_context(progress("Rendering clips", length))
+        list(stack.enter_context(thread_pool(config.jobs)).map(render, findings.videos, drafts))

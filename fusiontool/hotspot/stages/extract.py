@@ -111,17 +111,9 @@ def _record_of(config: HotspotConfig, files: list[Path]) -> Provenance:
     return Provenance.of("hotspot extract", config, keys, files)
 
 
-def ensure_tracks(
-    config: HotspotConfig,
-    videos: dict[str, Path],
-    force: bool = False,
-    observer: Observer | None = None,
-) -> Extracted:
-    """Extract the videos whose tracks are not current. A bad one does not stop the others.
-
-    `observer` opens a function that gets each frame of a video while it is extracted.
-    """
-    batch = extract_all(config, videos, force, None, observer)
+def ensure_tracks(config: HotspotConfig, videos: dict[str, Path], force: bool = False) -> Extracted:
+    """Extract the videos whose tracks are not current. A bad one does not stop the others."""
+    batch = extract_all(config, videos, force, None)
     extracted = Extracted(failures=batch.failures)
     wanted = _record_of(config, [])
     for name in (name for name in videos if name not in batch.errors):
@@ -133,31 +125,31 @@ def ensure_tracks(
 
 
 def extract_all(
-    config: HotspotConfig,
-    videos: dict[str, Path],
-    force: bool,
-    shard: Shard | None,
-    observer: Observer | None = None,
+    config: HotspotConfig, videos: dict[str, Path], force: bool, shard: Shard | None
 ) -> Batch:
-    """Where every video of a whole run fails, that is an error."""
     prepare_outputs([tracks_path(config, name) for name in videos], videos.values())
+    run, is_done = partial(extract_one, config), partial(is_extracted, config)
     tasks = [
-        Task(
-            name,
-            partial(_extract_one, config, path, observer),
-            partial(_is_extracted, config, path),
-            _seconds(path),
-        )
+        Task(name, partial(run, path), partial(is_done, path), reading_seconds(path))
         for name, path in videos.items()
     ]
-    # An observer lives in this process.
-    here = config.model_copy(update={"executor": "local"}) if observer else config
-    locally = Locally.IN_TURN if observer else Locally.IN_PROCESSES
+    return run_per_video("Extracting videos", tasks, config, Locally.IN_PROCESSES, force, shard)
+
+
+def run_per_video(
+    description: str,
+    tasks: Sequence[Task],
+    config: HotspotConfig,
+    locally: Locally,
+    force: bool,
+    shard: Shard | None,
+) -> Batch:
+    """Names each video that fails. Where all of a whole run do, that is an error."""
     batch = run_tasks(
-        "Extracting videos", tasks, here, locally, force=force, shard=shard, keep_going=True
+        description, tasks, config, locally, force=force, shard=shard, keep_going=True
     )
     errors = list(batch.errors.items())
-    is_hopeless = len(errors) == len(videos) and not shard
+    is_hopeless = len(errors) == len(tasks) and not shard
     for name, error in errors[: -1 if is_hopeless else None]:
         log.error("Error in %s: %s", name, describe(error))
     if is_hopeless:
@@ -165,14 +157,14 @@ def extract_all(
     return batch
 
 
-def _is_extracted(config: HotspotConfig, video: Path) -> bool:
+def is_extracted(config: HotspotConfig, video: Path) -> bool:
     target = tracks_path(config, video_name(video))
     # A video that cannot be read is its task's to report.
     is_there = target.exists() and os.access(video, os.R_OK)
     return is_there and _is_usable(current(tracks_record(config, video), target))
 
 
-def _seconds(video: Path) -> float:
+def reading_seconds(video: Path) -> float:
     size = video.stat().st_size if video.is_file() else BYTES_PER_SECOND
     return SECONDS_PER_VIDEO + size / BYTES_PER_SECOND
 
@@ -181,7 +173,10 @@ def _is_usable(stored: Provenance | None) -> bool:
     return stored is not None and stored.format_version >= FIRST_FORMAT_WITH_LOOKS
 
 
-def _extract_one(config: HotspotConfig, path: Path, observer: Observer | None, cpus: int) -> None:
+def extract_one(
+    config: HotspotConfig, path: Path, cpus: int, observer: Observer | None = None
+) -> None:
+    """`observer` opens a function that gets each frame while it is extracted."""
     record, config = tracks_record(config, path), config.model_copy(update={"jobs": cpus})
     with (
         open_video(path, config.video, config.frame_rate) as video,

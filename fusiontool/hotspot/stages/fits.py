@@ -17,8 +17,8 @@ from fusiontool.hotspot.learning.device import choose_compute
 from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.methods import Trainer, make_trainer
 from fusiontool.runtime.errors import listing
-from fusiontool.runtime.folder import Parts
 from fusiontool.runtime.outputs import atomic, write_json
+from fusiontool.runtime.parts import Parts
 from fusiontool.runtime.progress import log
 from fusiontool.runtime.tasks import Task
 

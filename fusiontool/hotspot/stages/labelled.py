@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from fusiontool.hotspot.classes import CLASSES
-from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.config import SPLIT_KEYS, HotspotConfig, model_keys
 from fusiontool.hotspot.labels.read import label_files, read_labels
 from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.split import confined_classes, group_of, name_part
@@ -48,6 +48,11 @@ class LabelledVideos:
         files = [*label_files(config), *filter(None, [config.train.weights])]
         tracks = {f"tracks/{n}.h5": tracks_record(config, path) for n, path in self.paths.items()}
         return Provenance.of(command, config, keys, files, tracks)
+
+    def training_record(self, config: HotspotConfig) -> Provenance:
+        """The record that a current model carries."""
+        keys = (*model_keys(config), *SPLIT_KEYS, "train.rounds", "train.refit")
+        return self.record("hotspot train", config, keys)
 
     def examples(self, config: HotspotConfig) -> Examples:
         """Extracts what is not yet extracted."""

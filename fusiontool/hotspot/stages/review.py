@@ -2,10 +2,10 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fusiontool.hotspot.config import HotspotConfig
-from fusiontool.hotspot.events import event_table, with_labels
+from fusiontool.hotspot.events import event_table
 from fusiontool.hotspot.labels.read import label_files, read_all_labels
 from fusiontool.hotspot.labels.sheet import LabelSheet
 from fusiontool.hotspot.reports.review import write_review
@@ -15,14 +15,13 @@ from fusiontool.hotspot.stages.extract import (
     named_inputs,
     tracks_path,
 )
+from fusiontool.hotspot.stages.trained import TrainedModel
+from fusiontool.hotspot.stages.verdicts import Judging
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.runtime.folder import stage
 from fusiontool.runtime.outputs import prepare_outputs
 from fusiontool.runtime.provenance import Provenance, current, recorded
 from fusiontool.runtime.result import Result
-
-if TYPE_CHECKING:
-    from fusiontool.hotspot.stages.trained import TrainedModel
 
 
 @stage
@@ -44,10 +43,11 @@ def review(config: HotspotConfig, force: bool = False, model: Path | None = None
     if not force and (stored := current(record, record_path, target)):
         return Result([target], stored.summary, skipped=True, failures=extracted.failures)
 
+    failures = extracted.failures
     if trained:
-        videos = [trained.read_tracks(config, name) for name in upstream]
-        chances = trained.load(config).probabilities(videos)
-        events = with_labels(event_table(videos), chances, trained.card.threshold)
+        judging = Judging.of(config, trained)
+        failures |= judging.run({name: paths[name] for name in upstream}).failures
+        videos, events, _ = judging.read([name for name in upstream if name not in failures])
     else:
         videos = [VideoTracks.read(tracks_path(config, name)) for name in upstream]
         events = event_table(videos)
@@ -61,7 +61,7 @@ def review(config: HotspotConfig, force: bool = False, model: Path | None = None
     }
     with recorded(record_path, record.with_summary(summary)):
         write_review(target, sheet, summary["after_saving"], record)
-    return Result([target], summary, failures=extracted.failures)
+    return Result([target], summary, failures=failures)
 
 
 def _destination(config: HotspotConfig) -> str:
@@ -70,12 +70,7 @@ def _destination(config: HotspotConfig) -> str:
     return "Set the config's 'labels' to the saved file alone. It holds the earlier labels too."
 
 
-def _find_model(config: HotspotConfig, given: Path | None) -> "TrainedModel | None":
+def _find_model(config: HotspotConfig, given: Path | None) -> TrainedModel | None:
     """A model that is older than the labels still makes good suggestions."""
     folder = given or config.output / "model"
-    if given is None and not folder.exists():
-        return None
-    # Without a model there is no need to wait for torch.
-    from fusiontool.hotspot.stages.trained import TrainedModel
-
-    return TrainedModel.find(config, folder)
+    return TrainedModel.find(config, folder) if given or folder.exists() else None

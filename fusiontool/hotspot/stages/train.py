@@ -9,11 +9,10 @@ from fusiontool.hotspot.classes import ANOMALY, CLASSES
 from fusiontool.hotspot.config import (
     CLASSIFIER_KEYS,
     NETWORK_KEYS,
-    SPLIT_KEYS,
     HotspotConfig,
     is_read,
-    model_keys,
 )
+from fusiontool.hotspot.learning.card import MODEL_RECORD
 from fusiontool.hotspot.learning.device import require_device
 from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.hub import locate_weights
@@ -23,15 +22,15 @@ from fusiontool.hotspot.stages.extract import named_inputs
 from fusiontool.hotspot.stages.fits import Fits, Round
 from fusiontool.hotspot.stages.labelled import LabelledVideos
 from fusiontool.runtime.errors import listing
-from fusiontool.runtime.folder import Parts, stage
+from fusiontool.runtime.folder import stage
 from fusiontool.runtime.outputs import atomic, prepare_outputs, write_json
+from fusiontool.runtime.parts import Parts
 from fusiontool.runtime.progress import log
-from fusiontool.runtime.provenance import Provenance, current, customised_keys, recorded
+from fusiontool.runtime.provenance import current, customised_keys, recorded
 from fusiontool.runtime.result import Result
 from fusiontool.runtime.shards import Shard
-from fusiontool.runtime.tasks import Locally, run_tasks
+from fusiontool.runtime.tasks import Locally
 
-MODEL_RECORD = "provenance.json"
 METHOD_KEYS = (*NETWORK_KEYS, *CLASSIFIER_KEYS, "temporal.")
 
 
@@ -44,17 +43,16 @@ def train(config: HotspotConfig, force: bool = False, shard: Shard | None = None
     prepare_outputs(outputs, named_inputs(config))
     _warn_of_unread_keys(config)
     videos = LabelledVideos.of(config)
-    record = training_record(config, videos)
-    parts = Parts(config, record)
-    if not (force or parts.are_waiting) and (stored := current(record, record_path, *outputs)):
+    record = videos.training_record(config)
+    parts = Parts(config, record, force, shard)
+    if not parts.are_due and (stored := current(record, record_path, *outputs)):
         return Result(outputs, stored.summary, skipped=True)
 
     weights = locate_weights(config.train.weights)
     require_device(config)
     examples = videos.examples(config)
-    parts.create(fresh=force and not shard)
     fits = Fits(config, examples, weights, parts)
-    batch = run_tasks("Training", fits.tasks(), config, Locally.IN_TURN, force=force, shard=shard)
+    batch = parts.make("Training", fits.tasks(), Locally.IN_TURN)
     if shard:
         return batch.shard_result(shard)
 
@@ -75,12 +73,6 @@ def train(config: HotspotConfig, force: bool = False, shard: Shard | None = None
         page.write(report_path, record)
     parts.remove()
     return Result(outputs, summary)
-
-
-def training_record(config: HotspotConfig, videos: LabelledVideos) -> Provenance:
-    """The record that a current model carries."""
-    keys = (*model_keys(config), *SPLIT_KEYS, "train.rounds", "train.refit")
-    return videos.record("hotspot train", config, keys)
 
 
 def _warn_of_unread_keys(config: HotspotConfig) -> None:

@@ -4,22 +4,23 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from safetensors import SafetensorError
 
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.labels.read import label_files, read_labels
-from fusiontool.hotspot.learning.card import ModelCard
-from fusiontool.hotspot.learning.device import choose_compute
-from fusiontool.hotspot.learning.methods import Model, load_model
+from fusiontool.hotspot.learning.card import MODEL_RECORD, ModelCard
 from fusiontool.hotspot.stages.extract import tracks_path
 from fusiontool.hotspot.stages.labelled import LabelledVideos
-from fusiontool.hotspot.stages.train import MODEL_RECORD, training_record
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.progress import log
 from fusiontool.runtime.provenance import Provenance, read_provenance, require_current
+
+if TYPE_CHECKING:
+    from fusiontool.hotspot.learning.methods import Model
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class TrainedModel:
         """A config that names labels must match its own model. Any other is taken as it is."""
         folder = given or config.output / "model"
         if given is None and label_files(config, required=False):
-            wanted = training_record(config, LabelledVideos.of(config))
+            wanted = LabelledVideos.of(config).training_record(config)
             record: Provenance | None = require_current(wanted, folder / MODEL_RECORD)
         else:
             record = read_provenance(folder / MODEL_RECORD)
@@ -48,7 +49,11 @@ class TrainedModel:
     def files(self) -> list[Path]:
         return sorted(path for path in self.folder.glob("[!.]*") if path.is_file())
 
-    def load(self, config: HotspotConfig) -> Model:
+    def load(self, config: HotspotConfig) -> "Model":
+        """Only this imports torch, so a run that finds its work done does not wait for it."""
+        from fusiontool.hotspot.learning.device import choose_compute
+        from fusiontool.hotspot.learning.methods import load_model
+
         compute = choose_compute(config.device, config.jobs)
         with _reading(self.folder):
             return load_model(self.folder, self.card, compute)
@@ -66,7 +71,6 @@ class TrainedModel:
     def read_tracks(self, config: HotspotConfig, name: str) -> VideoTracks:
         """An extracted video, on the scale that the model expects."""
         video = VideoTracks.read(tracks_path(config, name))
-        self.card.check_rate(name, video.frame_rate)
         scale = self.card.full_scale(video.pixel_type, video.brightest, config)
         return replace(video, full_scale=scale)
 

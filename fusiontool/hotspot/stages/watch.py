@@ -52,7 +52,7 @@ def watch(
         # Otherwise the collector would now and then spend several frames on the libraries' objects.
         gc.freeze()
         try:
-            announce({"event": "ready", **live.settings})
+            announce({"event": "ready", **live.rule.settings})
             log.info("Watching %s", source or "stdin")
             watching.run(frames, pool)
         finally:

@@ -10,6 +10,7 @@ from torch import nn
 from fusiontool.hotspot.config import TrainConfig
 from fusiontool.hotspot.learning.device import Compute
 from fusiontool.hotspot.learning.published.checkpoint import TrainingState
+from fusiontool.hotspot.learning.published.gradients import repeatable_backward
 from fusiontool.hotspot.learning.published.network import Network
 from fusiontool.runtime.errors import FusiontoolError
 from fusiontool.runtime.progress import log, progress
@@ -41,7 +42,10 @@ def fine_tune(
     losses = state.load(checkpoint) if checkpoint and checkpoint.exists() else []
     if losses:
         log.info("Resuming after epoch %d", len(losses))
-    with progress("Fine-tuning", (config.epochs - len(losses)) * steps) as advance:
+    with (
+        progress("Fine-tuning", (config.epochs - len(losses)) * steps) as advance,
+        repeatable_backward(tail, device) as backward,
+    ):
         while len(losses) < config.epochs:
             total = 0.0
             for batch in np.array_split(rng.permutation(tracks), steps):
@@ -51,7 +55,7 @@ def fine_tune(
                 per_track = logits.float().unflatten(0, (len(batch), -1)).mean(dim=1)
                 loss = nn.functional.cross_entropy(per_track, targets[batch])
                 optimiser.zero_grad()
-                loss.backward()
+                backward(loss)
                 optimiser.step()
                 total += loss.item()
                 advance(1)

@@ -1,6 +1,6 @@
 """A trained network and its classifier, as they are stored and applied."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -18,7 +18,6 @@ from fusiontool.hotspot.learning.published.crops import TrackCrops, track_crops
 from fusiontool.hotspot.learning.published.network import Network
 from fusiontool.hotspot.learning.weights import NETWORK_FILE, save_weights
 from fusiontool.hotspot.tracking.store import VideoTracks
-from fusiontool.runtime.progress import progress
 
 TRACKS_PER_BATCH = 8
 
@@ -30,13 +29,10 @@ class PublishedModel:
     classifier: Classifier
     compute: Compute
 
-    def probabilities(self, videos: Sequence[VideoTracks]) -> np.ndarray:
-        results = [np.zeros((0, len(CLASSES)))]
-        with progress("Classifying tracks", sum(len(v.numbers) for v in videos)) as advance:
-            for squares in square_batches(track_crops(videos), self.card.crop_size):
-                results.append(self.classify(self.features(squares)))
-                advance(len(squares))
-        return np.concatenate(results)
+    def probabilities(self, video: VideoTracks) -> np.ndarray:
+        batches = square_batches(track_crops([video]), self.card.crop_size)
+        results = (self.classify(self.features(squares)) for squares in batches)
+        return np.concatenate([np.zeros((0, len(CLASSES))), *results])
 
     def features(self, squares: np.ndarray) -> np.ndarray:
         """From squares (..., row, column) to the network's features (..., feature)."""

@@ -23,8 +23,8 @@ from fusiontool.hotspot.learning.published.crops import JITTERS, TrackCrops, tra
 from fusiontool.hotspot.learning.published.finetune import fine_tune
 from fusiontool.hotspot.learning.published.model import PublishedModel, embedding, square_batches
 from fusiontool.hotspot.learning.published.network import Network
-from fusiontool.runtime.folder import short_name
 from fusiontool.runtime.parallel import thread_pool
+from fusiontool.runtime.parts import short_name
 from fusiontool.runtime.progress import progress
 from fusiontool.runtime.seeds import random_stream
 

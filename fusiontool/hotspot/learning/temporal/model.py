@@ -1,7 +1,6 @@
 """The temporal model, as it is stored and applied."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +16,6 @@ from fusiontool.hotspot.learning.temporal.moments import describe
 from fusiontool.hotspot.learning.weights import NETWORK_FILE, save_weights
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.runtime.outputs import write_json
-from fusiontool.runtime.progress import progress
 
 CALIBRATION_FILE = "calibration.json"
 
@@ -32,14 +30,9 @@ class TemporalModel:
     blend: Blend
     live: LiveCalibration | None = None
 
-    def probabilities(self, videos: Sequence[VideoTracks]) -> np.ndarray:
-        results, card = [], self.card
-        with progress("Classifying videos", len(videos)) as advance:
-            for video in videos:
-                moments = describe(video, self.backbone, card.frame_rate, card.position, False)
-                results.append(self.classify(*moments.ends(slice(None))))
-                advance(1)
-        return np.concatenate(results)
+    def probabilities(self, video: VideoTracks) -> np.ndarray:
+        moments = describe(video, self.backbone, self.card.frame_rate, self.card.position, False)
+        return self.classify(*moments.ends(slice(None)))
 
     def classify(self, timing: np.ndarray, appearance: np.ndarray) -> np.ndarray:
         """From whole tracks' features to probabilities. A class never seen has 0."""
