@@ -1,3 +1,3 @@
-from fusiontool.cli.main import app
+from fusiontool.cli.main import main
 
-app(prog_name="fusiontool")
+main()

@@ -1,5 +1,6 @@
 """The `fusiontool` command."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -36,3 +37,13 @@ def _options(
     ] = False,
 ) -> None:
     pass
+
+
+def main() -> None:
+    # Libraries make a million objects that live to the end. Searching those for garbage, again and
+    # again and at exit, would take a quarter of a short command's time.
+    gc.set_threshold(100_000)
+    try:
+        app(prog_name="fusiontool")
+    finally:
+        gc.freeze()

@@ -1,11 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 
 from fusiontool.hotspot.config import VideoConfig
-from fusiontool.hotspot.video import blocks
+from fusiontool.hotspot.video import blocks, chunks
 from fusiontool.hotspot.video.read import open_video
 from fusiontool.hotspot.video.scene import make_events, make_view, plasma_light
 from fusiontool.hotspot.video.simulate import film, label_rows
@@ -30,15 +31,36 @@ def read(path, frame_rate=None, **keys):
         (write_edicam, {"chunks": (34, 50, 1)}),
         (write_edicam, {"chunks": (8, 8, 2), "compression": "gzip"}),
         (write_edicam, {"chunks": (1, 50, 23)}),
+        (write_edicam, {"chunks": (9, 20, 23), "compression": "gzip", "shuffle": True}),
+        (write_stack, {"chunks": (1, 34, 50), "compression": "lzf", "shuffle": True}),
+        (write_stack, {"chunks": (1, 34, 50), "compression": "gzip", "fletcher32": True}),
+        (write_stack, {"chunks": (5, 30, 30), **hdf5plugin.Blosc()}),
+        (write_stack, {"chunks": (5, 30, 30), **hdf5plugin.LZ4()}),
+        (write_stack, {"chunks": (5, 30, 30), **hdf5plugin.Zstd()}),
     ],
 )
 def test_every_layout_streams_the_same_frames(tmp_path, monkeypatch, write, options, dtype):
     for name in ("BLOCK_BYTES", "SLAB_BYTES", "BAND_BYTES"):
         monkeypatch.setattr(blocks, name, 20_000)
+    monkeypatch.setattr(chunks, "SMALLEST_CHUNK_BYTES", 0)
     write(tmp_path / "video.h5", FRAMES.astype(dtype), **options)
     parts, _ = read(tmp_path / "video.h5")
     assert max(part.nbytes for part in parts) <= 20_000
     np.testing.assert_array_equal(np.concatenate(parts), FRAMES)
+
+
+def test_an_unwritten_chunk_is_filled_and_a_damaged_one_is_refused(tmp_path):
+    with h5py.File(path := tmp_path / "video.h5", "w") as file:
+        options = {"chunks": (10, 34, 50), "compression": "gzip", "fillvalue": 7}
+        file.create_dataset("frames", FRAMES.shape, "u2", **options)[:20] = FRAMES[:20]
+        middle = file["frames"].id.get_chunk_info(1).byte_offset + 5000
+    (frames,), _ = read(path, time_axis="first")
+    np.testing.assert_array_equal(frames, np.concatenate([FRAMES[:20], 7 + 0 * FRAMES[20:]]))
+    with path.open("r+b") as file:
+        file.seek(middle)
+        file.write(b"damage")
+    with pytest.raises(InputError, match=r"Cannot read .*video\.h5"):
+        read(path, time_axis="first")
 
 
 def test_the_files_clock_is_exact_and_beats_the_frame_rate(tmp_path):

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 
 from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.evaluation.catalogue import METRICS
@@ -12,6 +13,7 @@ from fusiontool.augment.evaluation.scores import Score, Scores, Unsupported
 from fusiontool.augment.models.drawing import Samples
 from fusiontool.augment.models.scaling import Scaling
 from fusiontool.augment.shots.shot_class import FEWEST_STEPS, ShotClass, shared_steps
+from fusiontool.runtime.parallel import SameThread
 from fusiontool.runtime.seeds import random_stream
 
 MOST_SHOTS_LEFT_OUT = 10
@@ -79,7 +81,8 @@ def _one_real_shot(base: Pair, groups: Collection[str]) -> Scores:
     if len(base.real) < 2:
         return {}
     chosen = random_stream(base.seed, "left out").permutation(len(base.real))[:MOST_SHOTS_LEFT_OUT]
-    each = [_only_distances(_measure(base.leaving_out(shot), groups)) for shot in chosen]
+    pairs = (replace(base.leaving_out(shot), pool=SameThread()) for shot in chosen)
+    each = list(map(_only_distances, base.pool.map(_measure, pairs, repeat(groups))))
     return {name: Score.average([scores[name] for scores in each]) for name in each[0]}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import comb
 
 import numpy as np
@@ -17,6 +17,7 @@ from fusiontool.augment.metrics.spectra import mean_spectrum
 from fusiontool.augment.metrics.wasserstein import sliced_wasserstein, wasserstein
 from fusiontool.augment.models.scaling import Scaling
 from fusiontool.augment.shots.shot_class import ShotClass
+from fusiontool.runtime.parallel import SameThread
 from fusiontool.runtime.seeds import random_stream
 
 PROJECTIONS = 1000
@@ -99,32 +100,36 @@ class Pair:
 
 
 def _wasserstein(pair: Pair) -> Scores:
-    return {"wasserstein": Score(np.array([wasserstein(*both) for both in pair.each_signal()]))}
+    distances = pair.pool.map(lambda both: wasserstein(*both), pair.each_signal())
+    return {"wasserstein": Score(np.array(list(distances)))}
 
 
 def _mmd(pair: Pair) -> Scores:
-    values = np.full((3, pair.real.shape[2]), np.nan)
-    tested = max(MOST_PERMUTED_VALUES // pair.real.shape[1], FEWEST_PERMUTED_SHOTS)
-    chosen = random_stream(pair.seed, "mmd").permutation(len(pair.real))[:tested]
-    bandwidths = pair.pool.map(lambda both: median_bandwidth(*both), pair.each_signal())
-    for signal, (both, bandwidth) in enumerate(zip(pair.each_signal(), bandwidths, strict=True)):
-        if bandwidth > 1e-12:
-            test = MmdTest(*both, bandwidth)
-            values[0, signal] = test.statistic
-            if pair.permutations:
-                if len(both[0]) > tested:
-                    test = MmdTest(both[0][chosen], both[1], bandwidth)
-                rng = random_stream(pair.seed, "mmd", signal)
-                for row in (1, 2):
-                    values[row, signal] = test.p_value(rng, pair.permutations, pair.pool, row == 2)
+    shots, steps, signals = pair.real.shape
+    tested = min(max(MOST_PERMUTED_VALUES // steps, FEWEST_PERMUTED_SHOTS), shots)
+    stride = max(tested * steps // MOST_PERMUTED_VALUES, 1)
+    chosen = random_stream(pair.seed, "mmd").permutation(shots)[:tested]
+
+    def measure(signal: int, both: tuple[np.ndarray, np.ndarray]) -> list[float]:
+        if (bandwidth := median_bandwidth(*both)) <= 1e-12:
+            return [np.nan] * 3
+        test = whole = MmdTest(*both, bandwidth)
+        if not pair.permutations:
+            return [whole.statistic, np.nan, np.nan]
+        if tested < shots or stride > 1:
+            test = MmdTest(both[0][chosen, ::stride], both[1][:, ::stride], bandwidth)
+        p_value = partial(test.p_value, random_stream(pair.seed, "mmd", signal), pair.permutations)
+        return [whole.statistic, p_value(SameThread(), False), p_value(SameThread(), True)]
+
+    values = np.transpose(list(pair.pool.map(measure, range(signals), pair.each_signal())))
     reason = "most values are equal, so the kernel has no width"
+    limits = [f"on {tested} shots chosen at random"] * (tested < shots)
+    note = ", ".join(limits + [f"on one step in {stride}"] * (stride > 1))
     scores = {
-        name: Score(row, reason=reason)
-        for name, row in zip(("mmd", "mmd_p_pooled", "mmd_p_shots"), values, strict=True)
+        "mmd": Score(values[0], reason=reason),
+        "mmd_p_pooled": Score(values[1], reason=reason, note=note),
+        "mmd_p_shots": Score(values[2], reason=reason, note=note),
     }
-    if len(pair.real) > tested:
-        for name in ("mmd_p_pooled", "mmd_p_shots"):
-            scores[name] = replace(scores[name], note=f"on {tested} shots chosen at random")
     if comb(len(pair.real) + len(pair.other), len(pair.real)) < 20:
         scores["mmd_p_shots"] = Score(reason="so few shots and samples cannot reach p = 0.05")
     return scores
@@ -187,7 +192,7 @@ def _phases(pair: Pair) -> Scores:
     def distance(first: np.ndarray, second: np.ndarray) -> Score:
         if not (len(first) and len(second)):
             return Score(reason="a phase has no points in the window")
-        return Score(np.array(list(map(wasserstein, first.T, second.T))))
+        return Score(np.array(list(pair.pool.map(wasserstein, first.T, second.T))))
 
     return {
         "wasserstein_stable": distance(real[0], other[0]),

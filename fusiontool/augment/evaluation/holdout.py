@@ -13,6 +13,7 @@ from fusiontool.augment.models.generators import Generators
 from fusiontool.augment.models.scaling import Scaling
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.parallel import SameThread
 from fusiontool.runtime.seeds import random_stream
 
 BASELINES = ("jitter", "smote")
@@ -38,7 +39,7 @@ def score_split(
         # Copies of a shot that lacks some of these times could not be scored on them.
         time, draw = (Generators(shared, config, pool) if name in BASELINES else generators)(name)
         values = draw(random_stream(config.seed, "unseen", *training.shots), count).values
-        samples = scale(values[:, np.isin(time, shared.time)])
+        samples = scale(values.compress(np.isin(time, shared.time), axis=1))
         scores[name] = score_unseen(samples, scale(shared.values), real)
     return scores
 
@@ -51,12 +52,16 @@ def cross_validate(
     names = [own, *rivals, *BASELINES]
     count = len(shots.shots)
     order = random_stream(config.seed, "folds", shots.name).permutation(count)
-    folds = []
-    for left_out in np.array_split(order, min(config.evaluate.folds, count)) if count > 2 else ():
+
+    def score_fold(left_out: np.ndarray) -> dict[str, UnseenScores] | None:
         training = shots.select(np.setdiff1d(order, left_out))
         # A fold cannot be fitted if the only shots that have some signal are left out.
         with suppress(InputError):
-            folds.append(score_split(training, shots.select(left_out), names, config, pool))
+            return score_split(training, shots.select(left_out), names, config, SameThread())
+        return None
+
+    splits = np.array_split(order, min(config.evaluate.folds, count)) if count > 2 else []
+    folds = list(filter(None, pool.map(score_fold, splits)))
     reason = "it needs three shots that overlap in time and differ"
     return {
         name: {

@@ -8,6 +8,7 @@ the Gaussian kernel over pairs then becomes a banded form in the nodes' weights,
 from concurrent.futures import Executor
 
 import numpy as np
+from scipy.optimize import brentq
 
 from fusiontool.runtime.jit import compiled
 
@@ -15,6 +16,7 @@ NODES_PER_BANDWIDTH = 10
 NODES_PER_VALUE = 8
 # The kernel is below 1e-10 beyond this many nodes.
 REACH = 7 * NODES_PER_BANDWIDTH
+FEW_CELLS = 2000
 # Permutations are split the same way for any number of threads.
 STREAMS = 4
 _LAGRANGE = np.linalg.inv(np.vander(np.arange(NODES_PER_VALUE) - 3.0, increasing=True))
@@ -35,8 +37,8 @@ class MmdTest:
         self._size, self._steps = smaller.size, first.shape[1]
         positions = (values - np.median(values[:: self._steps])) * (NODES_PER_BANDWIDTH / bandwidth)
         cells = np.floor(positions)
-        self._nodes, self._offsets = _pack(cells), positions - cells
-        self._totals = _spread(self._nodes, self._offsets)
+        self._places = _pack(cells) + (positions - cells)
+        self._totals = _spread(self._places)
         self._field = np.convolve(self._totals, _KERNEL, "same")
         self.statistic = float(self._statistics(np.random.default_rng(0), 0, 1)[0])
         """The unbiased MMD²."""
@@ -53,8 +55,8 @@ class MmdTest:
         return (1 + np.count_nonzero(permuted >= self.statistic - 1e-12)) / (1 + len(permuted))
 
     def _statistics(self, rng: np.random.Generator, count: int, unit: int) -> np.ndarray:
-        n, m = self._size, len(self._nodes) - self._size
-        within, with_all = _sums(rng, self._nodes, self._offsets, self._field, n, unit, count)
+        n, m = self._size, len(self._places) - self._size
+        within, with_all = _sums(rng, self._places.copy(), self._field, n, unit, count)
         others = self._totals @ self._field - 2 * with_all + within
         between = with_all - within
         return (within - n) / (n * (n - 1)) + (others - m) / (m * (m - 1)) - 2 * between / (n * m)
@@ -63,16 +65,18 @@ class MmdTest:
 def _pack(cells: np.ndarray) -> np.ndarray:
     """Number the cells so that empty stretches shrink to just over the kernel's reach."""
     margin = REACH + NODES_PER_VALUE
+    if np.ptp(cells) < FEW_CELLS:
+        return cells - cells.min() + margin
     occupied = np.unique(cells)
-    packed = np.cumsum(np.minimum(np.diff(occupied, prepend=-np.inf), margin)).astype(np.uint32)
+    packed = np.cumsum(np.minimum(np.diff(occupied, prepend=-np.inf), margin))
     return packed[np.searchsorted(occupied, cells)]
 
 
 @compiled
-def _spread(cells: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    moments = np.zeros((cells.max() + 1, NODES_PER_VALUE))
-    for index in range(len(cells)):
-        _add_powers(moments, cells[index], offsets[index])
+def _spread(places: np.ndarray) -> np.ndarray:
+    moments = np.zeros((int(places.max()) + 1, NODES_PER_VALUE))
+    for place in places:
+        _add_powers(moments, np.uint32(place), place - np.uint32(place))
     totals = np.zeros(len(moments) + 2 * (REACH + NODES_PER_VALUE))
     for cell in range(len(moments)):
         for node in range(NODES_PER_VALUE):
@@ -81,7 +85,7 @@ def _spread(cells: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _add_powers(moments: np.ndarray, cell: int, offset: float) -> None:
+def _add_powers(moments: np.ndarray, cell: np.uint32, offset: float) -> None:
     power = 1.0
     for k in range(NODES_PER_VALUE):
         moments[cell, k] += power
@@ -100,8 +104,7 @@ def _weight(moments: np.ndarray, cell: int, node: int) -> float:
 @compiled
 def _sums(
     rng: np.random.Generator,
-    nodes: np.ndarray,
-    offsets: np.ndarray,
+    places: np.ndarray,
     field: np.ndarray,
     size: int,
     unit: int,
@@ -112,22 +115,18 @@ def _sums(
     The first group is the observed one. The `count` others are drawn in runs of `unit` values.
     """
     within, with_all = np.zeros(count + 1), np.zeros(count + 1)
-    units = np.arange(len(nodes) // unit).astype(np.uint32)
     by_cell, load = np.zeros((len(field), NODES_PER_VALUE)), np.zeros(len(field))
     last_used = np.full(len(field), -1, np.int32)
     cells, loaded = np.empty(size + 1, np.uint32), np.empty(size * NODES_PER_VALUE, np.uint32)
     for draw in range(count + 1):
-        for place in range(size // unit if draw else 0):
-            chosen = place + int(rng.random() * (len(units) - place))
-            units[place], units[chosen] = units[chosen], units[place]
+        _regroup(places, unit, rng.random(size // unit if draw else 0))
         used = 0
-        for place in range(size // unit):
-            for index in range(units[place] * unit, (units[place] + 1) * unit):
-                cell = nodes[index]
-                cells[used] = cell
-                used += last_used[cell] != draw
-                last_used[cell] = draw
-                _add_powers(by_cell, cell, offsets[np.uint64(index)])
+        for place in places[:size]:
+            cell = np.uint32(place)
+            cells[used] = cell
+            used += last_used[cell] != draw
+            last_used[cell] = draw
+            _add_powers(by_cell, cell, place - cell)
         touched = 0
         for cell in cells[:used]:
             for k in range(NODES_PER_VALUE):
@@ -148,16 +147,29 @@ def _sums(
 
 
 @compiled
+def _regroup(places: np.ndarray, unit: int, chances: np.ndarray) -> None:
+    """Bring a random run of `unit` values to the front for each of the uniform `chances`.
+
+    This waits for memory. With nothing else in the loop, it waits for many values at once.
+    """
+    runs = len(places) // unit
+    for run, chance in enumerate(chances):
+        chosen = run + int(chance * (runs - run))
+        for step in range(unit):
+            here, there = np.uint64(run * unit + step), np.uint64(chosen * unit + step)
+            places[here], places[there] = places[there], places[here]
+
+
 def _median_distance(ordered: np.ndarray) -> float:
-    """Bisect for the distance within which half of all pairs lie."""
+    """Search for the distance within which half of all pairs lie."""
     half = (len(ordered) * (len(ordered) - 1) // 2 + 1) // 2
-    if _pairs_within(ordered, 0.0) >= half:
+
+    def surplus(distance: float) -> float:
+        return _pairs_within(ordered, distance) - half + 0.5
+
+    if surplus(0.0) > 0:
         return 0.0
-    low, high = 0.0, ordered[-1] - ordered[0]
-    while high - low > 1e-9 * high:
-        middle = (low + high) / 2
-        low, high = (low, middle) if _pairs_within(ordered, middle) >= half else (middle, high)
-    return high
+    return brentq(surplus, 0.0, ordered[-1] - ordered[0], xtol=1e-300, rtol=1e-9, maxiter=3000)
 
 
 @compiled

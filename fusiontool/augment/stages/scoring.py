@@ -81,10 +81,12 @@ class Scoring:
             whole = _sample_sets(config, fitted, own, pool)
             samples = {name: _cut(*pair, shots) for name, pair in whole.items()}
             found = assess(shots, samples, self.reference, embedding, config, pool)
+            values = {name: each.values for name, each in samples.items()}
+            drawing = (fitted, whole[own][1].values, found, values, embedding)
+            pictures = pool.submit(report.class_pictures, *drawing)
             if "unseen" in config.evaluate.metrics:
                 found.unseen.update(cross_validate(fitted.shots, own, config, pool))
-            values = {name: drawn.values for name, drawn in samples.items()}
-            pictures = report.class_pictures(fitted, whole[own][1].values, found, values, embedding)
+            drawn = pictures.result()
             advance(1)
         scores = {name: value for name, value in vars(found).items() if name != "shots"}
         with create_hdf5(self.part) as file:
@@ -92,7 +94,7 @@ class Scoring:
             figures, few = (
                 file.create_group(name, track_order=True) for name in ("figures", "few")
             )
-            for index, picture in enumerate(pictures):
+            for index, picture in enumerate(drawn):
                 figure = figures.create_dataset(
                     str(index), data=np.frombuffer(picture.content, "u1")
                 )

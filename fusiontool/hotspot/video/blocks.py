@@ -8,6 +8,8 @@ import cv2
 import h5py
 import numpy as np
 
+from fusiontool.hotspot.video.chunks import ChunkReader
+
 BLOCK_BYTES = 32 * 2**20
 # With time last and no chunks, each block costs a sweep over the whole file, so blocks are larger.
 SLAB_BYTES = 256 * 2**20
@@ -41,8 +43,13 @@ def read_blocks(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Itera
     # A chunk is decompressed whole, so read whole chunks where they fit in memory.
     stride = min(dataset.chunks[axis] if dataset.chunks else most if time_last else 1, most)
     is_mappable = dtype == dataset.dtype and dataset.id.get_offset() is not None
+    chunks = ChunkReader.of(dataset)
     for start, block in buffers(dataset.shape[axis], shape, dtype, stride):
-        if not time_last:
+        if chunks and time_last:
+            chunks.read(block.transpose(1, 2, 0), (0, 0, start), pool)
+        elif chunks:
+            chunks.read(block, (start, 0, 0), pool)
+        elif not time_last:
             dataset.read_direct(block, np.s_[start : start + len(block)])
         elif is_mappable:
             _read_mapped(dataset, start, block, pool)

@@ -26,7 +26,7 @@ from fusiontool.runtime.units import SECONDS_PER_UNIT, seconds_per, split_unit
 
 CLOCK_NAMES = ("time", "times", "timestamps", "timestamp", "t")
 EDICAM_CLOCKS = {"W7XTime": 1e-9, "ETU": 1e-7}
-MOST_VALUES_PROBED, PLACES_PROBED = 2**23, 24
+MOST_VALUES_PROBED, PLACES_PROBED, ROWS_PROBED = 2**23, 24, 32
 # By this much more a picture must persist along the last axis than along the first to raise doubt.
 DOUBTFUL_CORRELATION = 0.1
 
@@ -198,9 +198,16 @@ def _persists_along_last_axis(dataset: h5py.Dataset) -> bool:
         1 if dataset.size <= MOST_VALUES_PROBED else max(n // PLACES_PROBED, 1)
         for n in dataset.shape
     ]
-    probes = dataset[:: steps[0], :, :: steps[2]].astype(np.float32)
+    bands = [slice(None)]
+    if dataset.chunks and max(steps) > 1:
+        # Probes in every row would decompress nearly every chunk.
+        rows, height = dataset.shape[1], max(dataset.chunks[1], ROWS_PROBED)
+        tops = {int(share * rows) // height * height for share in (0.3, 0.5, 0.7)}
+        bands = [slice(top, top + height) for top in sorted(tops)]
+    probes = (dataset[:: steps[0], band, :: steps[2]].astype(np.float32) for band in bands)
     # The middle axis is space either way, and differences along it are free of the overall light.
-    detail = np.diff(np.nan_to_num(probes, posinf=0, neginf=0), axis=1).astype(float)
+    differences = [np.diff(np.nan_to_num(p, posinf=0, neginf=0), axis=1) for p in probes]
+    detail = np.concatenate(differences, axis=1, dtype=float)
     first, _, last = (size // 4 for size in detail.shape)
     along_first = np.mean(detail[first:] * detail[:-first])
     along_last = np.mean(detail[..., last:] * detail[..., :-last])
