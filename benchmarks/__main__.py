@@ -1,27 +1,49 @@
+"""Time fusiontool beside its peers. A run of all suites rewrites the table in the docs."""
+
 import argparse
 import platform
-from importlib import import_module
+import re
+from concurrent.futures import ProcessPoolExecutor
+from importlib.metadata import version
+from multiprocessing import get_context
+from pathlib import Path
 
+from benchmarks.rows import measure_suite
 from fusiontool.runtime.parallel import cpu_budget
 
-SUITES = ("inputs", "statespace", "metrics", "network", "extract", "live")
+SUITES = (
+    *("augment", "inputs", "statespace", "metrics"),
+    *("hotspot", "frames", "extract", "workers", "network", "live", "review"),
+)
+PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+HEADER = ["| Job | Measured | Beside | Target |", "|---|---|---|---|"]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Time fusiontool beside its peers.")
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of: {', '.join(SUITES)}")
-    suites = parser.parse_args().suites or SUITES
-    print(f"{platform.machine()}, {cpu_budget(None)} CPUs\n")
-    print("| Job | fusiontool | Peer | Peer's time | Ratio | Target |\n|---|---|---|---|---|---|")
-    for suite in suites:
-        for row in import_module(f"benchmarks.{suite}").compare():
-            target = f"{row.target:g}x" + ("" if row.ratio >= row.target else ", missed")
-            cells = [row.job, _duration(row.ours), row.peer_name, _duration(row.peer)]
-            print(f"| {' | '.join(cells)} | {row.ratio:.1f}x | {target} |", flush=True)
+    chosen = parser.parse_args().suites
+    lines = [_machine(), "", *HEADER]
+    print(*lines, sep="\n", flush=True)
+    # A process for each, so that none inherits another's threads or memory.
+    for suite in chosen or SUITES:
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            lines += process.submit(measure_suite, suite).result()
+    if not chosen:
+        before, _, after = re.split(r"(?<=<!-- table -->\n)|(?=<!-- end -->)", PAGE.read_text())
+        PAGE.write_text("\n".join([before, *lines, "", after]))
 
 
-def _duration(seconds: float) -> str:
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{1e3 * seconds:.3g} ms"
+def _machine() -> str:
+    about = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"model name\s*: (.*)", about)
+    bfloat16 = "with" if "avx512_bf16" in about else "without"
+    libraries = ", ".join(f"{each} {version(each)}" for each in ("numba", "numpy", "torch"))
+    return (
+        f"{cpu_budget(None)} cores of {name[1] if name else platform.machine()}, {bfloat16} "
+        f"bfloat16. Python {platform.python_version()}, {libraries}."
+    )
 
 
-main()
+if __name__ == "__main__":
+    main()

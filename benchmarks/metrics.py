@@ -2,22 +2,25 @@
 
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import ot
 from dtaidistance import dtw
 
-from benchmarks.timing import Comparison, best_times
+from benchmarks.rows import Row, against
+from benchmarks.timing import best_times
 from fusiontool.augment.metrics.dtw import dtw_matrix
 from fusiontool.augment.metrics.mmd import MmdTest, median_bandwidth
 from fusiontool.augment.metrics.wasserstein import sliced_wasserstein
 from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.seeds import random_stream
 
+TITLE = "Metrics"
 PERMUTATIONS = 10_000
 
 
-def compare() -> Iterator[Comparison]:
+def measure(_: Path) -> Iterator[Row]:
     rng = np.random.default_rng(0)
     series = 0.02 * np.cumsum(rng.normal(size=(1006, 200)), axis=1)
     yield _dtw(series)
@@ -25,7 +28,7 @@ def compare() -> Iterator[Comparison]:
     yield _sliced(rng.normal(size=(1200, 2)), rng.normal(size=(5000, 2)))
 
 
-def _dtw(series: np.ndarray) -> Comparison:
+def _dtw(series: np.ndarray) -> Row:
     def ours() -> np.ndarray:
         with thread_pool(None) as pool:
             return dtw_matrix(series[:6], series[6:], pool)
@@ -35,10 +38,10 @@ def _dtw(series: np.ndarray) -> Comparison:
 
     np.testing.assert_allclose(ours().ravel(), peer(), rtol=1e-12)
     ours_time, peer_time = best_times(ours, peer, rounds=10)
-    return Comparison("DTW, 6 x 1000 pairs, T = 200", ours_time, "dtaidistance", peer_time, 10)
+    return against("DTW, 6 x 1000 pairs, T = 200", ours_time, "dtaidistance", peer_time, 10)
 
 
-def _mmd(first: np.ndarray, second: np.ndarray) -> Comparison:
+def _mmd(first: np.ndarray, second: np.ndarray) -> Row:
     bandwidth = median_bandwidth(first, second)
 
     def ours() -> float:
@@ -52,7 +55,7 @@ def _mmd(first: np.ndarray, second: np.ndarray) -> Comparison:
     peer_time = time.perf_counter() - started
     np.testing.assert_allclose(ours(), expected, rtol=1e-6)
     job = "MMD test, 1200 against 20,000 values, 10,000 permutations"
-    return Comparison(job, best_times(ours)[0], "NumPy", peer_time, 100)
+    return against(job, best_times(ours)[0], "NumPy", peer_time, 100)
 
 
 def _dense_test(first: np.ndarray, second: np.ndarray, bandwidth: float) -> float:
@@ -78,7 +81,7 @@ def _dense_test(first: np.ndarray, second: np.ndarray, bandwidth: float) -> floa
     return statistic(np.arange(n), np.float64)
 
 
-def _sliced(first: np.ndarray, second: np.ndarray) -> Comparison:
+def _sliced(first: np.ndarray, second: np.ndarray) -> Row:
     angles = np.linspace(0, np.pi, 1000, endpoint=False)
     directions = np.column_stack([np.cos(angles), np.sin(angles)])
     ours, peer = best_times(
@@ -86,4 +89,4 @@ def _sliced(first: np.ndarray, second: np.ndarray) -> Comparison:
         lambda: ot.sliced_wasserstein_distance(first, second, p=1, projections=directions.T),
         rounds=3,
     )
-    return Comparison("Sliced Wasserstein, 1200 against 5000 points", ours, "POT", peer, 2)
+    return against("Sliced Wasserstein, 1200 against 5000 points", ours, "POT", peer, 2)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
 
-from benchmarks.timing import Comparison, best_times
+from benchmarks.rows import Row, against
+from benchmarks.timing import best_times
 from fusiontool.hotspot.config import TrainConfig
 from fusiontool.hotspot.learning.device import choose_compute
 from fusiontool.hotspot.learning.hub import locate_weights
@@ -16,17 +18,18 @@ from fusiontool.hotspot.learning.published.finetune import MOMENTUM, fine_tune
 from fusiontool.hotspot.learning.published.network import Network
 from fusiontool.hotspot.tracking.crops import Patch
 
+TITLE = "The network"
 CROPS = 80
 TRACKS = 42
 BATCH_SIZES = (1, 2, 4, 8, 16)
 
 
-def compare() -> Iterator[Comparison]:
+def measure(_: Path) -> Iterator[Row]:
     yield from _features()
     yield from _fine_tuning()
 
 
-def _features() -> Iterator[Comparison]:
+def _features() -> Iterator[Row]:
     compute = choose_compute("cpu", None)
     network = Network.pretrained(locate_weights(None), seed=0).eval()
     layers = (network.trunk, network.last_block, network.features)
@@ -41,10 +44,10 @@ def _features() -> Iterator[Comparison]:
     ours, *peers = best_times(fast, *(partial(eager, size) for size in BATCH_SIZES), rounds=2)
     name = f"eager float32, batches of {BATCH_SIZES[np.argmin(peers)]}"
     target = 2.5 if compute.dtype == torch.bfloat16 else 1
-    yield Comparison(f"ResNet50 features of {CROPS} crops", ours, name, min(peers), target)
+    yield against(f"ResNet50 features of {CROPS} crops", ours, name, min(peers), target)
 
 
-def _fine_tuning() -> Iterator[Comparison]:
+def _fine_tuning() -> Iterator[Row]:
     """An epoch in steps of 7 tracks of 5 crops. All cut their crops from the same patches."""
     compute, rng = choose_compute("cpu", None), np.random.default_rng(0)
     config, classes = TrainConfig(epochs=1), np.arange(TRACKS) % 3
@@ -77,5 +80,5 @@ def _fine_tuning() -> Iterator[Comparison]:
     )
     is_fast = compute.dtype == torch.bfloat16
     job = f"Fine-tuning epoch of {TRACKS} tracks"
-    yield Comparison(f"{job}, augmented", augmented, "eager float32", peer, 3 if is_fast else 1)
-    yield Comparison(f"{job}, cached", cached, "eager float32", peer, 7 if is_fast else 1)
+    yield against(f"{job}, augmented", augmented, "eager float32", peer, 3 if is_fast else 1)
+    yield against(f"{job}, cached", cached, "eager float32", peer, 7 if is_fast else 1)

@@ -1,18 +1,19 @@
-"""The review page with over 1000 tracks, in headless Chromium: `python -m benchmarks.review`."""
+"""The review page with over 1000 tracks, in headless Chromium."""
 
+import os
 import shutil
-import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from selenium import webdriver
 
-from fusiontool.hotspot.config import HotspotConfig
-from fusiontool.hotspot.stages.extract import extract
-from fusiontool.hotspot.stages.review import review
-from fusiontool.hotspot.stages.simulate import simulate
+from benchmarks.rows import Row, duration, within
+from benchmarks.timing import run, write_config
+from benchmarks.videos import simulated
 
+TITLE = "The review page, with over 1000 tracks"
 # Milliseconds from a key to the end of the layout that it causes.
 PRESS = """
 const started = performance.now();
@@ -22,24 +23,24 @@ return performance.now() - started;
 """
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as name:
-        settings = {"cameras": 4, "discharges": 12, "frames": 200, "width": 640, "height": 512}
-        config = HotspotConfig(output=name, videos=Path(name) / "simulated", simulate=settings)
-        simulate(config)
-        extract(config)
-        started = time.perf_counter()
-        result = review(config)
-        seconds, (page,) = time.perf_counter() - started, result.outputs
-        size = page.stat().st_size / 1e6
-        print(f"{result.summary['shown']} tracks: written in {seconds:.1f} s, {size:.0f} MB")
-        _use(page)
+def measure(folder: Path) -> Iterator[Row]:
+    simulated(folder, cameras=4, discharges=12, frames=200, width=640, height=512)
+    config, page = write_config(folder / "out.yaml", videos="simulated"), folder / "out/review.html"
+    run("hotspot", "extract", config)
+    usage = run("hotspot", "review", config, "--force")
+    yield within(f"`review` writes {page.stat().st_size / 1e6:.0f} MB", usage)
+    for job, seconds in _use(page):
+        yield Row(job, duration(seconds))
 
 
-def _use(page: Path) -> None:
+def _use(page: Path) -> Iterator[tuple[str, float]]:
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
-    for flag in ("headless", "no-sandbox", "disable-background-networking"):
+    for flag in (
+        "headless",
+        "disable-background-networking",
+        *["no-sandbox"] * (os.geteuid() == 0),
+    ):
         options.add_argument(f"--{flag}")
     service = webdriver.ChromeService(shutil.which("chromedriver"))
     with webdriver.Chrome(options, service) as browser:
@@ -47,12 +48,8 @@ def _use(page: Path) -> None:
         browser.execute_cdp_cmd("Browser.setDownloadBehavior", downloads)
         started = time.perf_counter()
         browser.get(page.as_uri())
-        print(f"Opened in {time.perf_counter() - started:.1f} s")
+        yield "Chromium opens it", time.perf_counter() - started
         presses = [browser.execute_script(PRESS, "h") for _ in range(100)]
-        print(f"A label takes {np.median(presses):.0f} ms, and at most {max(presses):.0f} ms")
+        yield "A label, the median of 100", np.median(presses) / 1e3
         browser.find_element("id", "rest-harmless").click()
-        print(f"Saving all takes {browser.execute_script(PRESS, 's'):.0f} ms")
-
-
-if __name__ == "__main__":
-    main()
+        yield "Saving all", browser.execute_script(PRESS, "s") / 1e3

@@ -1,30 +1,33 @@
 """The Matérn-3/2 likelihood and posterior sampling, against celerite2."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import celerite2
 import jax
 import numpy as np
 
-from benchmarks.timing import Comparison, best_times
+from benchmarks.rows import Row, against
+from benchmarks.timing import best_times
 from fusiontool.augment.models.drawing import Samples, draw_batches
 from fusiontool.augment.models.published import PublishedModel
 from fusiontool.augment.statespace.filtering import Hyperparameters, negative_log_likelihood
 from fusiontool.runtime.parallel import thread_pool
 
+TITLE = "The state-space model"
 STEPS, SIGNALS, SAMPLES = 10_000, 5, 1000
 PARAMETERS = Hyperparameters(length=80.0, variance=0.1, noise_variance=0.01, degrees_of_freedom=5.0)
 TIME = np.arange(float(STEPS))
 
 
-def compare() -> Iterator[Comparison]:
+def measure(_: Path) -> Iterator[Row]:
     rng = np.random.default_rng(0)
     shots = 0.3 * np.sin(TIME / 200)[:, None] + 0.05 * rng.normal(size=(6, STEPS, SIGNALS))
     yield _likelihood(shots[:, :, 0].mean(axis=0), shots[:, :, 0].var(axis=0))
     yield from _sampling(shots)
 
 
-def _likelihood(values: np.ndarray, noise: np.ndarray) -> Comparison:
+def _likelihood(values: np.ndarray, noise: np.ndarray) -> Row:
     jax.config.update("jax_enable_x64", True)
     from celerite2.jax import GaussianProcess, terms
 
@@ -42,10 +45,10 @@ def _likelihood(values: np.ndarray, noise: np.ndarray) -> Comparison:
         lambda: jax.block_until_ready(peer(logs)),
         calls=100,
     )
-    return Comparison("Likelihood with gradient, T = 10,000", ours, "celerite2 (JAX)", theirs, 5)
+    return against("Likelihood with gradient, T = 10,000", ours, "celerite2 (JAX)", theirs, 5)
 
 
-def _sampling(shots: np.ndarray) -> Iterator[Comparison]:
+def _sampling(shots: np.ndarray) -> Iterator[Row]:
     def ours(colouring: str) -> None:
         paths = PublishedModel(shots, 2, [PARAMETERS] * SIGNALS).sampler(colouring)
 
@@ -60,8 +63,8 @@ def _sampling(shots: np.ndarray) -> Iterator[Comparison]:
         lambda: ours("none"), lambda: ours("cross_covariance"), lambda: _matheron(shots), rounds=3
     )
     job = f"{SAMPLES} x {SIGNALS} posterior paths, T = 10,000"
-    yield Comparison(job, plain, "celerite2", peer, 4)
-    yield Comparison("The same, coloured by FFT", coloured, "celerite2, not coloured", peer, 2)
+    yield against(job, plain, "celerite2", peer, 4)
+    yield against("The same, coloured by FFT", coloured, "celerite2, not coloured", peer, 2)
 
 
 def _matheron(shots: np.ndarray) -> None:

@@ -30,6 +30,7 @@ class EventPictures:
         self._video = video
         self._tracks = video.detections.groupby("track")
         self._backdrop = self._grey(video.overview())
+        self._thumbnail = self._resized(HEIGHT / len(self._backdrop))
 
     def crops(self, patches: Sequence[Patch], side: int = HEIGHT) -> Picture:
         shown = [patches[k] for k in equispaced(len(patches), min(len(patches), MOST_CROPS))]
@@ -55,8 +56,8 @@ class EventPictures:
         return _encode(image, ".png", "light curve")
 
     def place(self, track: int, label: str) -> Picture:
-        image, scale = self._resized(HEIGHT / len(self._backdrop))
-        _outline(image, self._tracks.get_group(track), scale, label, margin=2)
+        thumbnail, scale = self._thumbnail
+        _outline(image := thumbnail.copy(), self._tracks.get_group(track), scale, label, margin=2)
         return _encode(image, ".jpg", "place in the frame")
 
     def overview(self, labels: Mapping[int, str]) -> bytes:

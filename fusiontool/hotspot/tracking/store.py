@@ -110,8 +110,9 @@ class VideoTracks:
         """Yield the patches of each of the tracks `numbers`, in order of time."""
         with open_hdf5(self.path) as file, reading(self.path):
             crops, pixels = file[kind][()], file["crop_pixels"]
+            rows = pd.DataFrame(crops).groupby("track").indices
             for number in numbers:
-                yield [_patch(crop, pixels) for crop in crops[crops["track"] == number].tolist()]
+                yield [_patch(crop, pixels) for crop in crops[rows[number]].tolist()]
 
     def overview(self) -> np.ndarray:
         """A bright frame, as a backdrop for the events."""

@@ -26,7 +26,7 @@ from fusiontool.runtime.units import SECONDS_PER_UNIT, seconds_per, split_unit
 
 CLOCK_NAMES = ("time", "times", "timestamps", "timestamp", "t")
 EDICAM_CLOCKS = {"W7XTime": 1e-9, "ETU": 1e-7}
-MOST_VALUES_PROBED, PLACES_PROBED, ROWS_PROBED = 2**23, 24, 32
+MOST_VALUES_PROBED, PLACES_PROBED, CHUNKS_PROBED, ROWS_PROBED = 2**23, 24, 8, 32
 # By this much more a picture must persist along the last axis than along the first to raise doubt.
 DOUBTFUL_CORRELATION = 0.1
 
@@ -200,7 +200,8 @@ def _persists_along_last_axis(dataset: h5py.Dataset) -> bool:
     ]
     bands = [slice(None)]
     if dataset.chunks and max(steps) > 1:
-        # Probes in every row would decompress nearly every chunk.
+        # Each chunk that a probe touches is decompressed whole.
+        steps[0] = max(dataset.shape[0] // CHUNKS_PROBED, 1)
         rows, height = dataset.shape[1], max(dataset.chunks[1], ROWS_PROBED)
         tops = {int(share * rows) // height * height for share in (0.3, 0.5, 0.7)}
         bands = [slice(top, top + height) for top in sorted(tops)]

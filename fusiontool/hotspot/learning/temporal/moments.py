@@ -1,6 +1,7 @@
 """Describe stored tracks as they were known at several moments of their lives."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from fusiontool.hotspot.learning.temporal.appearance import FEATURES, Backbone, Impression
 from fusiontool.hotspot.learning.temporal.features import feature_matrix
 from fusiontool.hotspot.learning.temporal.history import STATE, Histories
+from fusiontool.hotspot.tracking.crops import Patch
 from fusiontool.hotspot.tracking.regions import Detection
 from fusiontool.hotspot.tracking.store import VideoTracks
 
@@ -16,7 +18,7 @@ from fusiontool.hotspot.tracking.store import VideoTracks
 PREFIXES = np.unique(np.rint(1.12 ** np.arange(6, 150)))
 # A track that is last seen this close to the video's end was cut off.
 END_MARGIN = 3
-STATES_PER_BATCH = 2048
+STATES_PER_BATCH, TRACKS_PER_BATCH = 2048, 32
 
 
 class Moments(NamedTuple):
@@ -61,7 +63,7 @@ def describe(
     has_ended = table["is_last"] & (table["frame"] < len(video.frames) - END_MARGIN)
     batches = list(replay(video, wanted.to_numpy(), has_ended.to_numpy(), frame_rate, position))
     rows, timing = (np.concatenate(parts) for parts in zip(*batches, strict=True))
-    looks, appearance = _look_at(video, backbone)
+    looks, appearance = _look_at(video, backbone, young)
     table = table[wanted].assign(look=lambda moments: latest_looks(moments, looks))
     return Moments(table.reset_index(drop=True), timing[np.argsort(rows)], looks, appearance)
 
@@ -120,16 +122,32 @@ def replay(
             rows, states = rows[:1], states[:1]
 
 
-def _look_at(video: VideoTracks, backbone: Backbone) -> tuple[pd.DataFrame, np.ndarray]:
-    by_track = list(video.patches(video.numbers, "looks"))
-    places = [(t, n, p.frame) for t, patches in enumerate(by_track) for n, p in enumerate(patches)]
-    looks = pd.DataFrame(places, columns=["track", "earlier", "frame"], dtype=int)
-    features = backbone([p for patches in by_track for p in patches], looks["earlier"].tolist())
-    seen = video.detections.iloc[latest_looks(looks, track_ages(video))]
-    appearance, weights = np.empty((len(looks), FEATURES), np.float32), np.empty(len(looks))
-    impression = Impression()
-    for index, clarity in enumerate(seen["peak"] / seen["noise"]):
-        before = impression if places[index][1] else Impression()
-        impression = before.after(features[index], clarity)
-        appearance[index], weights[index] = impression.features, impression.weight
-    return looks.assign(weight=weights), appearance
+def _look_at(
+    video: VideoTracks, backbone: Backbone, young: bool
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Each track's impression after its last look and, if `young`, after the others too."""
+    detections, looks, appearance = video.detections, [], []
+    frames, clarity = detections["frame"].to_numpy(), detections["peak"] / detections["noise"]
+    rows_of = list(detections.groupby("track").indices.values())
+    for track, (patches, features) in enumerate(_features_by_track(video, backbone)):
+        rows, impression = rows_of[track], Impression()
+        seen = rows[np.searchsorted(frames[rows], [patch.frame for patch in patches])]
+        for earlier, row in enumerate(seen):
+            impression = impression.after(features[earlier], clarity.iat[row])
+            if young or row == seen[-1]:
+                looks.append((track, earlier, frames[row], impression.weight))
+                appearance.append(impression.features)
+    types = {"track": int, "earlier": int, "frame": int, "weight": float}
+    table = pd.DataFrame(looks, columns=list(types)).astype(types)
+    return table, np.array(appearance, np.float32).reshape(-1, FEATURES)
+
+
+def _features_by_track(
+    video: VideoTracks, backbone: Backbone
+) -> Iterator[tuple[list[Patch], np.ndarray]]:
+    """Only a few tracks' pixels are held at a time."""
+    tracks = video.patches(video.numbers, "looks")
+    while batch := list(islice(tracks, TRACKS_PER_BATCH)):
+        earlier = [count for patches in batch for count in range(len(patches))]
+        features = backbone([patch for patches in batch for patch in patches], earlier)
+        yield from zip(batch, np.split(features, np.cumsum(list(map(len, batch)))), strict=False)
