@@ -6,7 +6,7 @@ FUSIONTOOL := $(BIN)/fusiontool
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml
+.venv/.installed: pyproject.toml $(wildcard configs/* examples/*)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@

@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 app.command()(start.inspect)
 app.command()(start.init)
+app.command()(start.examples)
 app.add_typer(augment.app, name="augment")
 app.add_typer(hotspot.app, name="hotspot")
 

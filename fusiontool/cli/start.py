@@ -1,4 +1,4 @@
-"""The commands `fusiontool inspect` and `fusiontool init`."""
+"""The commands that need no config: `inspect`, `init` and `examples`."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -22,7 +22,7 @@ Target = Annotated[
     Path | None,
     typer.Option("--output", "-o", metavar="FILE", help="Default: PATH's name with .yaml, here."),
 ]
-Replace = Annotated[bool, typer.Option("--force", help="Replace the config if it exists.")]
+Replace = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
 
 
 def inspect(
@@ -42,6 +42,19 @@ def init(
 ) -> None:
     """Write a first config for a file or folder."""
     _run("init", path, kind, overrides, as_json, target=target, force=force)
+
+
+def examples(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER")] = Path(),
+    as_json: AsJson = False,
+    force: Replace = False,
+) -> None:
+    """Write the example configs and job scripts."""
+    from fusiontool.start.examples import examples
+
+    with reporting_errors(as_json):
+        result = examples(folder, force)
+    print_result(result, as_json)
 
 
 def _run(

@@ -112,7 +112,7 @@ class VideoTracks:
             crops, pixels = file[kind][()], file["crop_pixels"]
             rows = pd.DataFrame(crops).groupby("track").indices
             for number in numbers:
-                yield [_patch(crop, pixels) for crop in crops[rows[number]].tolist()]
+                yield [_patch(crop, pixels) for crop in crops[rows.get(number, [])].tolist()]
 
     def overview(self) -> np.ndarray:
         """A bright frame, as a backdrop for the events."""

@@ -84,8 +84,8 @@ class Tracker:
         A fragment starts no track, but can continue one that was there before its neighbour.
         """
         ended = [track for track in self.tracks if self._is_lost(track, frame - track.frame - 1)]
-        if ended:
-            self.tracks = [track for track in self.tracks if track not in ended]
+        if gone := set(ended):
+            self.tracks = [track for track in self.tracks if track not in gone]
         is_fragment = np.zeros(len(detections), bool) if is_fragment is None else is_fragment
         left, gate = detections[~is_fragment], self._config.gate
         left = left[self._link(self.tracks, frame, left, _following_costs, gate)]
