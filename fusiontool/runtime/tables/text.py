@@ -14,6 +14,7 @@ from pyarrow import csv as arrow_csv
 
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.names import MISSING_VALUES, Names, match_column
+from fusiontool.runtime.parallel import library_threads, one_ahead
 from fusiontool.runtime.tables.table import Header, Only, Table, begins_like_number
 from fusiontool.runtime.units import seconds_per
 
@@ -83,8 +84,9 @@ class TextTable:
                 include_columns=[positions[index] for index in kept],
             ),
         )
-        for index, batch in enumerate(reader):
-            yield batch[1 if index == 0 else 0 :].columns
+        with one_ahead(iter(reader), library_threads()) as batches:
+            for index, batch in enumerate(batches):
+                yield batch[1 if index == 0 else 0 :].columns
 
     def _is_data(self, names: list[str], columns: list[pa.Array]) -> np.ndarray:
         """Other rows are empty, hold the units or repeat the header."""
