@@ -106,7 +106,7 @@ def _splits(classes: Sequence[ShotClass], size: int) -> Iterator[tuple[ShotClass
     for split in range(SPLITS):
         shots = classes[split % len(classes)]
         order = random_stream(SEED, "study", split).permutation(len(shots.shots))
-        yield shots.select(order[:size]), shots.select(order[size : size + MOST_UNSEEN])
+        yield shots.for_training(order[:size]), shots.select(order[size : size + MOST_UNSEEN])
 
 
 def _unseen_row(classes: Sequence[ShotClass], size: int, config: AugmentConfig) -> list[Any]:

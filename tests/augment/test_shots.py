@@ -185,3 +185,15 @@ def test_simulated_shots_have_precursors_and_real_tables_dirt():
     assert everything.greenwald_fraction.max() > 3
     assert everything.ip.min() < 0 < everything.ip.max()
     assert everything.groupby(["class", "shot"]).radiated_fraction.count().min() == 0
+
+
+def test_shots_left_out_of_training_have_no_say_in_its_outliers(load):
+    table = ramp_shots(ends=[1.0] * 6)
+    # Most of the six shots have this burst, but only one of the first three.
+    has_burst = ~table["shot"].isin([1150805013, 1150805014]) & table["time"].between(0.295, 0.345)
+    table.loc[has_burst, "a"] = 1000
+    everything, _ = load(table)
+    training = everything.for_training(np.arange(3))
+    assert np.isnan(everything.clean).sum() == 0
+    assert np.isnan(training.clean).sum() == 5
+    np.testing.assert_array_equal(training.clean, load(table, shots=training.shots)[0].clean)

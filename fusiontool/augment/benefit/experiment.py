@@ -41,7 +41,7 @@ def split_shots(
                 f"Class '{shots.name}' has {len(order)} shots, so training on {size} leaves none "
                 "to test on. Lower benefit.training_shots, or add shots."
             )
-        training.append(shots.select(order[:size]))
+        training.append(shots.for_training(order[:size]))
         test.append(shots.select(order[size:]))
     return training, test
 

@@ -54,7 +54,7 @@ def cross_validate(
     order = random_stream(config.seed, "folds", shots.name).permutation(count)
 
     def score_fold(left_out: np.ndarray) -> dict[str, UnseenScores] | None:
-        training = shots.select(np.setdiff1d(order, left_out))
+        training = shots.for_training(np.setdiff1d(order, left_out))
         # A fold cannot be fitted if the only shots that have some signal are left out.
         with suppress(InputError):
             return score_split(training, shots.select(left_out), names, config, SameThread())

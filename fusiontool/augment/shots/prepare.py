@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,7 @@ def prepare(
             clean=np.stack(clean, axis=2),
             onsets=np.array([timings[shot].onset - timings[shot].zero for shot in names]),
             disruptions=_disruptions([timings[shot] for shot in names], name in config.disruptive),
+            clean_among=partial(_clean_among, {shot: aligned[shot] for shot in names}, step),
         )
         account = {
             "aligned_on": listing(dict.fromkeys(timings[shot].aligned_on for shot in names)),
@@ -193,6 +195,13 @@ def _on_grid(
             inside &= ~in_holes(trusted.time, part.rows, grid, step)
             clean[index, inside] = resample(trusted, grid[inside], step)
     return values, clean, times
+
+
+def _clean_among(
+    aligned: Mapping[str, Sequence[_Aligned]], step: float, shots: list[str], grid: np.ndarray
+) -> np.ndarray:
+    by_signal = zip(*(aligned[shot] for shot in shots), strict=True)
+    return np.stack([_on_grid(parts, grid, step)[1] for parts in by_signal], axis=2)
 
 
 def _name_outliers(

@@ -1,6 +1,6 @@
 """A class of shots on one regular grid."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -17,7 +17,8 @@ class ShotClass:
 
     They are NaN only before or after a signal's measurements. `clean` is also NaN in the gaps,
     and holds no spikes or failed fits. `onsets` and `disruptions` are the times at which the
-    shots turn unstable and disrupt, or NaN.
+    shots turn unstable and disrupt, or NaN. What counts as an outlier depends on the other shots,
+    so a class that was read from its files can work out `clean_among` some of them, on some times.
     """
 
     name: str
@@ -29,6 +30,7 @@ class ShotClass:
     clean: np.ndarray
     onsets: np.ndarray
     disruptions: np.ndarray
+    clean_among: Callable[[list[str], np.ndarray], np.ndarray] | None = None
 
     @property
     def step(self) -> float:
@@ -55,6 +57,12 @@ class ShotClass:
             onsets=self.onsets[shots],
             disruptions=self.disruptions[shots],
         )
+
+    def for_training(self, shots: np.ndarray) -> "ShotClass":
+        """Like `select`, but the shots left out have no say in what is an outlier."""
+        assert self.clean_among, "a stored model does not keep the measurements"
+        chosen = self.select(shots)
+        return replace(chosen, clean=self.clean_among(chosen.shots, self.time))
 
     def trimmed(self) -> "ShotClass":
         """Without the times at either end at which no shot has data."""

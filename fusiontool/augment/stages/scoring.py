@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -48,12 +48,20 @@ class Scoring:
 
     @classmethod
     def of_each_class(cls, layout: Layout, folder: Path) -> list["Scoring"]:
-        fitted = read_model(layout.model)
+        config, fitted = layout.config, read_model(layout.model)
+        if "unseen" in config.evaluate.metrics:
+            # Each fold finds its outliers anew, in the measurements.
+            measured = layout.source.load(ragged=config.method != "published")
+            cleaners = {shots.name: shots.clean_among for shots, _ in measured}
+            fitted = [
+                one._replace(shots=replace(one.shots, clean_among=cleaners[one.shots.name]))
+                for one in fitted
+            ]
         classes = [one.shots for one in fitted]
         reference = _load_reference(layout.reference, classes) if layout.reference else None
         steps = shared_steps([shots.shared() for shots in classes])
         return [
-            cls(layout.config, one, steps[index], reference, folder / f"{index}.h5")
+            cls(config, one, steps[index], reference, folder / f"{index}.h5")
             for index, one in enumerate(fitted)
         ]
 

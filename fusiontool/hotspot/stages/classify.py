@@ -37,11 +37,8 @@ from fusiontool.runtime.tables.write import write_frames
 OUTPUT_KEYS = ("train.names", "classify.clips", "classify.coco")
 SCORING_KEYS = ("seed", "train.unlabelled", "label_names")
 ALWAYS_WRITTEN = ["events.csv", "boxes.csv", "recurrence.csv", "events.html"]
-ONLINE_FILES, SCORE_FILE, COCO_FILE = (
-    ["alarms.csv", "timing.json"],
-    "scores.json",
-    "boxes.coco.json",
-)
+ONLINE_FILES = ["alarms.csv", "timing.json"]
+SCORE_FILE, COCO_FILE = "scores.json", "boxes.coco.json"
 
 
 @stage
@@ -83,17 +80,14 @@ def classify(
     failures = judging.run(paths, force).failures
     paths = {name: path for name, path in paths.items() if name not in failures}
     videos, events, replays = judging.read(list(paths))
-    findings, record = (
-        Findings.of(config, videos, events, labels, replays),
-        record_of(paths, online),
-    )
+    findings = Findings.of(config, videos, events, labels, replays)
+    record = record_of(paths, online)
     maps = {found.camera: draw_map(found) for found in findings.maps if len(found.sites)}
     summary = {**findings.summary(), "maps": list(map(_map_file, maps))}
     page, earlier = events_page(findings, maps), read_provenance(record_path)
     # Alarms, scores or maps from other inputs would pass for this run's.
-    outdated = {*ONLINE_FILES, SCORE_FILE, COCO_FILE} - {
-        *_files(config, online or bool(replayed), bool(labels))
-    }
+    kept = _files(config, online or bool(replayed), bool(labels))
+    outdated = {*ONLINE_FILES, SCORE_FILE, COCO_FILE}.difference(kept)
     if earlier:
         outdated |= {f"maps/{Path(name).name}" for name in earlier.summary.get("maps", [])}
     with recorded(record_path, record.with_summary(summary), [folder / name for name in outdated]):

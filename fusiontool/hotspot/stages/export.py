@@ -18,10 +18,8 @@ from fusiontool.runtime.result import Result
 @stage
 def export(config: HotspotConfig, force: bool = False) -> Result:
     """Write `labels.coco.json` from labels of any kind. The videos give the frames' sizes."""
-    target, record_path = (
-        config.output / "labels.coco.json",
-        config.output / "export.provenance.json",
-    )
+    target = config.output / "labels.coco.json"
+    record_path = config.output / "export.provenance.json"
     prepare_outputs([target], named_inputs(config))
     files, paths = label_files(config), all_videos(config)
     labels = read_labels(files, paths, config.label_names)

@@ -144,7 +144,7 @@ class _GroupReader:
         rows: np.ndarray | None,
         id_name: str | None = None,
     ) -> None:
-        self._path, self._group, self._config, self._rows = path, group, config, rows
+        self._path, self._config, self._rows = path, config, rows
         self._name, self._length = _name(path, group), group[id_name].size if id_name else None
         self._signals = all_signals(group["data"] if _is_jddb(group) else group, config.time_column)
         self._signals.pop(id_name or "", None)
