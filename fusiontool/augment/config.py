@@ -171,7 +171,7 @@ class ModelConfig(Section):
     """Matérn 1/2, 3/2 or 5/2."""
     bounds: dict[str, tuple[float | None, float | None]] = {}
     """`[lower, upper]` per signal for `hierarchical`; `null` leaves a side open. Default: a signal
-    that no shot has below zero stays positive."""
+    that no shot has far below zero gets a floor."""
     derived: dict[str, Annotated[dict[str, float], Field(min_length=1)]] = {}
     """Signals that are a product of powers of others: `greenwald_fraction: {n_e: 1, ip: -1}`.
     The constant factor comes from the data."""

@@ -47,8 +47,8 @@ class VideoConfig(Section):
     dataset: str | None = None
     """Path of the frames inside each file. Default: the only three-dimensional dataset."""
     time_axis: Literal["first", "last"] | None = None
-    """Default: `last` for EDICAM or where only that axis fits the clock, else `first`. A stack that
-    looks otherwise is refused."""
+    """Default: the only axis that can grow or that fits the clock, else `last` for EDICAM and
+    `first` for others. A stack that looks otherwise is refused."""
     time_unit: Literal["s", "ms", "us", "ns"] | None = None
     """Of a clock that states none. Default: seconds for floats, and nanoseconds for 19 digits."""
     offset: tuple[NonNegativeInt, NonNegativeInt] | None = None

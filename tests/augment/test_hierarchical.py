@@ -10,6 +10,7 @@ from sklearn.gaussian_process.kernels import Matern
 
 from fusiontool.augment.config import ModelConfig, SampleConfig
 from fusiontool.augment.metrics.unseen import energy_distance, score_unseen
+from fusiontool.augment.models.constraints import check_constraints
 from fusiontool.augment.models.fitted import FittedClass
 from fusiontool.augment.models.hierarchical.link import Link
 from fusiontool.augment.models.hierarchical.modes import find_modes
@@ -19,6 +20,7 @@ from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.statespace.layers import Layers, layered_likelihood
 from fusiontool.augment.statespace.sampling import PriorSampler
 from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.parallel import SameThread
 
 STEPS = 80
 TIME = np.arange(1 - STEPS, 1) * 0.02
@@ -38,8 +40,9 @@ def fit(values, onsets=np.nan, disruptions=0.0, names=None, **keys):
     names = [list(map(str, range(count))), names or list(map(str, range(signals)))]
     labels = [np.broadcast_to(times, count) for times in (onsets, disruptions)]
     shots = ShotClass("c", *names, [""] * signals, TIME[-steps:], values, values, *labels)
+    check_constraints(shots, config := ModelConfig(**keys))
     with ThreadPoolExecutor(2) as pool:
-        return FittedClass.fit(shots, "hierarchical", ModelConfig(**keys), pool)
+        return FittedClass.fit(shots, "hierarchical", config, pool)
 
 
 def draw(fitted, count=500):
@@ -214,6 +217,15 @@ def test_bounds_hold_without_piling_up():
     assert np.mean(samples[:, :, 1] > top - 1e-3) < 0.01
     with pytest.raises(InputError, match="of '1' in class 'c' lies outside"):
         fit(shots, bounds={"1": (0, 1)})
+
+
+def test_a_refit_on_few_shots_is_not_refused_for_what_its_class_may_hold():
+    values = population(12)
+    bounds = {"1": (None, values[:, :, 1].max() + 0.01)}
+    values[0, : len(TIME) // 2, 1] += 5
+    few = fit(values, bounds=bounds).shots.select(np.arange(3))
+    refitted = FittedClass.fit(few, "hierarchical", ModelConfig(bounds=bounds), SameThread())
+    assert draw(refitted).values[:, :, 1].max() < bounds["1"][1]
 
 
 def test_the_link_inverts_exactly():

@@ -96,3 +96,12 @@ def test_exported_tables_keep_names_as_text(tmp_path):
     assert r"\caption{100\%}" in latex
     assert r"\$x\_1 & a\textbar{}b \\" in latex
     assert r"\textbf{0.123}" in latex
+
+
+def test_a_test_that_could_never_reject_gives_no_p_value(project):
+    path = write_csv(project.folder, ramp_shots(ends=[0.5]))
+    # One shot among 31 series reaches p = 0.032, and two signals need 0.025.
+    project.configure(data={"path": path}, sample={"count": 30}, evaluate={"metrics": "mmd"})
+    for command in ("fit", "sample", "evaluate"):
+        project.run(f"augment {command}")
+    assert "could not find a difference" in read_metrics(project)["all"]["mmd_p_shots"]["reason"]

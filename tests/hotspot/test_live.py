@@ -325,6 +325,11 @@ def test_a_faulty_clock_holds_up_no_frame(tmp_path, stamps):
     assert [frame.time for frame in frames] == [5]
 
 
+def test_a_stamp_that_leaps_ahead_does_not_set_the_pace(tmp_path):
+    with being_written(tmp_path / "v.h5", "latest", [0, 1, 2, 1000, 4, 5]) as frames:
+        assert [next(frames).time for _ in range(5)] == [0, 1, 2, 1000, 1001]
+
+
 def test_a_writer_without_swmr_is_refused_but_its_finished_file_is_read(tmp_path):
     path = tmp_path / "v.h5"
     with (

@@ -32,6 +32,9 @@ from fusiontool.runtime.config import load_config
         ("cam1_1280x1024_run3", None, None, "CAM1"),
         ("161934_top", "161934", None, None),
         ("20190301_rbb_30421", "30421", "20190301", None),
+        ("shot30421_20181002_01", "30421", "20181002", None),
+        ("30421_2018-10-02_16-19-34", "30421", "20181002", None),
+        ("discharge_2018-10-02_47_16-19-34", "20181002.047", "20181002", None),
         ("divertor", None, None, None),
     ],
 )

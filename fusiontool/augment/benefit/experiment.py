@@ -39,7 +39,8 @@ def split_shots(
         if size >= len(order):
             raise InputError(
                 f"Class '{shots.name}' has {len(order)} shots, so training on {size} leaves none "
-                "to test on. Lower benefit.training_shots, or add shots."
+                "to test on. Add shots"
+                + (", or lower benefit.training_shots." if size > 1 else ".")
             )
         training.append(shots.for_training(order[:size]))
         test.append(shots.select(order[size:]))

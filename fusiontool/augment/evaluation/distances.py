@@ -8,7 +8,7 @@ from math import comb
 
 import numpy as np
 
-from fusiontool.augment.evaluation.scores import Score, Scores, Unsupported
+from fusiontool.augment.evaluation.scores import SIGNIFICANCE, Score, Scores, Unsupported
 from fusiontool.augment.metrics.correlation import as_correlation, cross_covariance
 from fusiontool.augment.metrics.dtw import dtw_matrix
 from fusiontool.augment.metrics.embedding import KernelPca, functional_residuals
@@ -130,8 +130,10 @@ def _mmd(pair: Pair) -> Scores:
         "mmd_p_pooled": Score(values[1], reason=reason, note=note),
         "mmd_p_shots": Score(values[2], reason=reason, note=note),
     }
-    if comb(len(pair.real) + len(pair.other), len(pair.real)) < 20:
-        scores["mmd_p_shots"] = Score(reason="so few shots and samples cannot reach p = 0.05")
+    regroupings = min(comb(tested + len(pair.other), tested), 1 + pair.permutations)
+    if pair.permutations and 1 / regroupings >= SIGNIFICANCE / signals:
+        reason = "with so few shots, samples or permutations it could not find a difference"
+        scores["mmd_p_shots"] = Score(reason=reason)
     return scores
 
 

@@ -9,14 +9,13 @@ import numpy as np
 from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.evaluation.scores import Score, Scores
 from fusiontool.augment.metrics.unseen import UnseenScores, score_unseen
-from fusiontool.augment.models.generators import Generators
+from fusiontool.augment.models.generators import BASELINES, Generators
 from fusiontool.augment.models.scaling import Scaling
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.parallel import SameThread
 from fusiontool.runtime.seeds import random_stream
 
-BASELINES = ("jitter", "smote")
 SAMPLES, MOST_VALUES = 300, 3_000_000
 
 

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+# Of the MMD tests of all signals together.
+SIGNIFICANCE = 0.05
+
 
 class Unsupported(Exception):
     """The data cannot support a metric. The message completes "Not available: ..."."""

@@ -6,10 +6,9 @@ import numpy as np
 
 from fusiontool.augment.evaluation.assess import Assessment
 from fusiontool.augment.evaluation.catalogue import METRICS
-from fusiontool.augment.evaluation.scores import Score, Scores, half_interval
+from fusiontool.augment.evaluation.scores import SIGNIFICANCE, Score, Scores, half_interval
 from fusiontool.runtime.errors import listing
 
-SIGNIFICANCE = 0.05
 RIVALS = {
     "published": "the published model",
     "jitter": "the simple baseline of jittered copies",

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fusiontool.augment.config import ModelConfig
 from fusiontool.augment.models.hierarchical.averages import known_mean
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.runtime.errors import InputError, suggestion
@@ -27,8 +28,17 @@ class Limits(NamedTuple):
     upper: np.ndarray
 
 
+def check_constraints(shots: ShotClass, config: ModelConfig) -> None:
+    """For a whole class. A refit on a few of its shots may stray further from what is declared."""
+    if config.bounds:
+        find_limits(shots, config.bounds, MOST_BEYOND_BOUNDS)
+    find_products(shots, config.derived, MOST_PRODUCT_ERROR)
+
+
 def find_limits(
-    shots: ShotClass, declared: Mapping[str, tuple[float | None, float | None]]
+    shots: ShotClass,
+    declared: Mapping[str, tuple[float | None, float | None]],
+    most_beyond: float = 1,
 ) -> Limits:
     """A side without a bound is infinite."""
     signs = np.where([name in declared for name in shots.signals], 1, _signs(shots))
@@ -45,7 +55,7 @@ def find_limits(
         beyond = (
             np.sum((values < lower[index]) | (values > upper[index])) / np.isfinite(values).sum()
         )
-        if beyond > MOST_BEYOND_BOUNDS or lower[index] >= upper[index]:
+        if beyond >= most_beyond or lower[index] >= upper[index]:
             raise InputError(
                 f"model.bounds: {beyond:.0%} of '{name}' in class '{shots.name}' lies outside "
                 f"[{lower[index]:g}, {upper[index]:g}]; it runs from {least[index]:g} to "
@@ -89,7 +99,9 @@ class Product(NamedTuple):
         return product * np.prod(np.sign(values[..., odd]), axis=-1)
 
 
-def find_products(shots: ShotClass, declared: Mapping[str, Mapping[str, float]]) -> list[Product]:
+def find_products(
+    shots: ShotClass, declared: Mapping[str, Mapping[str, float]], most_error: float = np.inf
+) -> list[Product]:
     """Fit each declared product's factor, and refuse one that the shots do not obey."""
     products = []
     for name, terms in declared.items():
@@ -100,7 +112,7 @@ def find_products(shots: ShotClass, declared: Mapping[str, Mapping[str, float]])
             powers[_index(shots, term, f"model.derived.{name}")] = power
         fits = [_fit(Product(index, powers, 1.0, signed), shots.clean) for signed in (False, True)]
         error, product = min(fits, key=lambda fit: fit[0])
-        if not error <= MOST_PRODUCT_ERROR:
+        if not error < most_error:
             raise InputError(
                 f"model.derived: '{name}' is not that product in class '{shots.name}': a tenth of "
                 f"its values are off by {error:.0%} or more."

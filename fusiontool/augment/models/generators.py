@@ -27,8 +27,8 @@ class Generators:
 
     def __call__(self, name: str) -> tuple[np.ndarray, Draw]:
         """Return the times that the generator covers, and its function to draw with."""
-        if name in ("jitter", "smote"):
-            return self._shots.time, partial(_jitter if name == "jitter" else _smote, self._shots)
+        if name in BASELINES:
+            return self._shots.time, partial(BASELINES[name], self._shots)
         method, settings = name, self._config.sample
         if name in get_args(Colouring):
             method, settings = "published", settings.model_copy(update={"colouring": name})
@@ -56,3 +56,6 @@ def _smote(shots: ShotClass, rng: np.random.Generator, count: int) -> Samples:
     way = np.nan_to_num(shots.values[partners] - shots.values[chosen])
     values = shots.values[chosen] + rng.random((count, 1, 1)) * way
     return Samples(values, np.zeros(count), shots.onset_steps[chosen])
+
+
+BASELINES = {"jitter": _jitter, "smote": _smote}

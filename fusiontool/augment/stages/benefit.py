@@ -15,6 +15,7 @@ from fusiontool.augment.benefit.tasks import (
     choose_task,
 )
 from fusiontool.augment.config import AugmentConfig
+from fusiontool.augment.models.constraints import check_constraints
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.stages.layout import Layout
 from fusiontool.runtime.folder import stage
@@ -45,6 +46,8 @@ def benefit(config: AugmentConfig, force: bool = False, shard: Shard | None = No
         return Result(outputs, stored.summary, skipped=True)
 
     classes = [shots for shots, _ in layout.source.load(ragged=True)]
+    for shots in classes:
+        check_constraints(shots, config.model)
     task, count = choose_task(classes, config.benefit), config.benefit.splits
     files = [parts[f"{split}.json"] for split in range(count)]
     seconds = SECONDS_PER_FIT * (1 + len(config.benefit.methods)) * len(config.benefit.predictors)

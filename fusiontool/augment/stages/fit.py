@@ -8,6 +8,7 @@ import numpy as np
 
 from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.files.model import read_model, write_model
+from fusiontool.augment.models.constraints import check_constraints
 from fusiontool.augment.models.fitted import FittedClass
 from fusiontool.augment.models.hierarchical.model import HierarchicalModel
 from fusiontool.augment.models.published import PublishedModel
@@ -42,6 +43,7 @@ def fit(config: AugmentConfig, force: bool = False, shard: Shard | None = None) 
     prepared = layout.source.load(ragged=not is_published)
     files, tasks = [parts[f"{index}.h5"] for index in range(len(prepared))], []
     for (shots, account), part in zip(prepared, files, strict=True):
+        check_constraints(shots, config.model)
         if is_published and account["outliers"]:
             log.warning("Class '%s' has outliers, which `published` takes for data.", shots.name)
         run, size = partial(_fit_class, config, shots, part), shots.values.size

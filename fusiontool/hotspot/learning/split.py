@@ -11,15 +11,20 @@ from fusiontool.runtime.errors import InputError
 
 SEARCH_FOLDS = 5
 
-_DAY = r"(?<!\d)(?P<day>(?:19|20)\d\d-?[01]\d-?[0-3]\d)(?!\d)"
+_DATE = r"(?:19|20)\d\d-?[01]\d-?[0-3]\d(?!\d)"
+_DAY = rf"(?<!\d)(?P<day>{_DATE})"
+# What follows the hour in 16-19-34.
+_PAIR = r"(?:[-_.:]\d\d(?!\d))"
+_MINUTES_AND_SECONDS = f"{_PAIR}{_PAIR}(?!{_PAIR})"
 # A frame size, or a time of day in a name that has a date: cameras start seconds apart.
 _SIZE, _TIME = r"\d+x\d+", r"(?<!\d)[0-2]\d[0-5]\d[0-5]\d(?!\d)"
 _NO_CAMERAS = "shot|discharge|pulse|program|campaign|op\\d|run|day|exp|test|take|seq|vid|clip|movie"
 _PATTERNS = {
     "discharge": [
+        rf"(?:shot|discharge|pulse)[ ._-]?(?!{_DATE})(?P<discharge>\d+)",
         # W7-X's day and programme: AEQ31_edi_20181002_049_161934, 20181002.047_AEQ31.
-        rf"(?P<discharge>{_DAY}[._-](?P<programme>\d{{2,3}}))(?!\d)",
-        r"(?:shot|discharge|pulse|programme|program)[ ._-]?(?P<discharge>\d+)",
+        rf"(?P<discharge>{_DAY}[._-](?P<programme>\d{{3}}|\d\d(?!{_MINUTES_AND_SECONDS})))(?!\d)",
+        rf"(?:programme|program)[ ._-]?(?!{_DATE})(?P<discharge>\d+)",
     ],
     "day": [_DAY],
     "camera": [

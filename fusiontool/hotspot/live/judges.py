@@ -11,6 +11,7 @@ import numpy as np
 from fusiontool.hotspot.classes import CLASSES, HOT
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.learning.alarms import cautious
+from fusiontool.hotspot.learning.published.crops import TrackCrops
 from fusiontool.hotspot.learning.published.model import PublishedModel
 from fusiontool.hotspot.learning.temporal.appearance import Impression
 from fusiontool.hotspot.learning.temporal.calibration import LiveCalibration
@@ -84,8 +85,7 @@ class PublishedJudge:
         top = brightest(np.concatenate([patch.pixels.ravel() for patch in patches]))
         self._brightest, card = max(self._brightest, top), self._model.card
         scale = card.full_scale(now.pixels.dtype, self._brightest, self._config)
-        squares = np.array([patch.square(card.crop_size) for patch in patches])
-        return self._model.features(squares / np.float32(scale))
+        return self._model.features(TrackCrops(patches, scale).squares(card.crop_size))
 
 
 @dataclass

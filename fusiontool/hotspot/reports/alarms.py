@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from fusiontool.hotspot.learning.scores import OUTCOMES
 from fusiontool.hotspot.reports.scores import confusion_table
 from fusiontool.report.page import Page
 from fusiontool.report.plots import COLOURS, as_png, panels, plot_style
@@ -56,23 +55,24 @@ def _scores(page: Page, scores: Mapping[str, Any]) -> None:
         "anomaly if that stayed its likeliest class for as long as an alarm takes. Alarms from "
         f"tracks without a label: {scores['unlabelled_alarms']}."
     )
-    confusion_table(page, scores["confusion"], OUTCOMES, caption)
+    confusion_table(page, scores["confusion"], caption)
     if scores["alarmed"]:
-        median = (
-            "" if scores["median_delay"] is None else f" Median: {scores['median_delay']:.2f} s."
+        median, caption = (
+            scores["median_delay"],
+            "Delays count from a hot spot's first labelled frame.",
         )
-        page.figure(
-            _figure(scores),
-            f"Delays count from a hot spot's first labelled frame.{median} Right: what other "
-            "thresholds would have given; the dot is the one in use.",
-        )
+        caption += "" if median is None else f" Median: {median:.2f} s."
+        if scores["in_time"] is not None:
+            caption += " Right: what other thresholds would have given; the dot is the one in use."
+        page.figure(_figure(scores), caption)
 
 
 def _figure(scores: Mapping[str, Any]) -> bytes:
     delays = pd.DataFrame(scores["delays"]).dropna(subset="frames")
     with plot_style():
-        figure, ((absolute, relative, trade_off),) = panels(1, 3, 2.4)
-        if scores["in_time"] is None:
+        has_clock = scores["in_time"] is not None
+        figure, ((absolute, relative, *trade_off),) = panels(1, 2 + has_clock, 2.4)
+        if not has_clock:
             absolute.hist(delays["frames"], 25)
             absolute.set(xlabel="Delay (frames)", ylabel="Hot spots")
         else:
@@ -80,9 +80,9 @@ def _figure(scores: Mapping[str, Any]) -> bytes:
             absolute.hist(delays["seconds"], np.linspace(0, longest, 25))
             absolute.axvline(scores["deadline"], color=COLOURS[1], linestyle="--")
             absolute.set(xlabel="Delay (s)", ylabel="Hot spots")
+            _trade_off(trade_off[0], scores)
         relative.hist(100 * delays["share_of_track"].clip(upper=1), np.linspace(0, 100, 26))
         relative.set(xlabel="Delay (% of the labelled track)")
-        _trade_off(trade_off, scores)
         return as_png(figure)
 
 

@@ -61,7 +61,7 @@ class EventPictures:
         return _encode(image, ".jpg", "place in the frame")
 
     def overview(self, labels: Mapping[int, str]) -> bytes:
-        """Every track on one bright frame, with hot spots on top."""
+        """Every track on the busiest frame, with hot spots on top."""
         image, scale = self._resized(OVERVIEW_WIDTH / max(self._backdrop.shape))
         for track, label in sorted(labels.items(), key=lambda item: item[1] == HOT_SPOT):
             x, y = _outline(image, self._tracks.get_group(track), scale, label, margin=1)

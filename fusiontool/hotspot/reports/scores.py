@@ -43,9 +43,7 @@ def score_section(page: Page, scores: Mapping[str, Any], outcomes: pd.DataFrame 
         f"tracks without a label, which are not scored, {scores['unlabelled_called_hot_spot']} "
         "were called hot spots."
     )
-    confusion_table(
-        page, scores["confusion"], OUTCOMES, "Confusion matrix: columns are predictions."
-    )
+    confusion_table(page, scores["confusion"], "Confusion matrix: columns are predictions.")
     if outcomes is not None:
         caption = (
             "Left: precision against recall as each class's threshold falls; a dot marks the "
@@ -55,15 +53,13 @@ def score_section(page: Page, scores: Mapping[str, Any], outcomes: pd.DataFrame 
         page.figure(_curves(scores, outcomes[outcomes["truth"].notna()]), caption)
 
 
-def confusion_table(
-    page: Page, confusion: Mapping[str, Mapping[str, int]], columns: Sequence[str], caption: str
-) -> None:
+def confusion_table(page: Page, confusion: Mapping[str, Mapping[str, int]], caption: str) -> None:
     rows = []
     for truth, row in confusion.items():
         total = sum(row.values())
-        cells = {k: f"{row[k]} ({row[k] / total:.1%})" if row[k] else "0" for k in columns}
+        cells = {k: f"{row[k]} ({row[k] / total:.1%})" if row[k] else "0" for k in OUTCOMES}
         rows.append([truth, *(Marked(cell) if k == truth else cell for k, cell in cells.items())])
-    page.table(["True class", *columns], rows, caption)
+    page.table(["True class", *OUTCOMES], rows, caption)
 
 
 def precision_recall(is_member: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ from typing import Any
 from fusiontool.hotspot.classes import CLASSES, HOT_SPOT
 from fusiontool.hotspot.learning.scores import RATIOS
 from fusiontool.hotspot.reports.scores import score_section, with_interval
-from fusiontool.hotspot.reports.training import as_cell
+from fusiontool.hotspot.reports.training import as_words
 from fusiontool.report.page import Marked, Page
 from fusiontool.runtime.errors import listing
 
@@ -29,7 +29,7 @@ def cell_table(results: Mapping[str, Any]) -> tuple[list[str], list[list[Any]]]:
         [
             *map(cell["values"].get, results["keys"]),
             *score_row(cell.get("validation")),
-            *(as_cell(cell.get(note)) for note in notes),
+            *(as_words(cell.get(note)) for note in notes),
         ]
         for cell in results["cells"]
     ]

@@ -48,16 +48,16 @@ def _fits(page: Page, metrics: Mapping[str, Any]) -> None:
     page.heading("Fits")
     fits = {f"Round {k}": fit for k, fit in enumerate(metrics["rounds"], start=1)}
     fits["Delivered"] = {"held_out": [], **metrics["model"]}
-    rows = [[name, *map(as_cell, fit.values())] for name, fit in fits.items()]
+    rows = [[name, *map(as_words, fit.values())] for name, fit in fits.items()]
     page.table(["Model", *(key.replace("_", " ").capitalize() for key in fits["Delivered"])], rows)
 
 
-def as_cell(value: Any) -> Any:
+def as_words(value: Any) -> Any:
     if isinstance(value, Mapping):
         nested = any(isinstance(part, Mapping) for part in value.values())
-        return ("; " if nested else ", ").join(f"{k}: {as_cell(v)}" for k, v in value.items())
+        return ("; " if nested else ", ").join(f"{k}: {as_words(v)}" for k, v in value.items())
     if isinstance(value, list):
-        return listing(map(as_cell, value), 6)
+        return listing(map(as_words, value), 6)
     return f"{value:.3g}" if isinstance(value, float) else value
 
 

@@ -115,7 +115,7 @@ class VideoTracks:
                 yield [_patch(crop, pixels) for crop in crops[rows.get(number, [])].tolist()]
 
     def overview(self) -> np.ndarray:
-        """A bright frame, as a backdrop for the events."""
+        """The frame with the most tracks, as a backdrop for the events."""
         with open_hdf5(self.path) as file, reading(self.path):
             return file["overview"][()]
 

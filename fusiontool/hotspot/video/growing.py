@@ -3,8 +3,10 @@
 import os
 import sys
 import time
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median_low
 from threading import Event
 from typing import BinaryIO
 
@@ -14,6 +16,7 @@ import numpy as np
 from fusiontool.hotspot.config import HotspotConfig, VideoConfig
 from fusiontool.hotspot.video.blocks import read_frame
 from fusiontool.hotspot.video.piped import Arrival, nominal_time
+from fusiontool.hotspot.video.scale import STEPS_REMEMBERED
 from fusiontool.hotspot.video.stack import Clock, Stack, clock_candidates, find_clock, find_frames
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.hdf5 import reading
@@ -119,7 +122,8 @@ class _Stamps:
         self._path, self._config = path, config
         self._candidates = clock_candidates(stack.dataset, config.video)
         self._clock: Clock | None = None
-        self._frame, self._latest, self._step, self._has_warned = 0, 0.0, 0.0, False
+        self._frame, self._latest, self._has_warned = 0, 0.0, False
+        self._steps: deque[float] = deque(maxlen=STEPS_REMEMBERED)
 
     def of(self, frames: range, last_may_wait: bool) -> Iterator[float]:
         for dataset, _ in self._candidates if frames else []:
@@ -128,8 +132,9 @@ class _Stamps:
             is_sought = bool(self._candidates) and self._clock is None and frame < CLOCK_SHOWS_BY
             self._clock = find_clock(self._candidates) if is_sought else self._clock
             found = self._clock.seconds(frame, frame + 1) if self._clock else np.empty(0)
-            if len(found) and found[0] >= self._latest:
-                self._step = (found[0] - self._latest) / max(frame - self._frame, 1)
+            if len(found) and (found[0] > self._latest or frame == 0):
+                if frame:
+                    self._steps.append((found[0] - self._latest) / (frame - self._frame))
                 self._frame, self._latest = frame, float(found[0])
                 yield self._latest
             elif last_may_wait and frame == frames[-1] and (self._clock or is_sought):
@@ -143,4 +148,4 @@ class _Stamps:
                 "%s: frame %d has no valid time stamp, so its time is guessed.", self._path, frame
             )
         self._has_warned = True
-        return self._latest + self._step * (frame - self._frame)
+        return self._latest + median_low(self._steps or [0.0]) * (frame - self._frame)

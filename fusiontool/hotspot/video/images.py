@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import cv2
@@ -30,17 +31,25 @@ def frame_files(folder: Path) -> list[Path]:
 def _series(folder: Path) -> dict[str, list[Path]]:
     series = defaultdict(list)
     for path in entries(folder):
-        if path.suffix.lower() in IMAGE_SUFFIXES and _numbers(path):
+        if path.suffix.lower() in IMAGE_SUFFIXES and re.search(r"\d", path.stem):
             series[re.sub(r"\d+", "#", path.name.lower())].append(path)
     return {
-        name: sorted(paths, key=_numbers)
+        name: [path for _, path in sorted(zip(_numbers(paths), paths, strict=True))]
         for name, paths in series.items()
         if len(paths) > 1 and not has_pages(paths[0])
     }
 
 
-def _numbers(path: Path) -> list[int]:
-    return [int(digits) for digits in re.findall(r"\d+", path.stem)]
+def _numbers(series: list[Path]) -> list[tuple[int, ...]]:
+    """The numbers in each name. 0.1 to 0.15 are decimals, but a 0 shows that 7.9 to 7.10 count."""
+    columns = []
+    found = (re.findall(r"((?<=\d)\.)?(\d+)", path.stem) for path in series)
+    for column in zip(*found, strict=True):
+        points, digits = zip(*column, strict=True)
+        is_fraction = all(points) and not any(len(d) > 1 and d.endswith("0") for d in digits)
+        width = max(map(len, digits)) if is_fraction else 0
+        columns.append([int(each.ljust(width, "0")) for each in digits])
+    return list(zip(*columns, strict=True))
 
 
 def open_images(path: Path, frame_rate: float | None) -> Video:
@@ -84,7 +93,7 @@ def _frames_in(folder: Path) -> tuple[list[Path], np.ndarray]:
             f"{folder} should hold one series of numbered images, but has: {listing(series)}."
         )
     (files,) = series.values()
-    numbers = np.array([_numbers(path) for path in files], dtype=object)
+    numbers = np.array(_numbers(files), dtype=object)
     varying = [column for column in numbers.T if len(set(column)) > 1]
     counters = [column for column in varying if (np.diff(column) > 0).all()]
     # cam1_001 to cam2_300 count twice over, but 0.98 to 1.02 and 105959 to 110000 go on.
@@ -93,10 +102,18 @@ def _frames_in(folder: Path) -> tuple[list[Path], np.ndarray]:
             f"{folder} mixes several series of images, such as {files[0].name} and "
             f"{files[-1].name}. Give each video a folder of its own."
         )
-    steps = np.diff(counters[0]).astype(float) if counters else np.ones(len(files) - 1)
+    counter = counters[0] if counters else range(len(files))
+    steps = np.array([_step(*pair) for pair in pairwise(counter)], float)
     # Names that are times, and not counts, say nothing certain about dropped frames.
     steps = steps if np.median(steps) == 1 else np.ones_like(steps)
     return files, np.r_[0, np.cumsum(steps)]
+
+
+def _step(number: int, following: int) -> int:
+    """A time of day goes from 105959999 to 110000000 in one."""
+    last_of_minute = re.search(r"\d{3}(599*)$", str(number))
+    is_turn = last_of_minute and str(following).endswith("0" * len(last_of_minute[1]))
+    return 1 if is_turn else following - number
 
 
 def _count_again(varying: list[np.ndarray]) -> bool:

@@ -74,7 +74,7 @@ def _videos_at(pattern: Path, skip: Collection[Path]) -> list[Path]:
 
 @contextmanager
 def open_video(path: Path, config: VideoConfig, frame_rate: float | None) -> Iterator[Video]:
-    """`frame_rate` serves if the file has no clock. A movie's playback rate is none."""
+    """`frame_rate` serves if the file has no clock. It also goes before a movie's playback rate."""
     with ExitStack() as stack:
         if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
             video = open_images(path, frame_rate)
@@ -87,7 +87,18 @@ def open_video(path: Path, config: VideoConfig, frame_rate: float | None) -> Ite
         if video.times is None and frame_rate is not None:
             video = replace(video, times=np.arange(video.length) / frame_rate, clock="frame_rate")
         _check(video)
-        yield replace(video, offset=config.offset or video.offset)
+        times = None if video.times is None else _without_ties(video.times)
+        yield replace(video, times=times, offset=config.offset or video.offset)
+
+
+def _without_ties(times: np.ndarray) -> np.ndarray:
+    """A clock may tick more slowly than its camera. A tick's frames are spread over it."""
+    ticks, firsts = np.unique(times, return_index=True)
+    if len(ticks) in (1, len(times)):
+        return times
+    step = np.median(np.diff(ticks) / np.diff(firsts))
+    end = ticks[-1] + step * (len(times) - firsts[-1])
+    return np.interp(np.arange(len(times)), [*firsts, len(times)], [*ticks, end])
 
 
 def _check(video: Video) -> None:

@@ -87,7 +87,7 @@ def open_stack(path: Path, config: VideoConfig) -> Iterator[Video]:
                     f"frames, and sides of {SMALLEST_SIDE} to {LARGEST_SIDE} pixels."
                 )
             clock = find_clock(candidates := clock_candidates(dataset, config))
-            if clock is None and any(np.any(stamps) for stamps, _ in candidates):
+            if clock is None and any(len(np.unique(stamps)) > 1 for stamps, _ in candidates):
                 log.warning(
                     "%s: its times have no unit, and count only with video.time_unit.", path
                 )

@@ -132,12 +132,12 @@ def _look_at(
     for track, (patches, features) in enumerate(_features_by_track(video, backbone)):
         rows, impression = rows_of[track], Impression()
         seen = rows[np.searchsorted(frames[rows], [patch.frame for patch in patches])]
-        for earlier, row in enumerate(seen):
-            impression = impression.after(features[earlier], clarity.iat[row])
+        for look, row in zip(features, seen, strict=True):
+            impression = impression.after(look, clarity.iat[row])
             if young or row == seen[-1]:
-                looks.append((track, earlier, frames[row], impression.weight))
+                looks.append((track, frames[row], impression.weight))
                 appearance.append(impression.features)
-    types = {"track": int, "earlier": int, "frame": int, "weight": float}
+    types = {"track": int, "frame": int, "weight": float}
     table = pd.DataFrame(looks, columns=list(types)).astype(types)
     return table, np.array(appearance, np.float32).reshape(-1, FEATURES)
 
