@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FUSIONTOOL := $(BIN)/fusiontool
 
-.PHONY: install demo test lint bench tables unseen scores docs
+.PHONY: install demo test manual lint bench tables unseen scores docs
 
 install: .venv/.installed
 
@@ -28,7 +28,11 @@ demo: install
 	@printf '  $(CURDIR)/runs/demo/%s\n' augment/report.html hotspot/report.html hotspot/events.html
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Runs the commands in the docs, from a wheel in a clean environment.
+manual: install
+	$(BIN)/pytest -m manual
 
 lint: install
 	$(BIN)/ruff check .

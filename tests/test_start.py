@@ -127,3 +127,17 @@ def test_init_asks_for_a_doubtful_time_axis_and_writes_the_answer(project):
     assert "video.time_axis" in call("init", path, "-o", project.config, exit_code=2)["error"]
     start(project, path, "--set", "video.time_axis=last")
     assert project.run("hotspot extract")["videos"]["video"]["frames"] == 24
+
+
+def test_examples_are_written_but_never_over_a_changed_one(tmp_path):
+    def examples(*flags):
+        return CliRunner().invoke(app, ["examples", str(tmp_path), *flags])
+
+    assert [examples().exit_code, examples().exit_code] == [0, 0]
+    config = tmp_path / "configs" / "demo-augment.yaml"
+    shipped = config.read_text()
+    config.write_text("output: mine")
+    assert "demo-augment.yaml" in examples().stderr
+    assert config.read_text() == "output: mine"
+    assert examples("--force").exit_code == 0
+    assert config.read_text() == shipped
