@@ -25,7 +25,7 @@ def fine_tune(
     config: TrainConfig,
     compute: Compute,
     rng: np.random.Generator,
-    checkpoint: Path,
+    checkpoint: Path | None = None,
 ) -> list[float]:
     """Train in place and return each epoch's mean loss.
 
@@ -39,7 +39,7 @@ def fine_tune(
     optimiser = torch.optim.SGD(tail.parameters(), config.learning_rate, MOMENTUM, fused=True)
     tracks, targets = balanced(classes), torch.tensor(classes, device=device)
     steps, state = -(-len(tracks) // config.batch_tracks), TrainingState(tail, optimiser, rng)
-    losses = state.load(checkpoint) if checkpoint.exists() else []
+    losses = state.load(checkpoint) if checkpoint and checkpoint.exists() else []
     if losses:
         log.info("Resuming after epoch %d", len(losses))
     with (
@@ -62,7 +62,8 @@ def fine_tune(
             if not np.isfinite(total):
                 raise FusiontoolError("Fine-tuning diverged. Lower train.learning_rate.")
             losses.append(total / steps)
-            state.save(checkpoint, losses)
+            if checkpoint:
+                state.save(checkpoint, losses)
     optimiser.zero_grad()
     tail.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
     return losses
