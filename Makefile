@@ -27,8 +27,9 @@ demo: install
 	@printf '\nReports, on simulated data:\n'
 	@printf '  $(CURDIR)/runs/demo/%s\n' augment/report.html hotspot/report.html hotspot/events.html
 
+# Many tests wait for other processes, so there is a worker more than two cores would need.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 # Runs the commands in the docs, from a wheel in a clean environment.
 manual: install

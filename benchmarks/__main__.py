@@ -16,6 +16,7 @@ SUITES = (
     *("hotspot", "frames", "extract", "workers", "network", "live", "review"),
 )
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+START, END = "<!-- table -->", "<!-- end -->"
 HEADER = ["| Job | Measured | Beside | Target |", "|---|---|---|---|"]
 
 
@@ -30,8 +31,8 @@ def main() -> None:
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
             lines += process.submit(measure_suite, suite).result()
     if not chosen:
-        before, _, after = re.split(r"(?<=<!-- table -->\n)|(?=<!-- end -->)", PAGE.read_text())
-        PAGE.write_text("\n".join([before, *lines, "", after]))
+        before, _, rest = PAGE.read_text().partition(START)
+        PAGE.write_text("\n".join([before + START, "", *lines, "", rest[rest.index(END) :]]))
 
 
 def _machine() -> str:

@@ -1,5 +1,6 @@
 """Every reader of video, against the plain loop over frames."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -58,8 +59,10 @@ def _row(
     peer: Callable[[Path], None],
     least: float,
 ) -> Row:
+    # Otherwise the disk would be written to, on one of the CPUs, while the file is read.
+    os.sync()
     assert frames is None or all(map(np.array_equal, frames_of(path), frames))
-    ours, theirs = best_times(lambda: deque(frames_of(path), 0), partial(peer, path), rounds=2)
+    ours, theirs = best_times(lambda: deque(frames_of(path), 0), partial(peer, path), rounds=3)
     return against(job, ours / FRAMES, peer_name, theirs / FRAMES, least)
 
 

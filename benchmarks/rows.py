@@ -40,7 +40,7 @@ def duration(seconds: float) -> str:
 
 def against(job: str, ours: float, peer_name: str, peer: float, least_ratio: float) -> Row:
     """Seconds for the same job."""
-    measured = f"{duration(ours)}, {peer / ours:.{0 if peer > 20 * ours else 1}f}x"
+    measured = f"{duration(ours)}, {peer / ours:.3g}x"
     beside = f"{peer_name}: {duration(peer)}"
     return Row(job, measured, beside, f"{least_ratio:g}x", peer / ours >= least_ratio)
 

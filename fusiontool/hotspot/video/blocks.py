@@ -11,7 +11,7 @@ import numpy as np
 from fusiontool.hotspot.video.chunks import ChunkReader
 
 BLOCK_BYTES = 32 * 2**20
-# With time last and no chunks, each block costs a sweep over the whole file, so blocks are larger.
+# With time last and no chunks, each read costs a sweep over the whole file, so it takes more.
 SLAB_BYTES = 256 * 2**20
 BAND_BYTES = 32 * 2**20
 
@@ -40,9 +40,11 @@ def read_blocks(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Itera
     shape = dataset.shape[:2] if time_last else dataset.shape[1:]
     dtype = usual_type(dataset.dtype)
     most = max(SLAB_BYTES // (shape[0] * shape[1] * dtype.itemsize), 1)
+    if time_last and dtype == dataset.dtype and dataset.id.get_offset() is not None:
+        yield from _read_slabs(dataset, most, pool)
+        return
     # A chunk is decompressed whole, so read whole chunks where they fit in memory.
     stride = min(dataset.chunks[axis] if dataset.chunks else most if time_last else 1, most)
-    is_mappable = dtype == dataset.dtype and dataset.id.get_offset() is not None
     chunks = ChunkReader.of(dataset)
     for start, block in buffers(dataset.shape[axis], shape, dtype, stride):
         if chunks and time_last:
@@ -51,8 +53,6 @@ def read_blocks(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Itera
             chunks.read(block, (start, 0, 0), pool)
         elif not time_last:
             dataset.read_direct(block, np.s_[start : start + len(block)])
-        elif is_mappable:
-            _read_mapped(dataset, start, block, pool)
         else:
             for offset in range(0, len(block), stride):
                 _read_transposed(dataset, start + offset, block[offset : offset + stride])
@@ -76,6 +76,19 @@ def _read_transposed(dataset: h5py.Dataset, start: int, block: np.ndarray) -> No
         dataset.read_direct(block.reshape(rows, columns, 1), np.s_[:, :, start : start + 1])
     else:
         _transpose(dataset.astype(block.dtype)[:, :, start : start + frames], block)
+
+
+def _read_slabs(dataset: h5py.Dataset, frames: int, pool: Executor) -> Iterator[np.ndarray]:
+    """One slab serves throughout, since touching new memory takes longer than filling it."""
+    rows, columns, length = dataset.shape
+    slab = np.empty((min(frames, length), rows, columns), dataset.dtype)
+    for start in range(0, length, len(slab)):
+        _read_mapped(dataset, start, filled := slab[: length - start], pool)
+        size = max(BLOCK_BYTES // filled[0].nbytes, 1)
+        *blocks, last = np.split(filled, range(size, len(filled), size))
+        yield from blocks
+        # It is still in use while the slab is filled again.
+        yield last.copy()
 
 
 def _read_mapped(dataset: h5py.Dataset, start: int, block: np.ndarray, pool: Executor) -> None:
