@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FUSIONTOOL := $(BIN)/fusiontool
 
-.PHONY: install demo test manual lint bench tables unseen scores docs
+.PHONY: install demo test cluster manual lint bench tables unseen scores docs
 
 install: .venv/.installed
 
@@ -27,9 +27,15 @@ demo: install
 	@printf '\nReports, on simulated data:\n'
 	@printf '  $(CURDIR)/runs/demo/%s\n' augment/report.html hotspot/report.html hotspot/events.html
 
-# Many tests wait for other processes, so there is a worker more than two cores would need.
+# Threads that spin while they wait would take the other worker's core.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
+
 test: install
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(PYTEST) --ignore tests/cluster
+
+# Kills, shards and SLURM.
+cluster: install
+	$(PYTEST) tests/cluster
 
 # Runs the commands in the docs, from a wheel in a clean environment.
 manual: install
