@@ -219,6 +219,14 @@ def test_bounds_hold_without_piling_up():
         fit(shots, bounds={"1": (0, 1)})
 
 
+def test_bounds_may_exclude_exactly_a_twentieth():
+    values = population(20)
+    bounds = {"1": (None, values[:, :, 1].max() + 0.01)}
+    values[:2, : len(TIME) // 2, 1] += 5
+    assert np.mean(values[:, :, 1] > bounds["1"][1]) == 0.05
+    assert draw(fit(values, bounds=bounds)).values[:, :, 1].max() < bounds["1"][1]
+
+
 def test_a_refit_on_few_shots_is_not_refused_for_what_its_class_may_hold():
     values = population(12)
     bounds = {"1": (None, values[:, :, 1].max() + 0.01)}

@@ -55,7 +55,7 @@ def find_limits(
         beyond = (
             np.sum((values < lower[index]) | (values > upper[index])) / np.isfinite(values).sum()
         )
-        if beyond >= most_beyond or lower[index] >= upper[index]:
+        if beyond > most_beyond or beyond == 1 or lower[index] >= upper[index]:
             raise InputError(
                 f"model.bounds: {beyond:.0%} of '{name}' in class '{shots.name}' lies outside "
                 f"[{lower[index]:g}, {upper[index]:g}]; it runs from {least[index]:g} to "
@@ -112,7 +112,7 @@ def find_products(
             powers[_index(shots, term, f"model.derived.{name}")] = power
         fits = [_fit(Product(index, powers, 1.0, signed), shots.clean) for signed in (False, True)]
         error, product = min(fits, key=lambda fit: fit[0])
-        if not error < most_error:
+        if not (np.isfinite(error) and error <= most_error):
             raise InputError(
                 f"model.derived: '{name}' is not that product in class '{shots.name}': a tenth of "
                 f"its values are off by {error:.0%} or more."
