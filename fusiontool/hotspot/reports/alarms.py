@@ -57,11 +57,9 @@ def _scores(page: Page, scores: Mapping[str, Any]) -> None:
     )
     confusion_table(page, scores["confusion"], caption)
     if scores["alarmed"]:
-        median, caption = (
-            scores["median_delay"],
-            "Delays count from a hot spot's first labelled frame.",
-        )
-        caption += "" if median is None else f" Median: {median:.2f} s."
+        caption = "Delays count from a hot spot's first labelled frame."
+        if (median := scores["median_delay"]) is not None:
+            caption += f" Median: {median:.2f} s."
         if scores["in_time"] is not None:
             caption += " Right: what other thresholds would have given; the dot is the one in use."
         page.figure(_figure(scores), caption)

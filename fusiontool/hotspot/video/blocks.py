@@ -82,9 +82,9 @@ def _read_slabs(dataset: h5py.Dataset, frames: int, pool: Executor) -> Iterator[
     """One slab serves throughout, since touching new memory takes longer than filling it."""
     rows, columns, length = dataset.shape
     slab = np.empty((min(frames, length), rows, columns), dataset.dtype)
+    size = max(BLOCK_BYTES // slab[0].nbytes, 1)
     for start in range(0, length, len(slab)):
         _read_mapped(dataset, start, filled := slab[: length - start], pool)
-        size = max(BLOCK_BYTES // filled[0].nbytes, 1)
         *blocks, last = np.split(filled, range(size, len(filled), size))
         yield from blocks
         # It is still in use while the slab is filled again.
