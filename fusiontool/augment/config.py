@@ -230,6 +230,9 @@ class BenefitConfig(Section):
 
 
 class SimulateConfig(Section):
+    kind: Literal["classes", "whole_discharges"] = "classes"
+    """Three kinds of disruption on a flat-top, and quiet shots; or disruptive and quiet discharges
+    from ramp-up to ramp-down."""
     shots: Annotated[int, Field(ge=1, le=999)] = 6
     """Shots per class that `augment simulate` makes."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from fusiontool.augment.files.netcdf import text, variable
 from fusiontool.augment.files.samples import read_samples
 from fusiontool.augment.shots.shot_class import ShotClass
-from fusiontool.augment.shots.simulate import SIGNAL_UNITS, SimulatedShot
+from fusiontool.augment.shots.simulate import SimulatedShot
 from fusiontool.runtime.errors import InputError
 
 # Above every tokamak's shot numbers. Each seed gets a range of its own.
@@ -19,7 +19,7 @@ LABELS = ("shot", "time", "time_until_disrupt", "phase", "class", "synthetic", "
 Columns = Mapping[str, np.ndarray]
 
 
-def write_simulated(file: h5py.File, shots: Sequence[SimulatedShot]) -> None:
+def write_simulated(file: h5py.File, shots: Sequence[SimulatedShot], units: Mapping[str, str]) -> None:
     """Interleave the shots by time, as in real tables."""
     columns = {
         name: np.concatenate([shot.columns[name] for shot in shots]).astype(np.float32)
@@ -28,7 +28,7 @@ def write_simulated(file: h5py.File, shots: Sequence[SimulatedShot]) -> None:
     columns["shot"] = np.concatenate([[shot.number] * len(shot.columns["time"]) for shot in shots])
     order = np.argsort(columns["time"], kind="stable")
     file.attrs["source"] = "simulated"
-    _write_rows(file, len(order), [{name: v[order] for name, v in columns.items()}], SIGNAL_UNITS)
+    _write_rows(file, len(order), [{name: v[order] for name, v in columns.items()}], units)
 
 
 def column_names(signals: Sequence[str]) -> list[str]:

@@ -22,6 +22,7 @@ SIGNAL_UNITS = {
 PHYSICS_STEP = 0.001
 RAMP_UP = 0.6
 COARSE_STEP, FINE_STEP, FINE_SPAN = 0.025, 0.002, 0.1
+EQUILIBRIUM_NOISE = {"beta_n": 0.012, "li": 0.005, "kappa": 0.002, "q95": 0.004}
 
 
 class Scenario(NamedTuple):
@@ -65,16 +66,22 @@ def simulate_shot(rng: np.random.Generator, scenario: Scenario, index: int) -> S
     truth = _evolve(rng, scenario, trigger, duration=8.0 if disrupts else rng.uniform(3.5, 4.5))
     clock = truth.pop("time")
     end = clock[-1]
-    time = np.arange(0.1, end - FINE_SPAN if disrupts else end, COARSE_STEP)
-    if disrupts:
-        time = np.r_[time, end - FINE_STEP * np.arange(round(FINE_SPAN / FINE_STEP))[::-1]]
+    time = record_times(0.1, end, COARSE_STEP, FINE_STEP, FINE_SPAN if disrupts else 0)
     signals = {name: np.interp(time, clock, values) for name, values in truth.items()}
-    _add_dirt(rng, signals)
+    add_dirt(rng, signals, EQUILIBRIUM_NOISE, spiky="greenwald_fraction")
     labels = {
         "phase": (time >= trigger).astype(float),
         "time_until_disrupt": end - time if disrupts else np.full(len(time), np.nan),
     }
     return SimulatedShot(scenario.first_shot + index, {"time": time, **signals, **labels})
+
+
+def record_times(
+    first: float, end: float, step: float, fine_step: float, fine_span: float
+) -> np.ndarray:
+    """The times of a table's rows: regular steps, and finer ones for the last `fine_span`."""
+    fine = end - fine_step * np.arange(round(fine_span / fine_step))[::-1]
+    return np.r_[np.arange(first, end - fine_span, step), fine]
 
 
 def _evolve(
@@ -84,13 +91,13 @@ def _evolve(
     time = np.arange(0, duration, PHYSICS_STEP)
     heating, fuelling, shaping, drive = rng.normal(size=4)
     ramp = np.minimum(time / RAMP_UP, 1)
-    wander = _wander(rng, time, 3)
+    drifts = wander(rng, time, 3)
     since = np.maximum(time - trigger, 0)
     speed = np.exp(0.25 * drive)
 
     # A logistic island, as from a Rutherford equation that saturates.
     island = 1 / (1 + 60 * np.exp(-scenario.island_growth * speed * since)) - 1 / 61
-    density = scenario.greenwald_fraction * (1 + 0.06 * fuelling + 0.025 * wander[0])
+    density = scenario.greenwald_fraction * (1 + 0.06 * fuelling + 0.025 * drifts[0])
     density *= (0.5 + 0.5 * ramp) * (1 - scenario.pump_out * (1 - np.exp(-since / 0.15)))
     density = density * (1 - 0.2 * island) + scenario.fuelling * speed * since**2 / (since + 0.3)
     radiating = np.clip((density - 0.75) / 0.3, 0, 1) ** 2
@@ -98,15 +105,15 @@ def _evolve(
     quench_start = time[over_limit][0] if over_limit.any() else np.inf
     quench = 1 - np.exp(-np.maximum(time - quench_start, 0) / 0.006)
 
-    power = scenario.beta_n * (1 + 0.07 * heating + 0.03 * wander[1]) * ramp**2
+    power = scenario.beta_n * (1 + 0.07 * heating + 0.03 * drifts[1]) * ramp**2
     target = power * (1 + 0.02 * fuelling) * (1 - 0.55 * island) * (1 - 0.45 * radiating)
     elms = rng.random(len(time)) < scenario.elm_rate * PHYSICS_STEP
-    beta = _relax(target, 0.09, crashes=elms * rng.uniform(0.01, 0.04, len(time)))
+    beta = relax(target, 0.09, crashes=elms * rng.uniform(0.01, 0.04, len(time)))
     sawtooth = (time / rng.uniform(0.09, 0.14)) % 1 - 0.5
     peaking = 0.2 * island + 0.3 * radiating - 0.05 * (beta / scenario.beta_n - 1)
     li = scenario.li * (1 + 0.02 * shaping - 0.12 * np.exp(-time / 0.9) + 0.012 * sawtooth)
-    li *= (1 + _relax(peaking, 0.05)) * (1 - 0.25 * quench)
-    kappa = scenario.kappa * (1 - 0.008 * shaping + 0.003 * wander[2]) * (0.75 + 0.25 * ramp)
+    li *= (1 + relax(peaking, 0.05)) * (1 - 0.25 * quench)
+    kappa = scenario.kappa * (1 - 0.008 * shaping + 0.003 * drifts[2]) * (0.75 + 0.25 * ramp)
     kappa *= 1 - 0.12 * (li / scenario.li - 1) - 0.09 * quench
     current = (1 + 0.015 * rng.normal()) * np.maximum(ramp, 0.3) * (1 + 0.07 * quench)
     shape = (1 + kappa**2) / (1 + scenario.kappa**2)
@@ -123,16 +130,16 @@ def _evolve(
     return {name: values[time <= quench_start + 0.012] for name, values in signals.items()}
 
 
-def _wander(rng: np.random.Generator, time: np.ndarray, count: int) -> np.ndarray:
+def wander(rng: np.random.Generator, time: np.ndarray, count: int) -> np.ndarray:
     """Slow drifts of about unit size: actuators that step to new set points."""
     drifts = []
     for _ in range(count):
         changes = np.cumsum(rng.random(len(time)) < 1.5 * PHYSICS_STEP)
-        drifts.append(_relax(rng.uniform(-1.7, 1.7, changes[-1] + 1)[changes], 0.25))
+        drifts.append(relax(rng.uniform(-1.7, 1.7, changes[-1] + 1)[changes], 0.25))
     return np.array(drifts)
 
 
-def _relax(target: np.ndarray, delay: float, crashes: np.ndarray | None = None) -> np.ndarray:
+def relax(target: np.ndarray, delay: float, crashes: np.ndarray | None = None) -> np.ndarray:
     """Follow `target` with a first-order lag, losing the share `crashes` at each step."""
     kept = np.ones(len(target)) if crashes is None else 1 - crashes
     level, result = float(target[0]), []
@@ -142,15 +149,23 @@ def _relax(target: np.ndarray, delay: float, crashes: np.ndarray | None = None) 
     return np.array(result)
 
 
-def _add_dirt(rng: np.random.Generator, signals: dict[str, np.ndarray]) -> None:
-    """Add noise, density spikes, failed equilibrium fits stored as 0, NaN and a dead signal."""
-    noise = {"beta_n": 0.012, "li": 0.005, "kappa": 0.002, "q95": 0.004}
-    rows = len(signals["ip"])
+def add_dirt(
+    rng: np.random.Generator,
+    signals: dict[str, np.ndarray],
+    equilibrium_noise: dict[str, float],
+    spiky: str,
+    quiet: str = "",
+) -> None:
+    """Add noise, spikes in `spiky`, failed equilibrium fits stored as 0, NaN and a dead signal.
+
+    `equilibrium_noise` is the relative noise of the fitted signals. The `quiet` one has little.
+    """
+    rows, noise = len(signals["ip"]), {quiet: 0.002, **equilibrium_noise}
     for name, values in signals.items():
         values *= 1 + noise.get(name, 0.008) * rng.standard_t(5, rows)
-    signals["greenwald_fraction"][rng.random(rows) < 0.0015] *= rng.uniform(5, 12)
+    signals[spiky][rng.random(rows) < 0.0015] *= rng.uniform(5, 12)
     failed_fit = rng.random(rows) < 0.0015
-    for name in noise:
+    for name in equilibrium_noise:
         signals[name][failed_fit] = 0
     for values in signals.values():
         values[rng.random(rows) < 0.015] = np.nan
