@@ -19,7 +19,7 @@ CONFIGS = Path(__file__).parent.parent / "configs"
 METHODS = ("hierarchical", "published")
 LINEAR_METRICS = (
     "[wasserstein, mmd, correlation_error, covariance_difference, psd_error, kernel_pca, fpca, som,"
-    " phases, unseen]"
+    " phases, unseen, joint_wasserstein, realism]"
 )
 
 

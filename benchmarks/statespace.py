@@ -53,7 +53,7 @@ def _sampling(shots: np.ndarray) -> Iterator[Row]:
         paths = PublishedModel(shots, 2, [PARAMETERS] * SIGNALS).sampler(colouring)
 
         def draw(rng: np.random.Generator, count: int) -> Samples:
-            return Samples(paths(rng, count), np.zeros(count), np.zeros(count))
+            return Samples.of(paths(rng, count))
 
         with thread_pool(None) as pool:
             for _ in draw_batches(draw, STEPS * SIGNALS, SAMPLES, pool, 0, "bench"):

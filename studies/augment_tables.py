@@ -10,7 +10,7 @@ import numpy as np
 
 from fusiontool.augment.config import AugmentConfig, MetricGroup
 from fusiontool.augment.evaluation.catalogue import METRICS
-from fusiontool.augment.evaluation.report import comparison, metric_names
+from fusiontool.augment.evaluation.report import contest, metric_names
 from fusiontool.augment.stages.fit import fit
 from fusiontool.augment.stages.layout import Layout
 from fusiontool.augment.stages.sample import sample
@@ -25,7 +25,11 @@ from studies.export import export
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 COLOURINGS = ["none", "covariance", "cross_covariance", "sampled_covariance"]
-PAPERS_METRICS = [group for group in get_args(MetricGroup) if group != "unseen"]
+PAPERS_METRICS = [
+    group
+    for group in get_args(MetricGroup)
+    if group not in ("unseen", "realism", "joint_wasserstein")
+]
 CAPTIONS = {1: "Post-processings compared", 2: "Distances by phase", 3: "Clustering"}
 TABLE_OF_GROUP = {"phases": 2, "som": 3}
 
@@ -65,7 +69,7 @@ def _tables(config: AugmentConfig, source: str) -> None:
         for assessment in assessments:
             names = metric_names(assessment)
             names = [n for n in names if TABLE_OF_GROUP.get(METRICS[n].group, 1) == number]
-            for name, row in zip(names, comparison(assessment.samples, names), strict=True):
+            for name, row in zip(names, contest(assessment.samples, names), strict=True):
                 context = [
                     s.get(name, "") for s in (assessment.one_real_shot, assessment.reference)
                 ]

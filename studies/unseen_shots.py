@@ -11,15 +11,16 @@ import numpy as np
 import pandas as pd
 
 from fusiontool.augment.config import AugmentConfig, Colouring
-from fusiontool.augment.evaluation.holdout import score_split
+from fusiontool.augment.evaluation.holdout import realism_of_quarters, score_split
 from fusiontool.augment.evaluation.scores import half_interval
+from fusiontool.augment.metrics.whole import kolmogorov_smirnov, rank_correlations
 from fusiontool.augment.models.generators import Generators
-from fusiontool.augment.shots.shot_class import ShotClass
+from fusiontool.augment.shots.shot_class import ShotClass, spans_of
 from fusiontool.augment.stages.benefit import benefit
 from fusiontool.augment.stages.layout import Layout
 from fusiontool.augment.stages.simulate import simulate
 from fusiontool.runtime.config import load_config
-from fusiontool.runtime.parallel import thread_pool
+from fusiontool.runtime.parallel import SameThread, thread_pool
 from fusiontool.runtime.seeds import random_stream
 from studies.export import export
 
@@ -39,6 +40,7 @@ FFT_SIGNALS = [
 
 def main(folder: Path) -> None:
     simulated = _config("demo-benefit.yaml", folder / "simulated")
+    _whole_discharges(folder)
     path = f"data.path={simulate(simulated).outputs[0]}"
     kinds = {
         name: list(range(first, first + 40))
@@ -129,6 +131,54 @@ def _unseen_row(classes: Sequence[ShotClass], size: int, config: AugmentConfig) 
     ]
 
 
+def _whole_discharges(folder: Path) -> None:
+    config = _config("demo-whole.yaml", folder / "whole", "simulate.shots=50")
+    simulated = _load("demo-whole.yaml", folder, f"data.path={simulate(config).outputs[0]}")
+    sets = [(f"Simulated, {shots.name}", shots) for shots in simulated]
+    if data := os.environ.get("FUSIONTOOL_DATA"):
+        values = {"path": Path(data) / "shots" / "hbtep.parquet"}
+        (hbtep,) = _classes(AugmentConfig(output=folder, data=values))
+        (jtext,) = _load("jtext.yaml", folder, "data.classes=")
+        # The model's constants were chosen on every second shot of both, from the first on.
+        hbtep_aside, jtext_aside = (s.select(np.arange(1, len(s.shots), 2)) for s in (hbtep, jtext))
+        sets += [
+            ("HBT-EP, set aside", hbtep_aside),
+            ("J-TEXT, all", jtext),
+            ("J-TEXT, set aside", jtext_aside),
+        ]
+    header = ["Data", "Shots", "Training shots", "Realism AUC", "Best published's", "Coverage"]
+    header += ["Near-copy ratio", "Energy distance", "Best published's", "Paired difference"]
+    header += ["Rank correlation error", "Lengths' distance"]
+    rows = [[name, len(shots.shots), *_whole_row(shots, config)] for name, shots in sets]
+    export(folder / "whole", f"Means over {SPLITS} splits.", header, rows)
+
+
+def _whole_row(shots: ShotClass, config: AugmentConfig) -> list[Any]:
+    size = min(len(shots.shots) // 4, 10)
+
+    def aucs(split: int) -> list[float]:
+        order = random_stream(SEED, "quarters", split).permutation(len(shots.shots))
+        quarters = [shots.for_training(some) for some in order[: 4 * size].reshape(4, size)]
+        names = ("hierarchical", *PUBLISHED)
+        rounds = (realism_of_quarters(quarters, name, config, SameThread(), 1) for name in names)
+        return [found[0].auc if found else np.nan for found in rounds]
+
+    with thread_pool(None) as pool:
+        ours, *theirs = np.transpose(list(pool.map(aucs, range(SPLITS))))
+        _, draw = Generators(shots, config, pool)("hierarchical")
+    coverage, _, *energies, _, _, _, near_copy = _unseen_row([shots], size, config)
+    rng = random_stream(SEED, "all shots")
+    both = shots.mended, draw(rng, 1000).values
+    real, drawn = (rank_correlations(series, rng).values for series in both)
+    lengths = kolmogorov_smirnov(*(np.diff(spans_of(series))[:, 0] for series in both))
+    realism = (
+        f"{ours.mean():.2f} ± {half_interval(ours):.2f}",
+        f"{np.nanmean(theirs, axis=1).min():.2f}",
+    )
+    fitted_on_all = f"{np.abs(real - drawn).max():.2f}", f"{lengths:.2f}"
+    return [size, *realism, coverage, near_copy, *energies, *fitted_on_all]
+
+
 def _currents(folder: Path) -> None:
     config = _config("jtext.yaml", folder, "data.classes=")
     classes, shares = _classes(config), {"hierarchical": [], "published": []}
@@ -139,7 +189,7 @@ def _currents(folder: Path) -> None:
                 values = Generators(training, config, pool)(name)[1](
                     random_stream(SEED, split), 300
                 ).values
-                gaps = np.abs(values[:, :, 0].mean(axis=1, keepdims=True) - real).min(axis=1)
+                gaps = np.abs(np.nanmean(values[:, :, 0], axis=1, keepdims=True) - real).min(axis=1)
                 found.append(np.mean(gaps > 3))
     rows = [[name, f"{np.mean(found):.1%}"] for name, found in shares.items()]
     caption = "J-TEXT samples whose mean current is over 3 kA from every real shot's."

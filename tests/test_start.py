@@ -56,7 +56,13 @@ def test_the_config_for_each_layout_runs_as_it_stands(project, writer):
 @pytest.mark.parametrize(
     "path",
     [
-        *("jtext", "mast_summary", "mast_probes/train.csv", "other/japanese_vowels.csv"),
+        *(
+            "jtext",
+            "mast_summary",
+            "mast_probes/train.csv",
+            "hbtep.parquet",
+            "other/japanese_vowels.csv",
+        ),
         *("other/basic_motions.csv", "disruptionpy/per_shot", "disruptionpy/pandas_table.h5"),
         *("disruptionpy/dataframe.csv", "disruptionpy/dataset.h5", "disruptionpy/datatree.nc"),
     ],
@@ -66,7 +72,10 @@ def test_the_config_for_measured_shots_runs_as_it_stands(project, measured, path
     project.run("augment fit")
     (samples,) = project.run("augment sample", "sample.count=3")["outputs"]
     with h5py.File(samples) as file:
-        assert all(np.isfinite(group["samples"]).all() for group in file.values())
+        for group in file.values():
+            time, first, last = (group[name][()] for name in ("time", "start", "end"))
+            lasts = (time >= first[:, None]) & (time <= last[:, None])
+            assert (np.isfinite(group["samples"]) == lasts[:, :, None]).all()
 
 
 def density_limit_table():

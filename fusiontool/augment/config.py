@@ -19,6 +19,7 @@ from fusiontool.runtime.config import ConfigPath, Experiment, OneOrMore, Section
 from fusiontool.runtime.errors import listing
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".parquet", ".xlsx")
+LAST_SAMPLE = "last_sample"
 
 Colouring = Literal["none", "covariance", "cross_covariance", "sampled_covariance"]
 Method = Literal["hierarchical", "published"]
@@ -26,6 +27,7 @@ Variant = Literal[Method, Colouring]
 Generator = Literal[Variant, "jitter", "smote"]
 MetricGroup = Literal[
     "wasserstein",
+    "joint_wasserstein",
     "mmd",
     "correlation_error",
     "covariance_difference",
@@ -36,6 +38,7 @@ MetricGroup = Literal[
     "som",
     "phases",
     "unseen",
+    "realism",
 ]
 
 
@@ -105,7 +108,7 @@ class DataConfig(Section):
     """Use only these shots. Default: those of `data.classes`, or else all."""
     classes: ClassSource = {}
     """Each class's shots, a side table, or the column that holds each shot's class. Default:
-    every shot in one class, `all`."""
+    `disruptive` and `quiet` if the shots are of both kinds, else `all`."""
     disruptive: OneOrMore[str] = []
     """Classes whose shots end in a disruption, for files that do not say so."""
     shot_column: str = "shot"
@@ -114,14 +117,17 @@ class DataConfig(Section):
     """The column or dataset of times."""
     time_unit: Literal["s", "ms", "us"] = "s"
     """Unit of times in files that do not state one. Times in the config are in seconds."""
+    clock_units: dict[str, Literal["s", "ms", "us"]] = {}
+    """The unit of a signal's own clock, where it differs from `data.time_unit`: `{n_e: ms}`."""
     align: Literal["end", "start"] = "end"
     """Put time 0 at the end of the plasma, or at the start of the data or flat-top."""
     end: TimeSource | None = None
     """End of the plasma: times per shot, a side table, a column of times, or a current signal
-    to find it from. Default: the disruption time when the file has one, else the last sample."""
+    to find it from; `last_sample` keeps whole records. Default: the disruption time when the file
+    has one, else the end of the plasma current, else the last sample."""
     flat_top: IntervalSource | None = None
     """Keep only this phase: `[start, end]` per shot, a side table, two columns of times, a
-    column that is 1 during it, or a current signal."""
+    column that is 1 during it, disruption-py's `time_domain`, or a current signal."""
     onset: TimeSource | None = None
     """Start of the unstable phase: times per shot, a side table, a column of times, or a label
     that turns non-zero."""
@@ -145,7 +151,8 @@ class DataConfig(Section):
     def time_columns(self) -> list[str]:
         """The columns that times are taken from."""
         pair = self.flat_top if isinstance(self.flat_top, tuple) else [self.flat_top]
-        return [source for source in (self.end, *pair, self.onset) if isinstance(source, str)]
+        end = None if self.end == LAST_SAMPLE else self.end
+        return [source for source in (end, *pair, self.onset) if isinstance(source, str)]
 
     @field_validator("signals", "shots")
     @classmethod
@@ -162,7 +169,7 @@ class DataConfig(Section):
     @model_validator(mode="after")
     def _check_disruptive(self) -> Self:
         if isinstance(self.classes, dict):
-            check_disruptive(self.disruptive, self.classes or ["all"])
+            check_disruptive(self.disruptive, self.classes or ["all", "disruptive"])
         return self
 
 
@@ -190,7 +197,7 @@ class SampleConfig(Section):
 
 class EvaluateConfig(Section):
     metrics: Annotated[OneOrMore[MetricGroup], Field(min_length=1)] = list(get_args(MetricGroup))
-    """The metrics to compute."""
+    """The metrics to compute. The checks of whole shots always run."""
     compare: OneOrMore[Variant] = []
     """Methods, or post-processings of `published`, to set beside the samples."""
     reference: OneOrMore[str] = []

@@ -1,6 +1,7 @@
 """The `fusiontool` command."""
 
 import gc
+import os
 from typing import Annotated
 
 import typer
@@ -44,6 +45,9 @@ def main() -> None:
     # Libraries make a million objects that live to the end. Searching those for garbage, again and
     # again and at exit, would take a quarter of a short command's time.
     gc.set_threshold(100_000)
+    # POT would import every array library that is installed, and we only give it NumPy's arrays.
+    for library in ("PYTORCH", "JAX", "CUPY", "TENSORFLOW"):
+        os.environ.setdefault(f"POT_BACKEND_DISABLE_{library}", "1")
     try:
         app(prog_name="fusiontool")
     finally:

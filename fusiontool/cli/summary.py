@@ -11,11 +11,18 @@ MOST_ROWS = 30
 def as_text(summary: Mapping[str, Any], indent: str = "") -> Iterator[str]:
     """Yield `key: value` lines, indenting nested mappings and aligning those that form a table."""
     for key, value in summary.items():
-        if not isinstance(value, Mapping):
+        if _are_sentences(value):
+            yield f"{indent}{key}:"
+            yield from (f"{indent}  - {sentence}" for sentence in value)
+        elif not isinstance(value, Mapping):
             yield f"{indent}{key}: {_cell(value)}"
         elif value:
             yield f"{indent}{key}:"
             yield from (_table if _is_table(value) else as_text)(value, indent + "  ")
+
+
+def _are_sentences(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(str(v).endswith(".") for v in value)
 
 
 def _is_table(rows: Mapping[str, Any]) -> bool:

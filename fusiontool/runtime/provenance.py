@@ -17,7 +17,9 @@ from fusiontool.runtime.hdf5 import Sink, open_hdf5
 from fusiontool.runtime.inputs import fingerprint
 from fusiontool.runtime.outputs import atomic, together, write_json
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# Among the settings. A command raises its revision when it gives other results than before.
+REVISION = "revision"
 
 
 @dataclass(frozen=True)
@@ -45,16 +47,19 @@ class Provenance:
         keys: Iterable[str],
         files: Iterable[Path] = (),
         upstream: Mapping[str, "Provenance"] | None = None,
+        revision: int = 0,
     ) -> "Provenance":
         """Describe a run of `command` that reads the dotted `keys`, `files` and `upstream`.
 
-        Files count by name and content, not by place, so a run folder can be moved.
+        Files count by name and content, not by place, so a run folder can be moved. The command
+        redoes an output of another `revision`, but later stages accept it.
         """
         values = _flatten(config.model_dump())
         prefixes = tuple(f"{key}." for key in keys)
         settings = {key: value for key, value in values.items() if f"{key}.".startswith(prefixes)}
         # Lists of files are compared as inputs, whichever folder or glob named them.
         settings = {key: value for key, value in settings.items() if not _is_file_list(value)}
+        settings |= {REVISION: revision} if revision else {}
         inputs = [{"name": path.name, "fingerprint": fingerprint(path)} for path in files]
         inputs += [
             {"name": name, "fingerprint": up.digest} for name, up in (upstream or {}).items()
@@ -77,6 +82,7 @@ class Provenance:
     def changes_since(self, stored: "Provenance") -> list[str]:
         """Name the settings and inputs that differ from those of a stored output."""
         keys = [key for key, old in stored.settings.items() if self.settings.get(key) != old]
+        keys = [key for key in keys if key != REVISION]
         # A key that an earlier release did not have was at its default there.
         keys += [key for key in self.customised if key not in stored.settings]
         files = [item["name"] for item in self.inputs if item not in stored.inputs]
@@ -129,6 +135,8 @@ def current(wanted: Provenance, path: Path, *companions: Path) -> Provenance | N
     """Return the record at `path` if it matches `wanted` and its companion files exist."""
     stored = read_provenance(path)
     if stored is None or stored.command != wanted.command or wanted.changes_since(stored):
+        return None
+    if stored.settings.get(REVISION) != wanted.settings.get(REVISION):
         return None
     return stored if all(companion.exists() for companion in companions) else None
 

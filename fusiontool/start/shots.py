@@ -10,11 +10,16 @@ from typing import Any
 import numpy as np
 
 from fusiontool.augment.config import TABLE_SUFFIXES, DataConfig
-from fusiontool.augment.shots.columns import PHASE_COLUMNS, SHOT_COLUMNS, Needs, is_measurement
+from fusiontool.augment.shots.columns import (
+    CURRENT_COLUMNS,
+    PHASE_COLUMNS,
+    SHOT_COLUMNS,
+    Needs,
+    is_measurement,
+)
 from fusiontool.augment.shots.read import read_shots, records, shot_files, shot_names
 from fusiontool.augment.shots.resample import gaps, typical_step
 from fusiontool.augment.shots.shot import Shot
-from fusiontool.augment.shots.timing import plasma_end
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.hdf5 import open_hdf5, reading
 from fusiontool.runtime.names import match_column
@@ -27,8 +32,9 @@ from fusiontool.start.starter import Setting, Survey
 MOST_SHOTS_READ, SHOTS_TO_START_WITH, MOST_SIGNALS, MOST_STEPS = 200, 40, 8, 1000
 # Few discharges last this many seconds, and nearly all last this many milliseconds.
 LONGEST_LIKELY = 100
+# Of a record's length.
+MOST_OFFSET = 0.1
 TIME_COLUMNS = ("time", "t", "times", "timebase", "timestamp")
-CURRENTS = ("ip", "plasma_current", "i_p", "ipl", "ipa", "current")
 
 
 def survey_shots(config: DataConfig) -> Survey:
@@ -112,7 +118,9 @@ def _label_columns(files: Sequence[Path], config: DataConfig, some: list[str]) -
 def _signal_names(shots: Sequence[Shot], config: DataConfig) -> list[str]:
     names = dict.fromkeys(name for shot in shots for name in shot.signals)
     return config.signals or [
-        n for n in names if is_measurement(n) and n not in (config.onset, config.classes)
+        n
+        for n in names
+        if is_measurement(n) and n not in (config.onset, config.classes, *shots[0].label_columns)
     ]
 
 
@@ -161,16 +169,27 @@ def _proposals(shots: Sequence[Shot], signals: dict[str, Any], total: int) -> It
         if len(half)
     }
     yield Setting("classes", example, "Or a side table, or a column.", is_active=False)
-    current = match_column(CURRENTS, [n for n in signals if signals[n]["shots"] == len(shots)])
-    if current and _outlast_the_plasma(shots, current):
-        yield Setting(
-            "end", current, "The records outlast the plasma, which ends with this current."
-        )
     duration, step = _durations(shots)[1], min(signals[name]["step_s"] for name in chosen)
     yield Setting("window", float(f"{duration / 2:.1g}"), "Seconds to keep before the end.", False)
     if duration / step > MOST_STEPS:
         coarse = float(f"{2 * duration / MOST_STEPS:.1g}")
         yield Setting("step", coarse, f"In seconds. The data's steps of {step:g} s are averaged.")
+
+
+def _with_one_span(shots: Sequence[Shot], names: list[str]) -> list[str]:
+    """Leave out signals whose records are offset from the current's, or else from the first's.
+
+    Samples have every signal throughout, so they would make up the parts that no shot has.
+    """
+
+    def span(name: str) -> np.ndarray:
+        times = [shot.signals[name].time for shot in shots]
+        return np.median([time[[0, -1]] for time in times if len(time)], axis=0)
+
+    usual = span(match_column(CURRENT_COLUMNS, names) or names[0])
+    return [
+        name for name in names if np.abs(span(name) - usual).max() <= MOST_OFFSET * np.ptp(usual)
+    ]
 
 
 def _good_signals(shots: Sequence[Shot], signals: dict[str, Any]) -> list[str]:
@@ -184,12 +203,8 @@ def _good_signals(shots: Sequence[Shot], signals: dict[str, Any]) -> list[str]:
     names = [name for name in names if signals[name]["shots"] >= 0.9 * len(shots)] or names
     if not names:
         raise InputError("The shots share no signal that varies, so there is nothing to model.")
+    names = _with_one_span(shots, names)
     family = {name: re.sub(r"\d+", "#", name) for name in names}
     sizes = Counter(family.values())
     best = sorted(names, key=lambda name: sizes[family[name]])[:MOST_SIGNALS]
     return [name for name in names if name in best]
-
-
-def _outlast_the_plasma(shots: Sequence[Shot], current: str) -> bool:
-    traces = [shot.signals[current].measured() for shot in shots if shot.disruption_time is None]
-    return len(traces) == len(shots) and any(plasma_end(t) < t.time[-3:][0] for t in traces)

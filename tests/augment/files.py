@@ -8,6 +8,39 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from fusiontool.augment.shots.fine_rows import FineRows
+from fusiontool.augment.shots.shot_class import ShotClass
+
+
+def as_class(values, time, onsets=np.nan, disruptions=0.0, names=None):
+    """A class of the shots `values` (shot, time, signal), none of which has an outlier."""
+    count, _, signals = values.shape
+    names = [list(map(str, range(count))), names or list(map(str, range(signals)))]
+    labels = [np.full(count, times, float) for times in (onsets, disruptions)]
+    extras = np.full((count, 2), np.nan), FineRows.none(count, signals)
+    return ShotClass("c", *names, [""] * signals, time, values, values, *labels, *extras)
+
+
+def whole_shots(disruptive=6, quiet=6, seed=0):
+    """A long table of discharges at 20 ms, with 1 ms steps before each disruption."""
+    rng, frames = np.random.default_rng(seed), []
+    for index in range(disruptive + quiet):
+        disrupts = index < disruptive
+        end = round(rng.uniform(0.8, 1.7), 3) if disrupts else rng.uniform(1.9, 2.1)
+        time = np.arange(0.04, end - 0.02 * disrupts, 0.02)
+        time = np.r_[time, end - np.arange(20)[::-1] / 1000] if disrupts else time
+        shape = np.minimum(0.2 + time / 0.4, 1) * (disrupts or np.clip((end - time) / 0.4, 0.2, 1))
+        noise = 1 + rng.normal(size=(3, len(time))) * [[0.002], [0.01], [0.01]]
+        density = rng.lognormal(0, 0.15) * shape * (1 + 0.05 * np.sin(5 * time + index))
+        columns = {
+            "time_until_disrupt": end - time if disrupts else np.nan,
+            "ip": (0.8, 1.0)[index % 2] * 1e6 * shape * noise[0],
+            "n_e": 1e20 * density * noise[1],
+            "p_rad": density**2 * noise[2] * (1 + 2 * disrupts * np.exp((time - end) / 0.05)),
+        }
+        frames.append(pd.DataFrame({"shot": 500 + index, "time": time, **columns}))
+    return pd.concat(frames, ignore_index=True)
+
 
 def ramp_shots(ends=(0.5, 0.62, 0.8), step=0.01):
     """A long table in which `a` is 100 + shot + the time to the shot's end, so errors show."""

@@ -169,7 +169,7 @@ def test_disruption_times_from_a_column(load, tmp_path, column, scale, keys):
     table = ramp_shots()
     ends = per_shot(table, [0.4, -1, 0.7])
     table[column] = ends * scale if scale else ends - table.time
-    shots = load(files.write_csv(tmp_path, table), **keys)["all"]
+    shots = load(files.write_csv(tmp_path, table), classes={"all": SHOTS}, **keys)["all"]
     assert shots.signals == ["a", "n/nG"]
     np.testing.assert_allclose(shots.values[:, -1, 0], [100.1, 101, 102.1])
     np.testing.assert_array_equal(shots.disruptions, [0, np.nan, 0])
@@ -234,7 +234,7 @@ def test_a_diagnostics_own_clock_goes_before_the_shots(load, tmp_path):
 def test_minus_one_is_no_time_even_in_a_record_that_starts_before_it(load, tmp_path):
     table = ramp_shots()
     table = table.assign(time=4 * table.time - 1.5, t_disrupt=per_shot(table, [0.3, -1, 0.7]))
-    shots = load(files.write_csv(tmp_path, table), end="t_disrupt")["all"]
+    shots = load(files.write_csv(tmp_path, table), end="t_disrupt", classes={"all": SHOTS})["all"]
     np.testing.assert_array_equal(shots.disruptions, [0, np.nan, 0])
 
 

@@ -13,6 +13,7 @@ from sklearn.metrics import f1_score
 
 from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.evaluation.assess import assess
+from fusiontool.augment.evaluation.comparison import Comparison
 from fusiontool.augment.evaluation.distances import Embedding
 from fusiontool.augment.metrics.correlation import as_correlation, cross_covariance
 from fusiontool.augment.metrics.dtw import dtw_matrix
@@ -21,8 +22,7 @@ from fusiontool.augment.metrics.mmd import MmdTest, median_bandwidth
 from fusiontool.augment.metrics.som import DtwMap
 from fusiontool.augment.metrics.spectra import mean_spectrum
 from fusiontool.augment.metrics.wasserstein import sliced_wasserstein, wasserstein
-from fusiontool.augment.models.drawing import Samples
-from fusiontool.augment.shots.shot_class import ShotClass
+from tests.augment.files import as_class
 
 TIME = np.arange(-59, 1) * 0.01
 
@@ -171,19 +171,19 @@ SPOILERS = {
 
 @pytest.fixture(scope="module")
 def scores(pool):
-    names, good, real = [str(k) for k in range(20)], population(200, 1), population(20, 0)
-    times = (np.full(20, -0.145), np.zeros(20))
-    shots = ShotClass("c", names, list("abc"), [""] * 3, TIME, real, real, *times)
+    good, comparison = population(200, 1), Comparison(as_class(population(20, 0), TIME, -0.145))
     sets = {"good": good, **{name: spoil(good) for name, spoil in SPOILERS.items()}}
-    sets = {name: Samples(s, np.zeros(200), np.full(200, 44.5)) for name, s in sets.items()}
+    sets = {name: comparison.series(TIME, s, np.full(200, -0.145)) for name, s in sets.items()}
     config = AugmentConfig(output=".", evaluate={"permutations": 500})
-    return assess(shots, sets, None, Embedding.of(shots, 0), config, pool).samples
+    embedding = Embedding(comparison.real.shared, 0)
+    return assess(comparison, sets, None, embedding, config, pool).samples
 
 
 @pytest.mark.parametrize(
     ("metric", "spoiler"),
     [
         ("wasserstein", "shifted"),
+        ("joint_wasserstein", "shifted"),
         ("mmd", "shifted"),
         ("kernel_pca", "shifted"),
         ("correlation_error", "uncorrelated"),

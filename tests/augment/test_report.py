@@ -38,7 +38,10 @@ def read_metrics(project):
 def test_every_metric_has_a_number_with_context_or_a_reason(evaluated):
     metrics = read_metrics(evaluated)
     assert set(METRICS) <= set(metrics["three"])
-    assert all(metrics["three"][name]["mean"] is not None for name in METRICS)
+    assert all(
+        metrics["three"][name]["mean"] is not None for name in set(METRICS) - {"realism_auc"}
+    )
+    assert metrics["three"]["realism_auc"]["reason"] == "it needs 12 shots, and the class has 3"
     distance = metrics["three"]["wasserstein"]
     assert distance["mean"] < distance["one_real_shot"]["mean"] < distance["reference"]["mean"]
     assert distance["compare"]["cross_covariance"]["mean"] == distance["mean"]
@@ -81,7 +84,11 @@ def test_metrics_can_be_chosen_and_phases_need_onsets(project):
     for command in ("fit", "sample", "evaluate"):
         project.run(f"augment {command}")
     metrics = read_metrics(project)["all"]
-    assert {METRICS[name].group for name in metrics} == {"dtw", "phases"}
+    assert {METRICS[name].group for name in metrics.keys() - {"verdict"}} == {
+        "dtw",
+        "phases",
+        "checks",
+    }
     assert "data.onset" in metrics["wasserstein_stable"]["reason"]
 
 

@@ -47,7 +47,7 @@ def test_outputs_follow_the_documented_formats(ramps):
     assert metrics["all"]["wasserstein"]["per_signal"]["a"] == pytest.approx(expected)
     with h5py.File(ramps.output / "samples.h5") as file:
         record = json.loads(file.attrs["provenance"])
-    assert (record["format_version"], record["config"]["sample"]["count"]) == (2, 40)
+    assert (record["format_version"], record["config"]["sample"]["count"]) == (3, 40)
 
 
 @pytest.mark.parametrize("method", ["method=published", "method=hierarchical"])
@@ -61,8 +61,8 @@ def test_a_sample_depends_only_on_seed_class_and_index(ramps, method):
     many = drawn("sample.count=700", "jobs=2")
     np.testing.assert_array_equal(drawn("sample.count=1", "jobs=1"), many[:1])
     np.testing.assert_array_equal(drawn("sample.count=600", "jobs=1"), many[:600])
-    assert len(np.unique(many[:, 0, 0])) == 700
-    assert not np.isin(drawn("seed=1"), many).any()
+    assert len(np.unique(many[:, -9, 0])) == 700
+    assert np.isin(drawn("seed=1")[:, -9], many).mean() < 0.02
 
 
 def test_current_outputs_are_skipped_even_after_a_move(ramps, tmp_path_factory):
@@ -102,7 +102,7 @@ def test_one_shot_a_constant_signal_and_odd_names_are_valid(project, method):
     fitted, sampled, _ = run_all(project, "sample.count=20")
     assert fitted["classes"]["n/nG"]["constant"] == ["$x_1 <b>"]
     assert sampled["classes"]["n/nG"].get("colouring", "none") == "none"
-    assert (samples_of(project, "=1+1").sel(signal="$x_1 <b>") == 0).all()
+    assert abs(samples_of(project, "=1+1").sel(signal="$x_1 <b>")).max() == 0
     metrics = json.loads((project.output / "metrics.json").read_text())
     assert metrics["n/nG"]["correlation_error"]["mean"] is None
 

@@ -53,8 +53,10 @@ def test_balanced_samples_as_a_table_that_reads_back(simulated, project):
     with xr.open_dataset(simulated.output / "samples.nc") as dataset:
         table, fitted_on = dataset.to_dataframe(), dataset.attrs["fitted_on"]
     with xr.open_dataset(simulated.output / "samples.h5", group="locked") as cube:
-        np.testing.assert_array_equal(table.li, cube.samples.sel(signal="li").values.ravel())
-        np.testing.assert_array_equal(table.phase, cube.phase.values.ravel())
+        # The last 0.1 s are in the shots' own finer steps.
+        coarse, early = table[table.time_until_disrupt > 0.124], cube.sel(time=slice(None, -0.124))
+        np.testing.assert_array_equal(coarse.li, early.samples.sel(signal="li").values.ravel())
+        np.testing.assert_array_equal(coarse.phase, early.phase.values.ravel())
         np.testing.assert_array_equal(cube.phase, (cube.time >= cube.onset).T)
         np.testing.assert_allclose(cube.time_until_disrupt, -cube.time)
     assert list(map(int, fitted_on)) == CLASSES["locked"] + CLASSES["quiet"]

@@ -71,7 +71,8 @@ def run_split(
         return Windows.join(parts)
 
     real, unseen = (
-        cut([(s.values, s.time_until_disrupt) for s in part]) for part in (training, test)
+        cut([(s.values, s.disruptions[:, None] - s.time) for s in part])
+        for part in (training, test)
     )
     generators = [Generators(shots, config, pool) for shots in training]
     seed = int(rng.integers(2**31))
@@ -80,10 +81,7 @@ def run_split(
         windows, weights = real, np.ones(len(real.values))
         if name != UNAUGMENTED:
             rng = random_stream(config.seed, "benefit", split, name)
-            drawn = [
-                _draw(*pair, name, settings.samples, rng)
-                for pair in zip(training, generators, strict=True)
-            ]
+            drawn = [_draw(each, name, settings.samples, rng) for each in generators]
             synthetic = cut(drawn).at_most(MOST_SYNTHETIC_WINDOWS, rng)
             windows = Windows.join([real, synthetic])
             weights = np.r_[(1 - SYNTHETIC_SHARE) * weights, _weights(task, real, synthetic)]
@@ -96,12 +94,11 @@ def run_split(
 
 
 def _draw(
-    shots: ShotClass, generators: Generators, name: str, count: int, rng: np.random.Generator
+    generators: Generators, name: str, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     time, draw = generators(name)
-    values, starts, _ = draw(rng, count)
-    values[np.arange(len(time)) < starts[:, None]] = np.nan
-    return values, shots.time_until_disrupt[np.isin(shots.time, time)]
+    samples = draw(rng, count)
+    return samples.values, samples.disruptions[:, None] - time
 
 
 def _weights(task: DisruptionTask | ClassTask, real: Windows, synthetic: Windows) -> np.ndarray:

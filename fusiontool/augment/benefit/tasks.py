@@ -90,7 +90,7 @@ def choose_task(classes: Sequence[ShotClass], config: BenefitConfig) -> Disrupti
     if len(disruptive) in (0, len(classes)):
         return ClassTask()
     for shots in disruptive:
-        if np.isnan(shots.time_until_disrupt).any():
+        if np.isnan(shots.common_disruption):
             raise InputError(f"The disruptions of class '{shots.name}' must align; see data.align.")
     leads = np.concatenate([shots.disruptions - shots.onsets for shots in disruptive])
     lengths = [
@@ -98,7 +98,7 @@ def choose_task(classes: Sequence[ShotClass], config: BenefitConfig) -> Disrupti
     ]
     usual = np.nanmedian(leads) if np.isfinite(leads).any() else np.median(lengths) / 5
     horizon = config.horizon or float(usual)
-    if (nearest := max(shots.time_until_disrupt[-1] for shots in disruptive)) > horizon:
+    if (nearest := max(shots.common_disruption - shots.time[-1] for shots in disruptive)) > horizon:
         raise InputError(
             f"The data stop {nearest:.3g} s before the disruption, so benefit.horizon must be "
             f"longer than {horizon:.3g} s."

@@ -21,7 +21,7 @@ class Windows(NamedTuple):
 
     @classmethod
     def cut(cls, shots: np.ndarray, label: int, countdown: np.ndarray, steps: int) -> "Windows":
-        """One window for each step at which a shot has data. `countdown` runs along time."""
+        """One window for each step at which a shot has data. `countdown` is (shot, time)."""
         has_data = np.isfinite(shots).any(axis=2)
         first = has_data.argmax(axis=1)[:, None]
         # Before its first step a shot repeats that step.

@@ -8,10 +8,9 @@ from itertools import repeat
 from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.evaluation.catalogue import METRICS
 from fusiontool.augment.evaluation.clustering import SignalMap
-from fusiontool.augment.evaluation.distances import DISTANCES, Embedding, Pair
-from fusiontool.augment.evaluation.scores import Score, Scores, Unsupported
-from fusiontool.augment.models.drawing import Samples
-from fusiontool.augment.models.scaling import Scaling
+from fusiontool.augment.evaluation.comparison import Comparison
+from fusiontool.augment.evaluation.distances import DISTANCES, Embedding, Pair, Series
+from fusiontool.augment.evaluation.scores import Concern, Score, Scores, Unsupported
 from fusiontool.augment.shots.shot_class import FEWEST_STEPS, ShotClass, shared_steps
 from fusiontool.runtime.parallel import SameThread
 from fusiontool.runtime.seeds import random_stream
@@ -24,6 +23,8 @@ class Assessment:
     """One class's scores: of each set of samples, of one real shot, and of the reference shots.
 
     `unseen` holds the scores on left-out shots, of the chosen method first and then its rivals.
+    `checks` holds the realism test and the checks of whole shots, and `concerns` what those found.
+    `shots` are cut to the span that they share.
     """
 
     shots: ShotClass
@@ -32,33 +33,34 @@ class Assessment:
     one_real_shot: Scores
     reference: Scores
     unseen: dict[str, Scores] = field(default_factory=dict)
+    checks: Scores = field(default_factory=dict)
+    concerns: list[Concern] = field(default_factory=list)
 
 
 def assess(
-    shots: ShotClass,
-    samples: Mapping[str, Samples],
+    comparison: Comparison,
+    samples: Mapping[str, Series],
     reference: ShotClass | None,
     embedding: Embedding,
     config: AugmentConfig,
     pool: Executor,
 ) -> Assessment:
-    """`shots` must be complete, and `samples` on their grid."""
-    scale, seed, settings = Scaling.of(shots.values).to_unit, config.seed, config.evaluate
-    real, onsets = scale(shots.values), shots.onset_steps
-    base = Pair(real, real, onsets, onsets, embedding, seed, pool)
-    signal_map = SignalMap(real, seed) if "som" in settings.metrics else None
+    """The distances from the training shots to each set of `samples`."""
+    real, settings = comparison.real, config.evaluate
+    base = Pair(real, real, embedding, config.seed, pool)
+    signal_map = SignalMap(real.shared, config.seed) if "som" in settings.metrics else None
     scores = {}
-    for name, (series, _, own_onsets) in samples.items():
-        pair = replace(base, other=scale(series), other_onsets=own_onsets)
-        scores[name] = _measure(replace(pair, permutations=settings.permutations), settings.metrics)
+    for name, series in samples.items():
+        pair = replace(base, others=series, permutations=settings.permutations)
+        scores[name] = _measure(pair, settings.metrics)
         if signal_map:
-            scores[name] |= signal_map.scores(pair.other)
+            scores[name] |= signal_map.scores(series.shared)
     return Assessment(
-        shots=shots,
-        sample_count=len(series),
+        shots=comparison.shared,
+        sample_count=len(series.whole),
         samples=scores,
         one_real_shot=_one_real_shot(base, settings.metrics),
-        reference=_reference(base, shots, reference, settings.metrics) if reference else {},
+        reference=_reference(base, comparison, reference, settings.metrics) if reference else {},
     )
 
 
@@ -87,13 +89,14 @@ def _one_real_shot(base: Pair, groups: Collection[str]) -> Scores:
 
 
 def _reference(
-    base: Pair, shots: ShotClass, reference: ShotClass, groups: Collection[str]
+    base: Pair, comparison: Comparison, reference: ShotClass, groups: Collection[str]
 ) -> Scores:
     """Compare over the times that both have, each counted from its own alignment point."""
-    own, theirs = shared_steps([shots, reference])
+    own, _ = shared_steps([comparison.shared, reference.shared()])
     groups = set(groups) & set(DISTANCES) - {"phases"}
     if len(own) < FEWEST_STEPS:
         reason = "the reference shots do not cover this class's times"
         return {n: Score(reason=reason) for n, m in METRICS.items() if m.group in groups}
-    other = Scaling.of(shots.values).to_unit(reference.values[:, theirs])
-    return _only_distances(_measure(replace(base, real=base.real[:, own], other=other), groups))
+    others = comparison.series(reference.time, reference.mended, reference.onsets)
+    pair = replace(base, others=others).on_shared(base.real[:, own], others.shared[:, own])
+    return _only_distances(_measure(pair, groups))

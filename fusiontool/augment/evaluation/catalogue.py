@@ -13,6 +13,51 @@ class Metric(NamedTuple):
 
 
 METRICS = {
+    "realism_auc": Metric(
+        "realism",
+        "Realism test, AUC",
+        "How well XGBoost tells windows of 8 steps from samples and from shots that neither it nor "
+        "the model has seen. 0.5 is chance, and 1 means always.",
+        "context",
+    ),
+    "length_distance": Metric(
+        "checks",
+        "Lengths",
+        "The Kolmogorov-Smirnov distance between the samples' lengths and the shots', from 0 to 1.",
+        "context",
+    ),
+    "rank_correlation_error": Metric(
+        "checks",
+        "Rank correlation error",
+        "The largest difference between samples and shots in the rank correlation of two signals.",
+        "context",
+    ),
+    "roughness_ratio": Metric(
+        "checks",
+        "Roughness ratio",
+        "The size of the samples' second differences over the shots'. It should be near 1.",
+        "context",
+    ),
+    "impossible_values": Metric(
+        "checks",
+        "Impossible values",
+        "The share of samples that break what holds in every shot: a sign, a floor, the values of "
+        "a flag, an angle's range, a running total, or the order of two signals.",
+        "context",
+    ),
+    "new_jumps": Metric(
+        "checks",
+        "New jumps",
+        "The share of samples in which a signal jumps, or falls and rises again, by over twice as "
+        "much as in any shot.",
+        "context",
+    ),
+    "label_error": Metric(
+        "checks",
+        "Label error",
+        "The share of samples whose time_until_disrupt is missing, or does not fit their end.",
+        "context",
+    ),
     "coverage": Metric(
         "unseen",
         "Coverage of the 90% band",
@@ -43,6 +88,12 @@ METRICS = {
         "Wasserstein-1",
         "How far the pooled values must move, on average, to match the training shots'. "
         "It ignores time.",
+    ),
+    "joint_wasserstein": Metric(
+        "joint_wasserstein",
+        "Wasserstein-1, all signals jointly",
+        "The same for time points with all their signals, so it also sees wrong combinations. "
+        "It is taken on 500 points of each side, and so is above 0 even for copies.",
     ),
     "mmd": Metric(
         "mmd",

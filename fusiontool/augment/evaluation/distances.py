@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import comb
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,15 +15,18 @@ from fusiontool.augment.metrics.dtw import dtw_matrix
 from fusiontool.augment.metrics.embedding import KernelPca, functional_residuals
 from fusiontool.augment.metrics.mmd import MmdTest, median_bandwidth
 from fusiontool.augment.metrics.spectra import mean_spectrum
-from fusiontool.augment.metrics.wasserstein import sliced_wasserstein, wasserstein
-from fusiontool.augment.models.scaling import Scaling
-from fusiontool.augment.shots.shot_class import ShotClass
+from fusiontool.augment.metrics.wasserstein import (
+    joint_wasserstein,
+    sliced_wasserstein,
+    wasserstein,
+)
 from fusiontool.runtime.parallel import SameThread
 from fusiontool.runtime.seeds import random_stream
 
 PROJECTIONS = 1000
 MOST_FITTED_POINTS = 600
 MOST_EMBEDDED_POINTS = 5000
+MOST_TRANSPORTED_POINTS = 500
 MOST_PERMUTED_VALUES, FEWEST_PERMUTED_SHOTS = 5000, 10
 MOST_DTW_STEPS = 2000
 MOST_DTW_CELLS = 2e10
@@ -35,8 +39,9 @@ def thinned(series: np.ndarray, steps: int) -> np.ndarray:
 
 
 def some_points(series: np.ndarray, most: int, seed: int) -> np.ndarray:
-    """A random choice of time points (point, signal) from all members."""
+    """A random choice of time points (point, signal) with all signals, from all members."""
     points = series.reshape(-1, series.shape[2])
+    points = points[np.isfinite(points.sum(axis=1))]
     rng = random_stream(seed, "points")
     return points[rng.choice(len(points), min(most, len(points)), replace=False)]
 
@@ -46,10 +51,6 @@ class Embedding:
 
     def __init__(self, real: np.ndarray, seed: int) -> None:
         self._real, self._seed = real, seed
-
-    @classmethod
-    def of(cls, shots: ShotClass, seed: int) -> "Embedding":
-        return cls(Scaling.of(shots.values).to_unit(shots.values), seed)
 
     @cached_property
     def pca(self) -> KernelPca:
@@ -65,27 +66,52 @@ class Embedding:
         return self.pca.embed(some_points(series, MOST_EMBEDDED_POINTS, self._seed)) / self._spread
 
 
-@dataclass(frozen=True)
-class Pair:
-    """Two sets (member, time, signal), min-max scaled by the class's training shots.
+class Series(NamedTuple):
+    """Shots or samples (member, time, signal), min-max scaled by the class's training shots.
 
-    `real_onsets` and `other_onsets` give each member's first unstable step, or NaN.
+    They are `whole`, with NaN where they do not last, and complete on the span that the training
+    shots have `shared`. `onsets` are the first unstable steps of the whole ones, or NaN.
     """
 
-    real: np.ndarray
-    other: np.ndarray
-    real_onsets: np.ndarray
-    other_onsets: np.ndarray
+    whole: np.ndarray
+    shared: np.ndarray
+    onsets: np.ndarray
+
+    def select(self, members: np.ndarray) -> "Series":
+        return Series(*(part[members] for part in self))
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The training `shots`, and the `others` to compare with them."""
+
+    shots: Series
+    others: Series
     embedding: Embedding
     seed: int
     pool: Executor
     permutations: int = 0
 
+    @property
+    def real(self) -> np.ndarray:
+        return self.shots.shared
+
+    @property
+    def other(self) -> np.ndarray:
+        return self.others.shared
+
+    def on_shared(self, real: np.ndarray, other: np.ndarray) -> "Pair":
+        """With other values for the shared span."""
+        return replace(
+            self, shots=self.shots._replace(shared=real), others=self.others._replace(shared=other)
+        )
+
     def leaving_out(self, shot: int) -> "Pair":
         """One training shot against the others."""
-        rest, onsets = np.delete(self.real, shot, axis=0), np.delete(self.real_onsets, shot)
-        other, other_onsets = self.real[[shot]], self.real_onsets[[shot]]
-        return replace(self, real=rest, other=other, real_onsets=onsets, other_onsets=other_onsets)
+        is_left_out = np.arange(len(self.real)) == shot
+        return replace(
+            self, shots=self.shots.select(~is_left_out), others=self.shots.select(is_left_out)
+        )
 
     def each_signal(self) -> list[tuple[np.ndarray, np.ndarray]]:
         return list(zip(*(np.moveaxis(s, 2, 0) for s in (self.real, self.other)), strict=True))
@@ -100,8 +126,17 @@ class Pair:
 
 
 def _wasserstein(pair: Pair) -> Scores:
-    distances = pair.pool.map(lambda both: wasserstein(*both), pair.each_signal())
-    return {"wasserstein": Score(np.array(list(distances)))}
+    distances = pair.pool.map(wasserstein, pair.shots.whole.T, pair.others.whole.T)
+    return {"wasserstein": Score(np.array(list(distances)), reason="it has no values")}
+
+
+def _joint_wasserstein(pair: Pair) -> Scores:
+    points = [
+        some_points(s.whole, MOST_TRANSPORTED_POINTS, pair.seed) for s in (pair.shots, pair.others)
+    ]
+    if not min(map(len, points)):
+        raise Unsupported("no time point has all signals")
+    return {"joint_wasserstein": Score.single(joint_wasserstein(*points))}
 
 
 def _mmd(pair: Pair) -> Scores:
@@ -178,7 +213,7 @@ def _fpca(pair: Pair) -> Scores:
 def _dtw(pair: Pair) -> Scores:
     real = thinned(pair.real, MOST_DTW_STEPS)
     count = max(int(MOST_DTW_CELLS / (real.size * real.shape[1])), 32)
-    short = replace(pair, real=real, other=thinned(pair.other[:count], MOST_DTW_STEPS))
+    short = pair.on_shared(real, thinned(pair.other[:count], MOST_DTW_STEPS))
     by_size = (sorted(both, key=len) for both in short.each_signal())
     means = [dtw_matrix(few, many, pair.pool).mean() for few, many in by_size]
     is_whole = short.other.shape == pair.other.shape
@@ -187,14 +222,15 @@ def _dtw(pair: Pair) -> Scores:
 
 
 def _phases(pair: Pair) -> Scores:
-    if not np.isfinite(pair.real_onsets).any():
+    if not np.isfinite(pair.shots.onsets).any():
         raise Unsupported("the shots have no onset times; see data.onset")
-    real, other = _by_phase(pair.real, pair.real_onsets), _by_phase(pair.other, pair.other_onsets)
+    real, other = _by_phase(pair.shots), _by_phase(pair.others)
 
     def distance(first: np.ndarray, second: np.ndarray) -> Score:
-        if not (len(first) and len(second)):
-            return Score(reason="a phase has no points in the window")
-        return Score(np.array(list(pair.pool.map(wasserstein, first.T, second.T))))
+        return Score(
+            np.array(list(pair.pool.map(wasserstein, first.T, second.T))),
+            reason="a phase has no points in the window",
+        )
 
     return {
         "wasserstein_stable": distance(real[0], other[0]),
@@ -204,13 +240,14 @@ def _phases(pair: Pair) -> Scores:
     }
 
 
-def _by_phase(series: np.ndarray, onsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    is_unstable = np.arange(series.shape[1]) >= onsets[:, None]
-    return series[~is_unstable], series[is_unstable]
+def _by_phase(series: Series) -> tuple[np.ndarray, np.ndarray]:
+    is_unstable = np.arange(series.whole.shape[1]) >= series.onsets[:, None]
+    return series.whole[~is_unstable], series.whole[is_unstable]
 
 
 DISTANCES: dict[str, Callable[[Pair], Scores]] = {
     "wasserstein": _wasserstein,
+    "joint_wasserstein": _joint_wasserstein,
     "mmd": _mmd,
     "correlation_error": _correlation_error,
     "covariance_difference": _covariance_difference,

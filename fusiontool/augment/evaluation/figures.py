@@ -20,43 +20,40 @@ from fusiontool.augment.files.model import BAND_COVERAGE
 from fusiontool.augment.metrics.correlation import cross_covariance
 from fusiontool.augment.metrics.spectra import mean_spectrum
 from fusiontool.augment.models.fitted import FittedClass
+from fusiontool.augment.models.published import PublishedModel
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.report.plots import COLOURS, label, panels
 
-SAMPLES_DRAWN = 10
-MOST_SHOTS_DRAWN = 30
-MOST_SHOTS_NAMED = 8
+FEWEST_SAMPLES_DRAWN, MOST_DRAWN = 6, 16
 MOST_SIGNALS_IN_A_MATRIX = 5
 DASHES = ["-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (1, 3))]
 
 
 def shots_beside_samples(fitted: FittedClass, samples: np.ndarray) -> Figure:
-    """Figure 3: a row per signal, training shots on the left and samples on the right."""
-    shots, (centre, lower, upper, _) = fitted.shots, fitted.model.curves(BAND_COVERAGE)
-    low, high = np.quantile(samples[:1000], [0.025, 0.975], axis=0)
+    """Figure 3: a row per signal, training shots on the left and as many samples on the right."""
+    shots = fitted.shots
+    count = min(max(len(shots.shots), FEWEST_SAMPLES_DRAWN), MOST_DRAWN)
+    real, drawn = shots.mended[:: -(-len(shots.shots) // MOST_DRAWN)], samples[:count]
     figure, axes = panels(len(shots.signals), 2, 1.45, sharex=True, sharey="row")
-    for index, (left, right) in enumerate(axes):
-        for axis, series in (
-            (right, samples[:SAMPLES_DRAWN]),
-            (left, shots.values[:MOST_SHOTS_DRAWN]),
-        ):
-            spread = axis.fill_between(shots.time, low[:, index], high[:, index], color="0.9", lw=0)
-            band = axis.fill_between(
-                shots.time, lower[:, index], upper[:, index], color="0.6", lw=0
-            )
-            lines = axis.plot(shots.time, series[:, :, index].T, lw=0.7)
-            (mean,) = axis.plot(shots.time, centre[:, index], color="black", lw=1.3)
-        # Spikes run off the panel rather than flatten it.
-        shown = np.r_[shots.clean[:, :, index].ravel(), low[:, index], high[:, index]]
-        if (margin := 0.1 * (np.nanmax(shown) - np.nanmin(shown))) > 0:
-            left.set_ylim(np.nanmin(shown) - margin, np.nanmax(shown) + margin)
-        left.set_ylabel(label(shots.signals[index], shots.units[index]))
-    for axes_column, title in zip(axes.T, ("Training shots", "Samples"), strict=True):
+    # The paper's model is a mean, so its figure shows that.
+    curves = (
+        fitted.model.curves(BAND_COVERAGE) if isinstance(fitted.model, PublishedModel) else None
+    )
+    for index, row in enumerate(axes):
+        for axis, series in zip(row, (real, drawn), strict=True):
+            axis.plot(shots.time, series[:, :, index].T, lw=0.7)
+            if curves:
+                mean, lower, upper = (curve[:, index] for curve in curves[:3])
+                band = axis.fill_between(shots.time, lower, upper, color="0.6", lw=0)
+                (line,) = axis.plot(shots.time, mean, color="black", lw=1.3)
+        row[0].set_ylabel(label(shots.signals[index], shots.units[index]))
+    for axes_column, title in zip(
+        axes.T, ("Training shots, without outliers", "Samples"), strict=True
+    ):
         axes_column[0].set_title(title)
         axes_column[-1].set_xlabel("Time from the alignment point (s)")
-    named = len(lines) if len(lines) <= MOST_SHOTS_NAMED else 0
-    names = ["Mean", "95% band of the mean", "95% of samples", *(f"Shot {s}" for s in shots.shots)]
-    _legend(figure, [mean, band, spread, *lines[:named]], names[: 3 + named])
+    if curves:
+        _legend(figure, [line, band], ["Mean", "95% band of the mean"])
     return figure
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.evaluation.scores import Score, Scores
+from fusiontool.augment.metrics.realism import FEATURES, WINDOW_STEPS, Realism, realism
 from fusiontool.augment.metrics.unseen import UnseenScores, score_unseen
 from fusiontool.augment.models.generators import BASELINES, Generators
 from fusiontool.augment.models.scaling import Scaling
@@ -17,6 +18,7 @@ from fusiontool.runtime.parallel import SameThread
 from fusiontool.runtime.seeds import random_stream
 
 SAMPLES, MOST_VALUES = 300, 3_000_000
+FEWEST_PER_QUARTER, MOST_PER_QUARTER = 3, 50
 
 
 def score_split(
@@ -26,21 +28,32 @@ def score_split(
     config: AugmentConfig,
     pool: Executor,
 ) -> dict[str, UnseenScores]:
-    """Score each named generator at the times that all of them, and the training shots, cover."""
-    shared, generators = training.shared(), Generators(training, config, pool)
+    """Score each named generator at the times that it covers.
+
+    The energy distance is over the span that the training shots share, which all of them cover.
+    """
+    shared, generators = (
+        np.isin(training.time, training.shared().time),
+        Generators(training, config, pool),
+    )
     scale = Scaling.of(training.clean).to_unit
-    real = scale(unseen.values[:, np.isin(unseen.time, shared.time)])
-    real = real[np.isfinite(real).any(axis=(1, 2))]
-    if not len(real):
+    if not np.isfinite(unseen.mended[:, shared]).any():
         raise InputError(f"The shots of class '{training.name}' do not overlap in time.")
-    count, scores = min(max(MOST_VALUES // training.values[0].size, 20), SAMPLES), {}
+    scores = {}
     for name in names:
-        # Copies of a shot that lacks some of these times could not be scored on them.
-        time, draw = (Generators(shared, config, pool) if name in BASELINES else generators)(name)
-        values = draw(random_stream(config.seed, "unseen", *training.shots), count).values
-        samples = scale(values.compress(np.isin(time, shared.time), axis=1))
-        scores[name] = score_unseen(samples, scale(shared.values), real)
+        time, values = _draw(generators, name, training, config.seed)
+        steps = np.isin(training.time, time)
+        seen, left_out = (scale(shots.mended[:, steps]) for shots in (training, unseen))
+        scores[name] = score_unseen(scale(values), seen, left_out, shared[steps])
     return scores
+
+
+def _draw(
+    generators: Generators, name: str, training: ShotClass, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    count = min(max(MOST_VALUES // training.values[0].size, 20), SAMPLES)
+    time, draw = generators(name)
+    return time, draw(random_stream(seed, "unseen", *training.shots), count).values
 
 
 def cross_validate(
@@ -69,3 +82,43 @@ def cross_validate(
         }
         for name in names
     }
+
+
+def realism_of_quarters(
+    quarters: Sequence[ShotClass], name: str, config: AugmentConfig, pool: Executor, rounds: int
+) -> list[Realism]:
+    """Learn to tell quarter A from samples fitted on B, and test on C and samples fitted on D.
+
+    No shot is on both sides, so the classifier cannot win by knowing the shots behind the samples.
+    A second round swaps the roles: the shots of B and D against samples fitted on A and C.
+    """
+
+    def samples(shots: ShotClass) -> np.ndarray:
+        return _draw(Generators(shots, config, SameThread()), name, shots, config.seed)[1]
+
+    def one_round(number: int) -> Realism | None:
+        a, b, c, d = (quarters[index ^ number] for index in range(4))
+        rng = random_stream(config.seed, "realism", *a.shots)
+        # A quarter cannot be fitted if none of its shots has some signal.
+        with suppress(InputError):
+            return realism((a.mended, samples(b)), (c.mended, samples(d)), rng)
+        return None
+
+    return list(filter(None, pool.map(one_round, range(rounds))))
+
+
+def realism_score(shots: ShotClass, own: str, config: AugmentConfig, pool: Executor) -> Score:
+    """The AUC of two rounds, with a note on what gives the samples away."""
+    size = min(len(shots.shots) // 4, MOST_PER_QUARTER)
+    if size < FEWEST_PER_QUARTER:
+        return Score(
+            reason=f"it needs {4 * FEWEST_PER_QUARTER} shots, and the class has {len(shots.shots)}"
+        )
+    order = random_stream(config.seed, "quarters", shots.name).permutation(len(shots.shots))
+    quarters = [shots.for_training(some) for some in order[: 4 * size].reshape(4, size)]
+    if not (rounds := realism_of_quarters(quarters, own, config, pool, 2)):
+        return Score(reason=f"too few shots have all signals for {WINDOW_STEPS} steps in a row")
+    clues = np.mean([each.clues for each in rounds], axis=0)
+    signal, feature = np.unravel_index(clues.argmax(), clues.shape)
+    note = f"the {FEATURES[feature]} of '{shots.signals[signal]}' gives the samples away most"
+    return Score(np.array([each.auc for each in rounds]), False, note=note)

@@ -8,11 +8,11 @@ import numpy as np
 from fusiontool.augment.evaluation import figures
 from fusiontool.augment.evaluation.assess import Assessment
 from fusiontool.augment.evaluation.catalogue import METRICS
-from fusiontool.augment.evaluation.distances import Embedding
+from fusiontool.augment.evaluation.comparison import Comparison
+from fusiontool.augment.evaluation.distances import Embedding, Series
 from fusiontool.augment.evaluation.scores import Score, Scores
-from fusiontool.augment.evaluation.verdict import verdict
+from fusiontool.augment.evaluation.verdict import VERDICTS, details, verdict
 from fusiontool.augment.models.fitted import FittedClass
-from fusiontool.augment.models.scaling import Scaling
 from fusiontool.report.page import Marked, Page, Picture
 from fusiontool.report.plots import as_png, plot_style
 from fusiontool.runtime.errors import listing
@@ -27,7 +27,11 @@ def metric_names(assessment: Assessment) -> list[str]:
 def as_json(assessment: Assessment) -> dict[str, Any]:
     signals, (own, *others) = assessment.shots.signals, assessment.samples.items()
     context = {"one_real_shot": assessment.one_real_shot, "reference": assessment.reference}
-    metrics = {}
+    found = verdict(assessment)
+    # A number too, so that a script can read every entry's mean.
+    trust = 1 - found.level / (len(VERDICTS) - 1)
+    metrics = {"verdict": {"mean": trust, "verdict": str(found), "reasons": found.reasons}}
+    metrics |= {name: score.as_json(signals) for name, score in assessment.checks.items()}
     chosen, *rivals = assessment.unseen.items() or [("", {})]
     for name, score in chosen[1].items():
         baselines = {rival: scores[name].as_json(signals) for rival, scores in rivals}
@@ -43,7 +47,8 @@ def as_json(assessment: Assessment) -> dict[str, Any]:
 def as_rows(assessment: Assessment) -> Iterator[tuple[Any, ...]]:
     """A row with an empty signal holds the mean over signals."""
     context = {"one_real_shot": assessment.one_real_shot, "reference": assessment.reference}
-    subjects = [*assessment.unseen.items(), *assessment.samples.items(), *context.items()]
+    checks = next(iter(assessment.samples)), assessment.checks
+    subjects = [checks, *assessment.unseen.items(), *assessment.samples.items(), *context.items()]
     for name in METRICS:
         for subject, scores in subjects:
             if (score := scores.get(name)) is not None:
@@ -53,7 +58,7 @@ def as_rows(assessment: Assessment) -> Iterator[tuple[Any, ...]]:
                     yield *start, signal, value, None, ""
 
 
-def comparison(sets: Mapping[str, Scores], names: Iterable[str]) -> list[list[Any]]:
+def contest(sets: Mapping[str, Scores], names: Iterable[str]) -> list[list[Any]]:
     """A row per metric: its title and each set's score, the best marked if there is a contest."""
     rows = []
     for name in names:
@@ -68,22 +73,21 @@ def comparison(sets: Mapping[str, Scores], names: Iterable[str]) -> list[list[An
 
 def class_pictures(
     fitted: FittedClass,
-    whole: np.ndarray,
-    assessment: Assessment,
-    samples: Mapping[str, np.ndarray],
+    stored: np.ndarray,
+    comparison: Comparison,
+    scores: Scores,
+    samples: Mapping[str, Series],
     embedding: Embedding,
 ) -> list[Picture]:
-    """Draw a class's figures. `whole` are the stored samples, not cut to the span compared."""
-    shots, scores = assessment.shots, next(iter(assessment.samples.values()))
-    scaling = Scaling.of(shots.values)
-    sets = {"Training shots": shots.values, **samples}
-    sets = {name: scaling.to_unit(series[:2000]) for name, series in sets.items()}
+    """Draw a class's figures, the overview first. `stored` are the samples in physical units."""
+    shots, every = comparison.shared, {"Training shots": comparison.real, **samples}
+    sets = {name: series.shared[:2000] for name, series in every.items()}
 
     def has(metric: str) -> bool:
         return scores.get(metric, Score()).mean is not None
 
     with plot_style():
-        drawn = {"Training shots beside ten samples.": figures.shots_beside_samples(fitted, whole)}
+        drawn = {"Training shots beside samples.": figures.shots_beside_samples(fitted, stored)}
         if has("correlation_error") and min(map(len, sets.values())) > 1:
             caption = "Auto- and cross-covariance of the scaled deviations from the mean, by lag."
             drawn[caption] = figures.cross_covariances(shots, sets)
@@ -94,7 +98,9 @@ def class_pictures(
             caption = "Density of time points in the kernel PCA. Grey dots are the training shots'."
             drawn[caption] = figures.embeddings(embedding, sets)
         if has("psd_error"):
-            drawn["Mean power spectral density."] = figures.spectra(shots, sets, scaling.span)
+            drawn["Mean power spectral density."] = figures.spectra(
+                shots, sets, comparison.scaling.span
+            )
         return [Picture(as_png(figure), caption) for caption, figure in drawn.items()]
 
 
@@ -102,14 +108,17 @@ def evaluation_page(classes: Sequence[tuple[Assessment, Sequence[Picture]]]) -> 
     page = Page("Can these synthetic shots be trusted?")
     page.heading("Summary")
     for assessment, _ in classes:
-        page.heading(assessment.shots.name, level=3)
-        page.bullets(verdict(assessment))
+        found = verdict(assessment)
+        page.heading(f"{assessment.shots.name}: {found}", level=3)
+        page.bullets(found.reasons)
     page.paragraph(
         "Apart from those on unseen shots, the distances compare the samples with the shots that "
         "they were fitted on, so plain copies would score best. One real shot is a lenient "
         "yardstick: it cannot cover its class as a whole set can."
     )
-    for assessment, pictures in classes:
+    for assessment, (overview, *pictures) in classes:
+        page.heading(assessment.shots.name)
+        page.figure(overview.content, overview.description)
         _class_section(page, assessment)
         for picture in pictures:
             page.figure(picture.content, picture.description)
@@ -117,7 +126,7 @@ def evaluation_page(classes: Sequence[tuple[Assessment, Sequence[Picture]]]) -> 
     page.paragraph(
         "Each signal is first scaled so that the class's training shots span a range of 1."
     )
-    names = list(as_json(classes[0][0]))
+    names = [name for name in as_json(classes[0][0]) if name in METRICS]
     page.table(["Metric", "Meaning"], [(METRICS[n].title, METRICS[n].meaning) for n in names])
     return page
 
@@ -125,19 +134,24 @@ def evaluation_page(classes: Sequence[tuple[Assessment, Sequence[Picture]]]) -> 
 def _class_section(page: Page, assessment: Assessment) -> None:
     shots, scores = assessment.shots, next(iter(assessment.samples.values()))
     names = [name for name in metric_names(assessment) if scores[name].mean is not None]
-    page.heading(shots.name)
+    page.bullets(details(assessment))
+    page.heading("Whole shots", level=3)
+    rows: list[list[Any]] = [
+        [METRICS[n].title, str(s), s.note or s.why_missing] for n, s in assessment.checks.items()
+    ]
+    page.table(["Check", "Result", "Remark"], rows)
     if any(s["coverage"].mean is not None for s in assessment.unseen.values()):
         page.heading("On unseen shots", level=3)
         own = next(iter(assessment.unseen.values()))
         caption = (
             f"Mean ± deviation over {len(own['coverage'].values)} refits, each without some shots."
         )
-        page.table(["Metric", *assessment.unseen], comparison(assessment.unseen, own), caption)
+        page.table(["Metric", *assessment.unseen], contest(assessment.unseen, own), caption)
     page.heading("Against the training shots", level=3)
     page.paragraph(
-        f"Shots: {listing(shots.shots)}. Compared on the {len(shots.time)} steps of "
-        f"{shots.step:.4g} s that they share, from {shots.time[0]:g} to {shots.time[-1]:g} s, "
-        f"with {assessment.sample_count} samples."
+        f"Shots: {listing(shots.shots)}. Compared with {assessment.sample_count} samples: by the "
+        f"Wasserstein distances as a whole, and otherwise on the {len(shots.time)} steps of "
+        f"{shots.step:.4g} s that they share, from {shots.time[0]:g} to {shots.time[-1]:g} s."
     )
     context = {
         "One real shot against the others": assessment.one_real_shot,
@@ -146,7 +160,7 @@ def _class_section(page: Page, assessment: Assessment) -> None:
     context = {title: found for title, found in context.items() if found}
     rows = [
         [*row, *(str(found.get(name, "")) for found in context.values())]
-        for name, row in zip(names, comparison(assessment.samples, names), strict=True)
+        for name, row in zip(names, contest(assessment.samples, names), strict=True)
     ]
     notes = "".join(f" {METRICS[n].title}: {scores[n].note}." for n in names if scores[n].note)
     marks = " The best in a row is marked." if len(assessment.samples) > 1 else ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -23,6 +23,10 @@ class Score:
     per_signal: bool = True
     reason: str = ""
     note: str = ""
+
+    @classmethod
+    def single(cls, value: float, note: str = "") -> "Score":
+        return cls(np.array([value], float), per_signal=False, note=note)
 
     @classmethod
     def average(cls, scores: Sequence["Score"]) -> "Score":
@@ -75,6 +79,19 @@ class Score:
 
 
 Scores = dict[str, Score]
+
+
+class Concern(NamedTuple):
+    """A reason to doubt the samples. Its `level` is 1 for `take care` and 2 for `do not trust`."""
+
+    level: int
+    reason: str
+
+
+def concern(value: float, limits: tuple[float, float], reason: str) -> list[Concern]:
+    """A concern whose level is the number of `limits` that `value` exceeds, if it exceeds any."""
+    level = sum(bool(value > limit) for limit in limits)
+    return [Concern(level, reason)] if level else []
 
 
 def half_interval(differences: np.ndarray) -> float:

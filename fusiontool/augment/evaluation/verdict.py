@@ -1,12 +1,20 @@
-"""Say in plain words what one class's scores mean."""
+"""Give each class one verdict, and say in plain words what its scores mean."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from fusiontool.augment.evaluation.assess import Assessment
 from fusiontool.augment.evaluation.catalogue import METRICS
-from fusiontool.augment.evaluation.scores import SIGNIFICANCE, Score, Scores, half_interval
+from fusiontool.augment.evaluation.scores import (
+    SIGNIFICANCE,
+    Concern,
+    Score,
+    Scores,
+    concern,
+    half_interval,
+)
 from fusiontool.runtime.errors import listing
 
 RIVALS = {
@@ -16,12 +24,73 @@ RIVALS = {
 }
 
 
-def verdict(assessment: Assessment) -> Iterator[str]:
+VERDICTS = ("trust", "take care", "do not trust")
+# Beyond the first of each pair the verdict is `take care`, and beyond the second `do not trust`.
+REALISM_LIMITS = (0.72, 0.85)
+UNCOVERED_LIMITS = (0.22, 0.5)
+COPY_LIMITS = (0.5, 0.85)
+DISTANCE_LIMITS = (0.15, 0.3)
+MOST_COVERAGE = 0.98
+
+
+class Verdict(NamedTuple):
+    """`level` counts through `VERDICTS`. The `reasons` are sentences, the gravest first."""
+
+    level: int
+    reasons: list[str]
+
+    def __str__(self) -> str:
+        return VERDICTS[self.level]
+
+
+def verdict(assessment: Assessment) -> Verdict:
+    """The level of the gravest concern. A class without any gets what speaks for it as reasons."""
+    concerns = [*map(Concern._make, assessment.concerns), *_concerns_from_scores(assessment)]
+    concerns.sort(key=lambda each: -each.level)
+    reasons = [each.reason for each in concerns] or [
+        "Their lengths, correlations, roughness and labels match the shots', and they keep what "
+        "holds in every shot."
+    ]
+    realism = assessment.checks.get("realism_auc", Score(reason="evaluate.metrics leaves it out"))
+    if realism.mean is None:
+        reasons.append(f"The realism test was not run, as {realism.reason}.")
+    elif realism.mean <= REALISM_LIMITS[0]:
+        reasons.append(
+            f"They pass the realism test with an AUC of {realism.mean:.2f}; 0.5 is chance."
+        )
+    return Verdict(concerns[0].level if concerns else 0, reasons)
+
+
+def _concerns_from_scores(assessment: Assessment) -> Iterator[Concern]:
+    if (realism := assessment.checks.get("realism_auc", Score())).mean is not None:
+        text = f"A classifier tells them from real shots with an AUC of {realism.mean:.2f}"
+        yield from concern(realism.mean, REALISM_LIMITS, f"{text}; {realism.note}.")
+    distance = next(iter(assessment.samples.values())).get("wasserstein", Score())
+    if distance.mean is not None and len(assessment.shots.shots) > 2:
+        worst = int(np.nanargmax(distance.values))
+        name, share = assessment.shots.signals[worst], distance.values[worst]
+        text = f"'{name}' lies {share:.0%} of its range from the shots' values."
+        yield from concern(share, DISTANCE_LIMITS, text)
+    if len(assessment.shots.shots) <= 2 and not any(
+        s["coverage"].mean for s in assessment.unseen.values()
+    ):
+        yield Concern(1, "So few shots cannot show how shots differ, or test the samples.")
+    unseen = next(iter(assessment.unseen.values()), {})
+    if (coverage := unseen.get("coverage", Score()).mean) is not None:
+        text = f"Their 90% band holds {coverage:.0%} of the values of unseen shots."
+        yield from concern(1 - coverage, UNCOVERED_LIMITS, text)
+        yield from concern(coverage, (MOST_COVERAGE, 1), text)
+    if (ratio := unseen.get("near_copy_ratio", Score()).mean) is not None:
+        text = f"They are near-copies: {ratio:.2f} times as far from the shots as new shots are."
+        yield from concern(1 - ratio, COPY_LIMITS, text)
+
+
+def details(assessment: Assessment) -> Iterator[str]:
     """Yield sentences on the first set of samples, which is the one in samples.h5."""
     scores, signals = next(iter(assessment.samples.values())), assessment.shots.signals
     yield from on_unseen_shots(assessment.unseen)
-    if (distance := scores.get("wasserstein")) is not None:
-        worst = int(np.argmax(distance.values))
+    if (distance := scores.get("wasserstein", Score())).mean is not None:
+        worst = int(np.nanargmax(distance.values))
         yield (
             f"The samples' values lie {distance.mean:.1%} of a signal's range from the training "
             f"shots' on average, and {distance.values[worst]:.1%} for {signals[worst]}, the worst."
@@ -34,7 +103,7 @@ def verdict(assessment: Assessment) -> Iterator[str]:
             + (f" They are farther on: {listing(farther)}." if farther else "")
         )
     elif len(assessment.shots.shots) == 1:
-        yield "One shot cannot show how shots differ, so the samples only vary within its noise."
+        yield "One shot cannot show how shots differ, so the samples only vary in their timing."
     farther, compared = _farther(scores, assessment.reference)
     if compared:
         yield (
@@ -53,22 +122,11 @@ def on_unseen_shots(unseen: dict[str, Scores]) -> Iterator[str]:
     if not unseen:
         return
     (_, own), *rivals = unseen.items()
-    coverage, copies, energy = (
-        own[name] for name in ("coverage", "near_copy_ratio", "energy_distance")
-    )
+    coverage, energy = own["coverage"], own["energy_distance"]
     if coverage.mean is None or energy.mean is None:
         yield f"There is no score on unseen shots, as {coverage.reason}."
         return
-    width = (
-        "too narrow"
-        if coverage.mean < 0.8
-        else "too wide"
-        if coverage.mean > 0.97
-        else "about right"
-    )
-    yield f"The samples' 90% band holds {coverage.mean:.0%} of the values of unseen shots: {width}."
-    if copies.mean is not None and copies.mean < 0.5:
-        yield "The samples lie much closer to the training shots than new shots do."
+    yield f"The samples' 90% band holds {coverage.mean:.0%} of the values of unseen shots."
     winners: list[str] = []
     losers: list[str] = []
     for name, scores in rivals:

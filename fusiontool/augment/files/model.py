@@ -1,5 +1,6 @@
 """`model.h5`: a group per class with its shots, its mean and its model's parameters."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,17 +9,15 @@ import h5py
 import numpy as np
 
 from fusiontool.augment.files.netcdf import class_group, coordinate, text, variable
-from fusiontool.augment.models.constraints import Product
+from fusiontool.augment.models.constraints import Bounds, Product, find_bounds
 from fusiontool.augment.models.fitted import FittedClass
-from fusiontool.augment.models.hierarchical.link import Link
 from fusiontool.augment.models.hierarchical.model import HierarchicalModel
-from fusiontool.augment.models.hierarchical.spread import Spread
-from fusiontool.augment.models.hierarchical.timeline import Timeline
 from fusiontool.augment.models.published import PublishedModel
-from fusiontool.augment.models.scaling import Scaling
+from fusiontool.augment.shots.fine_rows import FineRows
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.statespace.filtering import Hyperparameters
 from fusiontool.runtime.hdf5 import open_hdf5, reading
+from fusiontool.runtime.parallel import SameThread
 
 BAND_COVERAGE = 0.95
 
@@ -39,14 +38,11 @@ def write_model(file: h5py.File, fitted: Sequence[FittedClass]) -> None:
         group.attrs["kernel_order"] = model.order
         for index, product in enumerate(products):
             _write_fields(group, f"products/{index}", product._asdict())
-        if isinstance(model, PublishedModel):
-            _write_published(group, model, shots.step)
-        else:
-            variable(group, "mode", ("shot",), model.modes)
-            arrays = {name: getattr(model, name) for name in ("signs", "means", "traits")}
-            _write_fields(group, "hierarchical", arrays)
-            for part in ("link", "scaling", "timeline", "spread"):
-                _write_fields(group, f"hierarchical/{part}", getattr(model, part)._asdict())
+        _write_hyperparameters(group, model.hyperparameters, shots.step)
+        if isinstance(model, HierarchicalModel):
+            fields = {"flat_tops": shots.flat_tops, **model.bounds._asdict()}
+            _write_fields(group, "hierarchical", fields)
+            _write_fields(group, "hierarchical/fine", shots.fine._asdict())
 
 
 def read_model(path: Path) -> list[FittedClass]:
@@ -56,30 +52,38 @@ def read_model(path: Path) -> list[FittedClass]:
 
 def _read_class(name: str, group: h5py.Group) -> FittedClass:
     names, signals, units = (group[key].asstr()[()].tolist() for key in ("shot", "signal", "units"))
-    arrays = (group[key][()] for key in ("time", "shots", "clean", "onset", "disruption"))
-    shots, order = ShotClass(name, names, signals, units, *arrays), int(group.attrs["kernel_order"])
-    products = [Product(**_read_fields(part)) for part in group.get("products", {}).values()]
-    if "hierarchical" not in group:
-        table = np.column_stack([group[key] for key in Hyperparameters._fields])
-        parameters = [Hyperparameters(*row) for row in (table / [shots.step, 1, 1, 1]).tolist()]
-        return FittedClass(shots, PublishedModel(shots.values, order, parameters), products)
-    parts = group["hierarchical"]
-    model = HierarchicalModel(
-        order=order,
-        link=Link(**_read_fields(parts["link"])),
-        scaling=Scaling(**_read_fields(parts["scaling"])),
-        modes=group["mode"][()],
-        timeline=Timeline(**_read_fields(parts["timeline"])),
-        signs=parts["signs"][()],
-        traits=parts["traits"][()],
-        means=parts["means"][()],
-        spread=Spread(**_read_fields(parts["spread"])),
+    keys = ("time", "shots", "clean", "onset", "disruption")
+    time, values, clean, onsets, ends = (group[key][()] for key in keys)
+    parts, order = group.get("hierarchical"), int(group.attrs["kernel_order"])
+    flat_tops, fine = np.full((len(names), 2), np.nan), FineRows.none(len(names), len(signals))
+    if parts is not None and "fine" in parts:
+        flat_tops, fine = parts["flat_tops"][()], FineRows(**_read_fields(parts["fine"]))
+    shots = ShotClass(
+        name, names, signals, units, time, values, clean, onsets, ends, flat_tops, fine
     )
-    return FittedClass(shots, model, products)
+    products = [Product(**_read_fields(part)) for part in group.get("products", {}).values()]
+    if "length" not in group:
+        return _refitted(shots.trimmed(), order, products, group.file)
+    table = np.column_stack([group[key] for key in Hyperparameters._fields])
+    parameters = [Hyperparameters(*row) for row in (table / [shots.step, 1, 1, 1]).tolist()]
+    if parts is None:
+        return FittedClass(shots, PublishedModel(shots.values, order, parameters), products)
+    bounds = Bounds(parts["lower"][()], parts["upper"][()])
+    return FittedClass(shots, HierarchicalModel(shots, bounds, order, parameters), products)
 
 
-def _write_published(group: h5py.Group, model: PublishedModel, step: float) -> None:
-    table = np.array(model.hyperparameters) * [step, 1, 1, 1]
+def _refitted(
+    shots: ShotClass, order: int, products: list[Product], file: h5py.File
+) -> FittedClass:
+    """Formats 1 and 2 hold another hierarchical model, but also its shots and its config."""
+    bounds = find_bounds(shots, json.loads(file.attrs["provenance"])["config"]["model"]["bounds"])
+    return FittedClass(shots, HierarchicalModel.fit(shots, bounds, order, SameThread()), products)
+
+
+def _write_hyperparameters(
+    group: h5py.Group, parameters: Sequence[Hyperparameters], step: float
+) -> None:
+    table = np.array(parameters) * [step, 1, 1, 1]
     for name, values in zip(Hyperparameters._fields, table.T, strict=True):
         variable(group, name, ("signal",), values)
     group["length"].attrs["units"] = "s"

@@ -8,6 +8,11 @@ import numpy as np
 from fusiontool.augment.files.netcdf import class_group, coordinate, text, variable
 from fusiontool.augment.models.drawing import Samples
 from fusiontool.augment.models.fitted import FittedClass
+from fusiontool.augment.models.published import PublishedModel
+from fusiontool.augment.shots.shot_class import ShotClass, spans_of
+
+# In steps, for times that rounding has put just before or after a grid point.
+ROUNDING = 1e-3
 
 
 def write_samples(
@@ -16,22 +21,71 @@ def write_samples(
     shots, group = fitted.shots, class_group(file, fitted.shots)
     group.attrs["fitted_on"] = text(shots.shots)
     coordinate(group, "sample", np.arange(count))
-    variable(group, "time_until_disrupt", ("time",), shots.time_until_disrupt).attrs["units"] = "s"
-    values = variable(group, "samples", ("sample", "time", "signal"))
-    starts, onsets = (variable(group, name, ("sample",)) for name in ("start", "onset"))
-    phases = variable(group, "phase", ("sample", "time"), np.int8) if fitted.has_phases else None
-    written = 0
-    for batch in batches:
+    if shots.fine.time.size:
+        coordinate(group, "fine_row", np.arange(shots.fine.time.shape[1]))
+    shared = _shared_disruption(fitted)
+    if shared is not None:
+        variable(group, "time_until_disrupt", ("time",), shared - shots.time)
+    has_phases, written = np.isfinite(fitted.onsets).any(), 0
+    # An empty batch makes the variables of a class that gets no samples.
+    for batch in batches if count else [Samples.of(shots.values[:0])]:
         rows = np.s_[written : (written := written + len(batch.values))]
-        values[rows], starts[rows] = batch.values, shots.time[batch.starts.astype(int)]
-        onsets[rows] = np.nan if phases is None else shots.time[0] + batch.onsets * shots.step
-        if phases is not None:
-            phases[rows] = np.arange(len(shots.time)) >= batch.onsets[:, None]
+        for name, (dimensions, values) in _variables(shots, batch, has_phases, shared is None):
+            if name not in group:
+                variable(group, name, ("sample", *dimensions), values.dtype.type)
+            group[name][rows] = values
+    group["time_until_disrupt"].attrs["units"] = "s"
+
+
+def _shared_disruption(fitted: FittedClass) -> float | None:
+    """When all samples disrupt, or NaN if none does. None if each has a time of its own."""
+    shots = fitted.shots
+    if isinstance(fitted.model, PublishedModel) or np.isnan(shots.disruptions).all():
+        return shots.common_disruption
+    is_shared = shots.time[0] < 0 and np.ptp(shots.disruptions) <= ROUNDING * shots.step
+    return shots.common_disruption if is_shared else None
+
+
+def _variables(
+    shots: ShotClass, batch: Samples, has_phases: bool, has_countdowns: bool
+) -> Iterable[tuple[str, tuple[tuple[str, ...], np.ndarray]]]:
+    """Each variable's name, its dimensions after `sample`, and its values."""
+    time, (start, end) = shots.time, shots.time[spans_of(batch.values[:, :, :1]).T]
+    found: dict[str, tuple[tuple[str, ...], np.ndarray]] = {
+        "samples": (("time", "signal"), batch.values),
+        "start": ((), start),
+        "end": ((), end),
+        "onset": ((), batch.onsets),
+        "disruption": ((), batch.disruptions),
+    }
+    if has_countdowns:
+        found["time_until_disrupt"] = ("time",), np.round(batch.disruptions[:, None] - time, 9)
+    if has_phases:
+        found["phase"] = ("time",), has_passed(time, batch.onsets[:, None], shots.step)
+    if not np.isnan(shots.flat_tops).all():
+        found["flat_top_start"], found["flat_top_end"] = (((), each) for each in batch.flat_tops.T)
+    if batch.fine_time.size:
+        found["fine_time"] = ("fine_row",), batch.fine_time
+        found["fine_samples"] = ("fine_row", "signal"), batch.fine_values
+    return found.items()
+
+
+def has_passed(time: np.ndarray, moments: np.ndarray, step: float) -> np.ndarray:
+    """1 from each moment on. 0 before it, and for a moment that is NaN."""
+    return (time >= moments - ROUNDING * step).astype(np.int8)
 
 
 def read_samples(group: h5py.Group, rows: slice) -> Samples:
-    time = group["time"][()]
-    starts, onsets = (
-        (group[name][rows] - time[0]) / np.diff(time).mean() for name in ("start", "onset")
-    )
-    return Samples(group["samples"][rows], np.rint(starts), onsets)
+    samples, time = Samples.of(group["samples"][rows], group["onset"][rows]), group["time"][()]
+    # Formats 1 and 2 pad a sample before its start.
+    samples.values[time < group["start"][rows][:, None]] = np.nan
+    countdown = group["time_until_disrupt"]
+    last = countdown[-1] if countdown.ndim == 1 else countdown[rows, -1]
+    samples.disruptions[:] = np.round(time[-1] + last, 9)
+    if "flat_top_start" in group:
+        samples.flat_tops.T[:] = group["flat_top_start"][rows], group["flat_top_end"][rows]
+    if "fine_time" in group:
+        return samples._replace(
+            fine_time=group["fine_time"][rows], fine_values=group["fine_samples"][rows]
+        )
+    return samples

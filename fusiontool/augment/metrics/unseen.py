@@ -1,6 +1,6 @@
 """How well samples stand in for shots that the model never saw.
 
-All series are (member, time, signal) on one grid and scale. Real shots may hold NaN.
+All series are (member, time, signal) on one grid and scale. They may hold NaN.
 """
 
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 BAND = np.array([0.05, 0.95])
+FEWEST_FOR_A_BAND = 20
 # Leaving out the extremes keeps a few spikes from deciding the roughness.
 ROUGHNESS_QUANTILES = np.linspace(0.025, 0.975, 39)
 
@@ -19,21 +20,33 @@ class UnseenScores(NamedTuple):
     near_copy_ratio: float
 
 
-def score_unseen(samples: np.ndarray, training: np.ndarray, unseen: np.ndarray) -> UnseenScores:
-    low, high = _quantiles(samples.T, BAND).T
-    varies = np.isfinite(unseen) & ((low < high) | (unseen != low))
-    covered = ((unseen >= low) & (unseen <= high))[varies]
+def score_unseen(
+    samples: np.ndarray,
+    training: np.ndarray,
+    unseen: np.ndarray,
+    shared: np.ndarray | slice = slice(None),
+) -> UnseenScores:
+    """The energy distance is over the `shared` steps, at which all kinds of sample have values."""
     nearest_of_samples, nearest_of_unseen = (
-        np.nanmin(rms_distances(series, training), axis=1) for series in (samples, unseen)
+        np.fmin.reduce(rms_distances(series, training), axis=1) for series in (samples, unseen)
     )
     return UnseenScores(
-        coverage=float(covered.mean()) if covered.size else np.nan,
-        energy_distance=energy_distance(samples, training, unseen),
+        coverage=coverage(samples, unseen),
+        energy_distance=energy_distance(*(s[:, shared] for s in (samples, training, unseen))),
         roughness_distance=roughness_distance(samples, unseen),
         near_copy_ratio=float(
-            np.median(nearest_of_samples) / (np.median(nearest_of_unseen) or np.nan)
+            np.nanmedian(nearest_of_samples) / (np.nanmedian(nearest_of_unseen) or np.nan)
         ),
     )
+
+
+def coverage(samples: np.ndarray, unseen: np.ndarray) -> float:
+    """The share of unseen values in the band of the samples that last at their time."""
+    low, high = _quantiles(samples.T, BAND).T
+    has_band = np.isfinite(samples).sum(axis=0) >= min(FEWEST_FOR_A_BAND, len(samples))
+    counts = np.isfinite(unseen) & has_band & ((low < high) | (unseen != low))
+    covered = ((unseen >= low) & (unseen <= high))[counts]
+    return float(covered.mean()) if covered.size else np.nan
 
 
 def rms_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -55,14 +68,24 @@ def energy_distance(samples: np.ndarray, training: np.ndarray, unseen: np.ndarra
 
     Y′ is any other real shot, so one unseen shot is enough. A perfect model scores 0 on average.
     """
-    has = np.isfinite(unseen).reshape(len(unseen), -1)
-    flat, weights = samples.reshape(len(samples), -1), has.T / has.sum(axis=1)
-    among_samples = np.mean(
-        [np.sqrt((flat[k] - flat[k - np.arange(1, 4)]) ** 2 @ weights) for k in range(len(flat))]
-    )
+    unseen = unseen[np.isfinite(unseen).any(axis=(1, 2))]
+    if not len(unseen):
+        return np.nan
+    # Two samples are compared at the points that each unseen shot has.
+    has = np.isfinite(unseen).reshape(len(unseen), -1).T * 1.0
+    flat = samples.reshape(len(samples), -1)
+    among_samples = []
+    for k in range(len(flat)):
+        squares = (flat[k] - flat[k - np.arange(1, 4)]) ** 2
+        is_known = np.isfinite(squares)
+        counts = is_known @ has
+        among_samples.append(
+            np.where(is_known, squares, 0) @ has / np.where(counts, counts, np.nan)
+        )
     among_real = rms_distances(unseen, np.concatenate([unseen, training]))
     np.fill_diagonal(among_real, np.nan)
-    return float(2 * rms_distances(samples, unseen).mean() - among_samples - np.nanmean(among_real))
+    between = np.nanmean(rms_distances(samples, unseen))
+    return float(2 * between - np.nanmean(np.sqrt(among_samples)) - np.nanmean(among_real))
 
 
 def roughness_distance(samples: np.ndarray, unseen: np.ndarray) -> float:
@@ -75,13 +98,15 @@ def roughness_distance(samples: np.ndarray, unseen: np.ndarray) -> float:
             pooled = np.diff(drawn[:, : max(40_000 // len(times), 1)], 2, axis=0)[times]
             quantiles = [_quantiles(v.ravel(), ROUGHNESS_QUANTILES) for v in (pooled, real[known])]
             gaps.append(np.abs(quantiles[0] - quantiles[1]).mean())
-    return float(np.mean(gaps)) if gaps else np.nan
+    return float(np.nanmean(gaps)) if np.isfinite(gaps).any() else np.nan
 
 
 def _quantiles(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Along the last axis, as `np.quantile` has them. NumPy sorts much faster than it selects."""
+    """Along the last axis, as by `np.nanquantile`. NumPy sorts much faster than it selects."""
     ordered = np.array(values, order="C")
     ordered.sort()
-    places = shares * (ordered.shape[-1] - 1)
-    below, above = (ordered[..., edge(places).astype(int)] for edge in (np.floor, np.ceil))
+    places = shares * (np.isfinite(ordered).sum(axis=-1, keepdims=True) - 1).clip(min=0)
+    below, above = (
+        np.take_along_axis(ordered, edge(places).astype(int), -1) for edge in (np.floor, np.ceil)
+    )
     return below + (above - below) * (places % 1)

@@ -6,8 +6,20 @@ from fusiontool.runtime.jit import compiled
 
 
 def wasserstein(first: np.ndarray, second: np.ndarray) -> float:
-    """The distance between the pooled values of two arrays of any shape."""
-    return _area_between(np.sort(first, axis=None), np.sort(second, axis=None))
+    """The distance between the pooled values of two arrays of any shape. NaN are left out."""
+    known = [np.sort(values[np.isfinite(values)]) for values in (first, second)]
+    return _area_between(*known) if min(map(len, known)) else np.nan
+
+
+def joint_wasserstein(first: np.ndarray, second: np.ndarray) -> float:
+    """The distance between point sets (point, signal), by POT's exact solver.
+
+    Moving a point costs the root mean square of its signals' changes.
+    """
+    import ot
+
+    costs = ot.dist(first, second, metric="euclidean") / np.sqrt(first.shape[1])
+    return float(ot.emd2([], [], costs, numItermax=10**7))
 
 
 @compiled

@@ -1,83 +1,57 @@
 """What the config says about a class's signals: their bounds, and which follow from others."""
 
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from fusiontool.augment.config import ModelConfig
-from fusiontool.augment.models.hierarchical.averages import known_mean
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.runtime.errors import InputError, suggestion
-from fusiontool.runtime.names import normalise
 
-# A sensor at rest reads slightly below zero. Up to this share of its maximum, it has a floor.
-NEGATIVE_AT_REST = 0.05
 MOST_BEYOND_BOUNDS = 0.05
 MOST_PRODUCT_ERROR = 0.1
-LEAST_SIZE_RATIO = 0.5
-DIRECTED = re.compile(r"i_?p(la)?|(plasma_)?current|b_?t(or)?|toroidal_(magnetic_|b_)?field")
 
 
-class Limits(NamedTuple):
-    """Times their `signs` (shot, signal), the signals lie between `lower` and `upper`."""
+class Bounds(NamedTuple):
+    """What `model.bounds` allows each signal. A side without a bound is infinite."""
 
-    signs: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
+
+    def are_passed(self, values: np.ndarray) -> np.ndarray:
+        return (values < self.lower) | (values > self.upper)
+
+    def without_excess(self, values: np.ndarray) -> np.ndarray:
+        return np.where(self.are_passed(values), np.nan, values)
 
 
 def check_constraints(shots: ShotClass, config: ModelConfig) -> None:
     """For a whole class. A refit on a few of its shots may stray further from what is declared."""
-    if config.bounds:
-        find_limits(shots, config.bounds, MOST_BEYOND_BOUNDS)
+    find_bounds(shots, config.bounds, MOST_BEYOND_BOUNDS)
     find_products(shots, config.derived, MOST_PRODUCT_ERROR)
 
 
-def find_limits(
+def find_bounds(
     shots: ShotClass,
     declared: Mapping[str, tuple[float | None, float | None]],
     most_beyond: float = 1,
-) -> Limits:
-    """A side without a bound is infinite."""
-    signs = np.where([name in declared for name in shots.signals], 1, _signs(shots))
-    sizes = shots.clean * signs[:, None]
-    least, most = np.nanmin(sizes, axis=(0, 1)), np.nanmax(sizes, axis=(0, 1))
-    is_positive = (least >= -NEGATIVE_AT_REST * most) & (least < most)
-    lower = np.where(is_positive, np.minimum(2 * least, 0), -np.inf)
-    upper = np.full(len(most), np.inf)
+) -> Bounds:
+    """Refuse bounds that exclude more than the share `most_beyond` of a signal, or all of it."""
+    lower, upper = np.outer([-np.inf, np.inf], np.ones(len(shots.signals)))
     for name, (low, high) in declared.items():
         index = _index(shots, name, "model.bounds")
         lower[index] = -np.inf if low is None else low
         upper[index] = np.inf if high is None else high
-        values = shots.clean[:, :, index]
-        beyond = (
-            np.sum((values < lower[index]) | (values > upper[index])) / np.isfinite(values).sum()
-        )
+        values = shots.clean[:, :, index][np.isfinite(shots.clean[:, :, index])]
+        beyond = np.mean((values < lower[index]) | (values > upper[index]))
         if beyond > most_beyond or beyond == 1 or lower[index] >= upper[index]:
             raise InputError(
                 f"model.bounds: {beyond:.0%} of '{name}' in class '{shots.name}' lies outside "
-                f"[{lower[index]:g}, {upper[index]:g}]; it runs from {least[index]:g} to "
-                f"{most[index]:g}."
+                f"[{lower[index]:g}, {upper[index]:g}]; it runs from {values.min():g} to "
+                f"{values.max():g}."
             )
-    return Limits(signs, lower, upper)
-
-
-def _signs(shots: ShotClass) -> np.ndarray:
-    """The direction, in each shot, of signals that have a size and a direction; else 1.
-
-    Those are the current and the field, and any signal that stays on one side of zero within each
-    shot and has about the same size in all.
-    """
-    levels = known_mean(shots.clean, 1, 0)
-    sizes = np.where(levels != 0, np.abs(levels), np.nan)
-    agrees = np.where(np.isnan(shots.clean), np.nan, shots.clean * levels[:, None] >= 0)
-    is_alike = np.fmin.reduce(sizes) > LEAST_SIZE_RATIO * np.fmax.reduce(sizes)
-    is_named = [bool(DIRECTED.fullmatch(normalise(name))) for name in shots.signals]
-    is_directed = is_named | (is_alike & (known_mean(agrees, 1, 1) > 0.98).all(axis=0))
-    signs = np.sign(levels)
-    return np.where(is_directed, np.where(signs, signs, np.sign(signs.sum(axis=0) + 0.5)), 1)
+    return Bounds(lower, upper)
 
 
 class Product(NamedTuple):

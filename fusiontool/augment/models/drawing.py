@@ -6,18 +6,34 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fusiontool.augment.shots.fine_rows import FineRows
 from fusiontool.runtime.seeds import random_stream
 
 
 class Samples(NamedTuple):
-    """`values` (sample, time, signal), with each sample's start and onset in grid steps.
+    """`values` (sample, time, signal), which are NaN where a sample does not last, and labels.
 
-    An onset is NaN where there is none. Before its start a sample holds its opening level.
+    The labels are those of a `ShotClass`, and `fine_time` and `fine_values` its `FineRows`.
     """
 
     values: np.ndarray
-    starts: np.ndarray
     onsets: np.ndarray
+    disruptions: np.ndarray
+    flat_tops: np.ndarray
+    fine_time: np.ndarray
+    fine_values: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        values: np.ndarray,
+        onsets: np.ndarray | float = np.nan,
+        disruptions: np.ndarray | float = np.nan,
+    ) -> "Samples":
+        """Samples without phase codes and fine rows."""
+        count, _, signals = values.shape
+        each, fine = np.zeros(count), FineRows.none(count, signals)
+        return cls(values, each + onsets, each + disruptions, np.full((count, 2), np.nan), *fine)
 
     def first(self, count: int) -> "Samples":
         return Samples(*(part[:count] for part in self))

@@ -1,18 +1,21 @@
 """A class of shots with its model, whichever the method."""
 
 from concurrent.futures import Executor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fusiontool.augment.config import ModelConfig, SampleConfig
-from fusiontool.augment.models.constraints import Product, find_limits, find_products
+from fusiontool.augment.models.constraints import Bounds, Product, find_bounds, find_products
 from fusiontool.augment.models.drawing import Draw, Samples
 from fusiontool.augment.models.hierarchical.model import HierarchicalModel
 from fusiontool.augment.models.published import PublishedModel
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.statespace.kernels import ORDERS
 from fusiontool.runtime.errors import InputError
+
+MOST_REDRAWS = 10
 
 
 class FittedClass(NamedTuple):
@@ -34,41 +37,58 @@ class FittedClass(NamedTuple):
             shots = shots.shared()
             return cls(shots, PublishedModel.fit(shots.values, order, pool), products)
         shots = shots.trimmed()
-        onsets = shots.onset_steps if np.isfinite(shots.onsets).any() else None
         return cls(
             shots,
-            HierarchicalModel.fit(
-                shots.clean, onsets, find_limits(shots, config.bounds), order, pool
-            ),
+            HierarchicalModel.fit(shots, find_bounds(shots, config.bounds), order, pool),
             products,
         )
 
     @property
-    def has_phases(self) -> bool:
-        """Onsets that were found from the signals are labels only if the shots disrupt."""
-        if np.isfinite(self.shots.onsets).any():
-            return True
-        if isinstance(self.model, PublishedModel) or np.isnan(self.shots.time_until_disrupt).any():
-            return False
-        return bool(np.isfinite(self.model.timeline.onsets).any())
+    def onsets(self) -> np.ndarray:
+        """The shots' onsets in seconds. `hierarchical` finds them, if they are not given."""
+        if isinstance(self.model, PublishedModel):
+            return self.shots.onsets
+        return self.shots.time[0] + self.model.donors.onsets * self.shots.step
 
     def sampler(self, config: SampleConfig) -> Draw:
         model = self.model
         draw_free = (
-            model.draw if isinstance(model, HierarchicalModel) else self._published(model, config)
+            model.sampler
+            if isinstance(model, HierarchicalModel)
+            else self._published(model, config)
         )
 
         def draw(rng: np.random.Generator, count: int) -> Samples:
             samples = draw_free(rng, count)
-            for product in self.products:
-                samples.values[..., product.signal] = product.of(samples.values)
+            for values in (samples.values, samples.fine_values):
+                for product in self.products:
+                    values[..., product.signal] = product.of(values)
             return samples
 
+        if isinstance(model, HierarchicalModel) and np.isfinite(model.bounds).any():
+            return partial(_draw_within, model.bounds, draw)
         return draw
 
     def _published(self, model: PublishedModel, config: SampleConfig) -> Draw:
         """As in the paper, every sample takes the shots' mean onset."""
         paths = model.sampler(config.colouring, config.keep_positive)
-        onsets = self.shots.onset_steps
+        onsets, disruption = self.shots.onsets, self.shots.common_disruption
         onset = np.nanmean(onsets) if np.isfinite(onsets).any() else np.nan
-        return lambda rng, count: Samples(paths(rng, count), np.zeros(count), np.full(count, onset))
+        return lambda rng, count: Samples.of(paths(rng, count), onset, disruption)
+
+
+def _draw_within(bounds: Bounds, draw: Draw, rng: np.random.Generator, count: int) -> Samples:
+    """Replace the samples that a product or a rule has taken past a bound.
+
+    Clipping them would break that product or rule, and is the last resort.
+    """
+    samples = draw(rng, count)
+    for _ in range(MOST_REDRAWS):
+        values = np.concatenate([samples.values, samples.fine_values], axis=1)
+        if not (is_out := bounds.are_passed(values).any(axis=(1, 2))).any():
+            return samples
+        for old, new in zip(samples, draw(rng, is_out.sum()), strict=True):
+            old[is_out] = new
+    for values in (samples.values, samples.fine_values):
+        np.clip(values, *bounds, out=values)
+    return samples

@@ -43,7 +43,7 @@ def _jitter(shots: ShotClass, rng: np.random.Generator, count: int) -> Samples:
     """Copies of the shots with white noise added."""
     chosen = rng.integers(len(shots.shots), size=count)
     noise = JITTER * Scaling.of(shots.clean).span * rng.standard_normal(shots.values[chosen].shape)
-    return Samples(shots.values[chosen] + noise, np.zeros(count), shots.onset_steps[chosen])
+    return Samples.of(shots.values[chosen] + noise, shots.onsets[chosen], shots.disruptions[chosen])
 
 
 def _smote(shots: ShotClass, rng: np.random.Generator, count: int) -> Samples:
@@ -55,7 +55,7 @@ def _smote(shots: ShotClass, rng: np.random.Generator, count: int) -> Samples:
     partners = neighbours[chosen, rng.integers(neighbours.shape[1], size=count)]
     way = np.nan_to_num(shots.values[partners] - shots.values[chosen])
     values = shots.values[chosen] + rng.random((count, 1, 1)) * way
-    return Samples(values, np.zeros(count), shots.onset_steps[chosen])
+    return Samples.of(values, shots.onsets[chosen], shots.disruptions[chosen])
 
 
 BASELINES = {"jitter": _jitter, "smote": _smote}

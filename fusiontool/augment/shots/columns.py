@@ -1,5 +1,6 @@
 """The names under which files hold what is no measurement, and what a config needs of a file."""
 
+import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -14,6 +15,10 @@ ONSET_COLUMNS = ("onset", "t_onset", "onset_time", "t_precursor")
 FLAT_TOP_COLUMNS = (("flat_top_start", "t_start", "start"), ("flat_top_end", "t_end", "end"))
 CLASS_COLUMNS = ("class", "label", "category", "type", "kind")
 PHASE_COLUMNS = ("phase", "density_limit_phase")
+# disruption-py's codes: 1 in the ramp-up, 2 on the flat-top and 3 in the ramp-down.
+DOMAIN_COLUMNS = ("time_domain", "shot_domain")
+FLAT_TOP_CODE = 2
+CURRENT_COLUMNS = ("ip", "plasma_current", "i_p", "ipl", "ipla", "ipa")
 SHOT_COLUMNS = (
     *("shot", "shot_id", "shot_number", "shot_index", "shotno", "discharge", "discharge_id"),
     *("pulse", "pulse_number", "program", "id"),
@@ -21,9 +26,18 @@ SHOT_COLUMNS = (
 
 _BOOKKEEPING = {
     *(COUNTDOWN, *DISRUPTION_COLUMNS, *ONSET_COLUMNS, *PHASE_COLUMNS, "class", "label"),
+    *DOMAIN_COLUMNS,
     *("flat_top_start", "flat_top_end", "alarm_tag", "commit_hash", "split", "synthetic"),
     *("idx", "index", "unnamed:_0", "_index_level_0_"),
 }
+
+
+_DISRUPTION = re.compile(r"disrupt|quench|countdown|^(ttd|t_?(cq|tq|dis|disr))$")
+
+
+def names_a_disruption(name: str) -> bool:
+    """Such as t-disrupt, current_quench_time or TTD. What the column holds is another matter."""
+    return bool(_DISRUPTION.search(normalise(split_unit(name)[0])))
 
 
 def is_measurement(name: str) -> bool:
@@ -47,3 +61,10 @@ class Needs(NamedTuple):
         columns = list(columns)
         needed = {match_column(name, columns) for name in self.columns}
         return [column for column in columns if not self.columns or column in needed]
+
+    def helpful_among(self, columns: Iterable[str]) -> list[str]:
+        """Columns that nobody asked for, but that say when a shot's phases end."""
+        columns = list(columns)
+        found = [match_column(names, columns) for names in (CURRENT_COLUMNS, DOMAIN_COLUMNS)]
+        needed = self.among(columns)
+        return [c for c in columns if (c in found or names_a_disruption(c)) and c not in needed]

@@ -1,16 +1,19 @@
 """From a config's `data` section to prepared classes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import isnan
 from pathlib import Path
 from typing import Any
 
 from fusiontool.augment.config import DataConfig
 from fusiontool.augment.shots.classes import gather_classes, table_labels
+from fusiontool.augment.shots.faults import usable_shots
 from fusiontool.augment.shots.prepare import prepare
-from fusiontool.augment.shots.read import read_shots, shared_signals, shot_files, shot_names
+from fusiontool.augment.shots.read import read_shots, shot_files, shot_names, signals_to_model
 from fusiontool.augment.shots.shot import Shot
 from fusiontool.augment.shots.shot_class import ShotClass
+from fusiontool.augment.shots.timing import Timing, time_shots
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.progress import log
 
@@ -36,18 +39,40 @@ class ShotSource:
         update = {"shots": shots, "classes": {"reference": shots}, "onset": None}
         return self.find(self.config.model_copy(update=update), self.skipped)
 
+    def load_as(self, classes: Sequence[ShotClass]) -> list[ShotClass]:
+        """Load the whole shots of a stored model's `classes` again, with their measurements."""
+        members = {one.name: one.shots for one in classes}
+        update = {"classes": members, "shots": [], "step": float(f"{classes[0].step:.9g}")}
+        config = self.config.model_copy(update={**update, "signals": classes[0].signals})
+        return [shots for shots, _ in replace(self, config=config).load(ragged=True)]
+
     def load_like(self, model: ShotClass) -> ShotClass:
         """Load the only class with the signals and the step of another."""
         config = self.config.model_copy(update={"signals": model.signals, "step": model.step})
-        return replace(self, config=config).load(ragged=True)[0][0].shared()
+        return replace(self, config=config).load(ragged=True)[0][0]
 
     def load(self, ragged: bool) -> list[tuple[ShotClass, dict[str, Any]]]:
         """Read and prepare each class; see `prepare`."""
-        config, shots = self.config, self._read()
-        classes = self._classes(shots)
-        members = {name: [shots[shot] for shot in names] for name, names in classes.items()}
-        used = [shot for group in members.values() for shot in group]
-        return prepare(members, config.signals or shared_signals(used, config), config, ragged)
+        config, read = self.config, self._read()
+        listed = self._classes(read)
+        shots, left_out = usable_shots({s: read[s] for names in listed.values() for s in names})
+        signals = signals_to_model(list(shots.values()), config)
+        timings = time_shots(list(shots.values()), signals, config)
+        if not config.classes and "all" not in config.disruptive:
+            listed = _by_kind(timings) or listed
+        members = {name: [shots[s] for s in names if s in shots] for name, names in listed.items()}
+        if empty := [name for name in members if not members[name]]:
+            reasons = (f"{shot}, as {left_out[shot]}" for shot in listed[empty[0]])
+            raise InputError(f"All shots of class '{empty[0]}' are left out: {listing(reasons)}.")
+        prepared = prepare(members, signals, timings, config, ragged)
+        for shot in shots.values():
+            for fault in shot.faults:
+                log.warning("In %s, %s.", shot, fault)
+        for one, account in prepared:
+            account["faults"] = {s: list(shots[s].faults) for s in one.shots if shots[s].faults}
+            own = listed[one.name] if config.classes else left_out
+            account["left_out"] = {shot: left_out[shot] for shot in own if shot in left_out}
+        return prepared
 
     def _read(self) -> dict[str, Shot]:
         config, wanted = self.config, _wanted(self.config)
@@ -79,6 +104,13 @@ class ShotSource:
         if empty := [name for name, members in classes.items() if not members]:
             raise InputError(f"data.shots leaves no shot in the class {listing(empty)}.")
         return classes
+
+
+def _by_kind(timings: Mapping[str, Timing]) -> dict[str, list[str]] | None:
+    """The classes `disruptive` and `quiet`, if the shots are of both kinds."""
+    quiet = [shot for shot, timing in timings.items() if isnan(timing.disruption)]
+    disruptive = [shot for shot, timing in timings.items() if not isnan(timing.disruption)]
+    return {"disruptive": disruptive, "quiet": quiet} if disruptive and quiet else None
 
 
 def _wanted(config: DataConfig) -> Collection[str]:

@@ -5,34 +5,83 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.ndimage import find_objects, label, median_filter
 
+from fusiontool.augment.shots.forms import is_continuous
 from fusiontool.augment.shots.shot import Trace
 
 FEWEST_POINTS = 7
 SPIKE_IN_TYPICAL_STEPS = 10
-# More frequent spikes, such as ELMs in Dα, are the signal and not its faults.
-MOST_SPIKES = 0.04
-# Of a shot's duration for a run of zeros, and of its points for a burst.
+# Spikes that recur in a shot, this many and in this share of its points, are ELMs or the like.
+FEWEST_RECURRING, LEAST_RECURRING_SHARE = 4, 0.01
+# Of a shot's duration for a run of zeros, and of its points for an excursion.
 LONGEST_FAULT = 0.1
 # Of the signal's level. Zeros that follow lower values continue a real collapse.
 LEAST_BEFORE_FAILURE = 0.3
-BURST_IN_RANGES = 2
+# How far beyond most shots' range a value is a fault if it comes suddenly, and in any case.
+SUDDEN_IN_RANGES, ABSURD_IN_RANGES = 2, 20
+# Of all values. More that have the other sign are the signal's own.
+MOST_WRONG_SIGNS = 0.01
+# Units differ by 1000, and a steady signal's size from shot to shot by far less than this.
+OTHER_SIZE = 100
 
 
 def find_outliers(traces: Sequence[Trace]) -> list[np.ndarray]:
     """Flag the faulty values of one signal in each shot of a class."""
     flags = [np.zeros(len(trace.values), bool) for trace in traces]
     usable = [k for k, trace in enumerate(traces) if len(trace.values) >= FEWEST_POINTS]
-    for k in usable:
-        flags[k] = _failed_fits(traces[k])
+    if not usable or not is_continuous([traces[k].values for k in usable]):
+        return flags
+    for k, is_odd in zip(usable, _odd_sizes([traces[k].values for k in usable]), strict=True):
+        flags[k] = is_odd | _failed_fits(traces[k])
+    usable = [k for k in usable if not flags[k].all()]
     spikes = {k: _spikes(traces[k].values[~flags[k]]) for k in usable}
-    if sum(map(np.sum, spikes.values())) <= MOST_SPIKES * sum(map(len, flags)) + 1:
-        for k in usable:
+    recur = {
+        k: found.sum() >= max(FEWEST_RECURRING, LEAST_RECURRING_SHARE * len(found))
+        for k, found in spikes.items()
+    }
+    if 2 * sum(recur.values()) < len(recur):
+        for k in (k for k in usable if not recur[k]):
             flags[k][~flags[k]] = spikes[k]
-    if len(usable) > 1:
-        bursts = _bursts([traces[k].values[~flags[k]] for k in usable])
-        for k, found in zip(usable, bursts, strict=True):
-            flags[k][~flags[k]] = found
+    for rule in (_excursions, _wrong_signs):
+        found = rule([traces[k].values[~flags[k]] for k in usable])
+        for k, is_fault in zip(usable, found, strict=True):
+            flags[k][~flags[k]] = is_fault
     return flags
+
+
+def _odd_sizes(shots: Sequence[np.ndarray]) -> np.ndarray:
+    """Shots in which a signal that is steady in most is dead throughout, or in another unit."""
+    lows, sizes = np.transpose([np.quantile(np.abs(values), [0.25, 0.9]) for values in shots])
+    usual = np.median(sizes)
+    is_usual = (lows > 0.2 * sizes) & (sizes > usual / 5) & (sizes < 5 * usual)
+    is_odd = (sizes > OTHER_SIZE * usual) | (sizes < usual / OTHER_SIZE)
+    return (
+        is_odd & (is_usual[~is_odd].sum() >= max(2, 0.9 * np.sum(~is_odd))) & (is_odd.mean() < 0.4)
+    )
+
+
+def _wrong_signs(shots: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Sudden negative values in a signal that otherwise keeps above zero.
+
+    They are rare, or else one number that stands for a failure. A quench may well swing a signal
+    below zero, so it does not count if most shots end that way.
+    """
+    flags = [values < 0 for values in shots]
+    values, is_negative = np.concatenate(shots), np.concatenate(flags)
+    if 0 < is_negative.mean() < 0.5:
+        negative, (lowest, level) = (
+            values[is_negative],
+            np.quantile(values[~is_negative], [0.01, 0.5]),
+        )
+        is_rare = len(negative) <= MOST_WRONG_SIGNS * len(values) + 1 or not np.ptp(negative)
+        is_ending = np.mean([found[-3:].any() for found in flags]) >= 0.5
+        is_sudden = [
+            (run.stop - run.start <= 3 or not np.ptp(shot[run]))
+            for shot, found in zip(shots, flags, strict=True)
+            for (run,) in find_objects(label(found)[0])
+        ]
+        if is_rare and all(is_sudden) and not is_ending and lowest > 0.02 * level:
+            return flags
+    return [np.zeros_like(found) for found in flags]
 
 
 def _failed_fits(trace: Trace) -> np.ndarray:
@@ -62,10 +111,21 @@ def _spikes(values: np.ndarray) -> np.ndarray:
     return (np.abs(values - trend) > limit) & (np.arange(len(values)) < len(values) - 3)
 
 
-def _bursts(shots: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """A few points, anywhere in a shot, far beyond all that most shots reach."""
+def _excursions(shots: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """A few points, anywhere in a shot, far beyond all that most shots reach.
+
+    One that builds up over several steps, as an H-mode or a precursor does, is the plasma's.
+    """
     low = np.quantile([values.min() for values in shots], 0.5, method="higher")
     high = np.quantile([values.max() for values in shots], 0.5, method="lower")
-    margin = BURST_IN_RANGES * max(high - low, abs(low), abs(high))
-    beyond = [(values < low - margin) | (values > high + margin) for values in shots]
-    return [found & (found.mean() <= LONGEST_FAULT and margin > 0) for found in beyond]
+    size, flags = max(high - low, abs(low), abs(high)), []
+    for values in shots:
+        excess = np.maximum(low - values, values - high)
+        found = (excess > SUDDEN_IN_RANGES * size) & (size > 0)
+        found &= found.mean() <= LONGEST_FAULT
+        for (run,) in find_objects(label(found)[0]) if found.any() else ():
+            beside = values[run.start - 1] if run.start else values[run.stop]
+            is_sudden = low - size / 2 <= beside <= high + size / 2
+            found[run] = is_sudden or excess[run].max() > ABSURD_IN_RANGES * size
+        flags.append(found)
+    return flags

@@ -8,17 +8,22 @@ from typing import Any
 import numpy as np
 
 from fusiontool.augment.config import DataConfig
+from fusiontool.augment.shots.fine_rows import FineRows, fine_times, gather_fine_rows
+from fusiontool.augment.shots.forms import is_continuous
 from fusiontool.augment.shots.outliers import find_outliers
 from fusiontool.augment.shots.resample import gaps, in_holes, resample, typical_step
 from fusiontool.augment.shots.shot import Shot, Trace
 from fusiontool.augment.shots.shot_class import FEWEST_STEPS, ShotClass
-from fusiontool.augment.shots.timing import Timing, time_shots
+from fusiontool.augment.shots.timing import Timing
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.progress import log
 
 MOST_VALUES = 200_000_000
 # In steps. Times stored as float32 miss the grid by about this much.
 TOLERANCE = 0.01
+# Shots that start and stop this close together, in steps and as a share of the grid, are of one
+# length: only their clocks differ.
+JITTER_IN_STEPS, JITTER_IN_GRIDS = 2.5, 0.02
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,11 @@ class _Aligned:
 
 
 def prepare(
-    members: Mapping[str, Sequence[Shot]], signals: Sequence[str], config: DataConfig, ragged: bool
+    members: Mapping[str, Sequence[Shot]],
+    signals: Sequence[str],
+    timings: Mapping[str, Timing],
+    config: DataConfig,
+    ragged: bool,
 ) -> list[tuple[ShotClass, dict[str, Any]]]:
     """Return each class on its grid, with an account of what was done to it.
 
@@ -51,7 +60,6 @@ def prepare(
     all shots share.
     """
     shots = {shot.name: shot for group in members.values() for shot in group}
-    timings = time_shots(list(shots.values()), signals, config)
     aligned = {
         name: [_align(shot, signal, timings[name], config) for signal in signals]
         for name, shot in shots.items()
@@ -64,10 +72,13 @@ def prepare(
         names = [shot.name for shot in group]
         parts = [part for shot in names for part in aligned[shot] if part.missing < 1]
         grid = _grid(name, parts, step, config, ragged)
+        if ragged:
+            grid = _without_jitter(grid, [aligned[shot] for shot in names], step)
         by_signal = zip(*(aligned[shot] for shot in names), strict=True)
-        values, clean, outliers = zip(
+        values, clean, outliers, trusted = zip(
             *(_on_grid(one, grid, step) for one in by_signal), strict=True
         )
+        zeros = np.array([timings[shot].zero for shot in names])
         prepared_class = ShotClass(
             name=name,
             shots=names,
@@ -76,8 +87,12 @@ def prepare(
             time=grid,
             values=np.stack(values, axis=2),
             clean=np.stack(clean, axis=2),
-            onsets=np.array([timings[shot].onset - timings[shot].zero for shot in names]),
+            onsets=np.array([timings[shot].onset for shot in names]) - zeros,
             disruptions=_disruptions([timings[shot] for shot in names], name in config.disruptive),
+            flat_tops=np.array([timings[shot].flat_top for shot in names]) - zeros[:, None],
+            fine=_fine_rows(
+                [aligned[shot] for shot in names], trusted, step, ragged and not config.step
+            ),
             clean_among=partial(_clean_among, {shot: aligned[shot] for shot in names}, step),
         )
         account = {
@@ -179,22 +194,58 @@ def _grid(
     return grid
 
 
+def _without_jitter(
+    grid: np.ndarray, shots: Sequence[Sequence[_Aligned]], step: float
+) -> np.ndarray:
+    """Cut the grid to what all shots share, if they are of one length."""
+    measured = [[part for part in parts if part.missing < 1] for parts in shots]
+    firsts = [min(part.first for part in parts) for parts in measured if parts]
+    lasts = [max(part.last for part in parts) for parts in measured if parts]
+    jitter = min(JITTER_IN_STEPS * step, JITTER_IN_GRIDS * np.ptp(grid))
+    if max(np.ptp(firsts), np.ptp(lasts)) > max(jitter, step / 2):
+        return grid
+    is_shared = (grid >= max(firsts) - TOLERANCE * step) & (grid <= min(lasts) + TOLERANCE * step)
+    return grid[is_shared] if is_shared.sum() >= FEWEST_STEPS else grid
+
+
+def _fine_rows(
+    shots: Sequence[Sequence[_Aligned]],
+    trusted: Sequence[Sequence[Trace]],
+    step: float,
+    is_wanted: bool,
+) -> FineRows:
+    def kept_rows(part: _Aligned) -> np.ndarray:
+        return part.rows[(part.rows >= part.first) & (part.rows <= part.last)]
+
+    if not is_wanted:
+        return FineRows.none(len(shots), len(trusted))
+    times = [max((fine_times(kept_rows(part), step) for part in parts), key=len) for parts in shots]
+    return gather_fine_rows(times, trusted)
+
+
 def _on_grid(
     parts: Sequence[_Aligned], grid: np.ndarray, step: float
-) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-    """One signal in each shot: as `values`, as `clean`, and its outliers' times."""
+) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], list[Trace]]:
+    """One signal in each shot: as `values`, as `clean`, its outliers' times, and the rest."""
     values, clean = np.full((2, len(parts), len(grid)), np.nan)
-    flags, times = find_outliers([part.trace for part in parts]), []
+    flags, times, kept = find_outliers([part.trace for part in parts]), [], []
+    continuous = is_continuous([part.trace.values for part in parts])
     for index, (part, is_outlier) in enumerate(zip(parts, flags, strict=True)):
         inside = (grid >= part.first - TOLERANCE * step) & (grid <= part.last + TOLERANCE * step)
         time, measured, units = part.trace
         times.append(time[is_outlier & (time >= part.first) & (time <= part.last)])
+        kept.append(trusted := Trace(time[~is_outlier], measured[~is_outlier], units))
         if inside.any() and part.missing < 1:
-            values[index, inside] = resample(part.trace, grid[inside], step)
-            trusted = Trace(time[~is_outlier], measured[~is_outlier], units)
-            inside &= ~in_holes(trusted.time, part.rows, grid, step)
-            clean[index, inside] = resample(trusted, grid[inside], step)
-    return values, clean, times
+            values[index, inside] = resample(part.trace, grid[inside], step, continuous)
+            if len(trusted.time) > 1:
+                inside &= ~in_holes(trusted.time, part.rows, grid, step)
+                clean[index, inside] = resample(trusted, grid[inside], step, continuous)
+            else:
+                log.warning(
+                    "The %s is dead or in another unit: its size is far from the other shots'.",
+                    part.owner,
+                )
+    return values, clean, times, kept
 
 
 def _clean_among(

@@ -1,17 +1,29 @@
 """Read the shots and signals that a config asks for."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from fusiontool.augment.config import TABLE_SUFFIXES, DataConfig
 from fusiontool.augment.shots.classes import class_of
-from fusiontool.augment.shots.columns import COUNTDOWN, DISRUPTION_COLUMNS, Needs, is_measurement
+from fusiontool.augment.shots.columns import (
+    COUNTDOWN,
+    CURRENT_COLUMNS,
+    DISRUPTION_COLUMNS,
+    DOMAIN_COLUMNS,
+    Needs,
+    is_measurement,
+    names_a_disruption,
+)
+from fusiontool.augment.shots.countdowns import countdown_end, counts_down
+from fusiontool.augment.shots.faults import check_clocks, without_faults
+from fusiontool.augment.shots.forms import is_continuous
+from fusiontool.augment.shots.labels import read_labels
 from fusiontool.augment.shots.layouts.hdf5 import hdf5_records
 from fusiontool.augment.shots.layouts.record import Record
 from fusiontool.augment.shots.shot import Shot, Trace, sorted_trace
-from fusiontool.augment.shots.timing import countdown_end, counts_down, disruption_time
+from fusiontool.augment.shots.timing import disruption_time
 from fusiontool.runtime.errors import InputError, listing, suggestion
 from fusiontool.runtime.hdf5 import open_hdf5, reading
 from fusiontool.runtime.inputs import find_files
@@ -40,7 +52,7 @@ def read_shots(
         if not wanted or record.name in wanted:
             with reading(path):
                 shots[record.name] = load_shot(record, path, config)
-    return {name: shots[name] for name in sorted(shots, key=natural_order)}
+    return read_labels({name: shots[name] for name in sorted(shots, key=natural_order)}, config)
 
 
 def shot_names(files: Iterable[Path], config: DataConfig) -> list[str]:
@@ -63,16 +75,21 @@ def records(
                 yield from ((path, record) for record in hdf5_records(path, file, config, needs))
 
 
-def shared_signals(shots: Collection[Shot], config: DataConfig) -> list[str]:
-    """The signals that every shot has, apart from counters, labels and times, in file order."""
+def signals_to_model(shots: Collection[Shot], config: DataConfig) -> list[str]:
+    """`data.signals`, or else those that every shot has, in file order. Never a label."""
 
     def is_label(name: str) -> bool:
         traces = [shot.signals[name].measured() for shot in shots]
-        is_flag = all(len(np.unique(trace.values)) <= 2 for trace in traces)
-        return name == config.onset or is_flag or counts_down(traces, config)
+        is_code = all(len(np.unique(trace.values)) <= 3 for trace in traces)
+        return name == config.onset or is_code or counts_down(traces, config)
 
-    names = next(iter(shots)).signals
-    labels = [name for name in config.time_columns if is_label(name)]
+    first = next(iter(shots))
+    if config.signals:
+        if not (named := [name for name in config.signals if name not in first.label_columns]):
+            raise InputError(f"data.signals lists only labels: {listing(config.signals)}.")
+        return named
+    names = first.signals
+    labels = [*first.label_columns, *(name for name in config.time_columns if is_label(name))]
     labels += [config.classes] if isinstance(config.classes, str) else []
     # The config may spell a column in another way than the file, and then a shot has both.
     unwanted = {*labels, *(name for name in names if match_column(tuple(labels), [name]))}
@@ -93,6 +110,8 @@ def shared_signals(shots: Collection[Shot], config: DataConfig) -> list[str]:
 def load_shot(record: Record, path: Path, config: DataConfig) -> Shot:
     owner, known = f"shot {record.name} in {path}", [*record.signals, *record.facts]
 
+    faults: dict[str, None] = {}
+
     def find(name: str, required: bool = True) -> str | None:
         stored = match_column(name, record.signals) or match_column(name, known)
         if stored is None and required:
@@ -111,17 +130,49 @@ def load_shot(record: Record, path: Path, config: DataConfig) -> Shot:
         is_time = not found.units and len(np.unique(found.measured().values)) <= 1
         return found._replace(units=record.time_unit) if is_time else found
 
+    def column(name: str) -> Trace:
+        is_signal = name in config.signals or name not in config.time_columns
+        if names_a_disruption(name):
+            return times(name)
+        found = trace(name) if is_signal else times(name)
+        is_one_time = not is_signal and len(np.unique(found.measured().values)) <= 1
+        found, notes = (found, []) if is_one_time else without_faults(found, name)
+        faults.update(dict.fromkeys(notes))
+        return found
+
     names = config.signals or list(filter(is_measurement, record.signals))
-    signals = {name: trace(name) for name in names}
-    signals |= {name: times(name) for name in config.time_columns if name not in config.signals}
+    helpful = Needs.of(config, ()).helpful_among(record.signals)
+    signals = {
+        name: column(name) for name in dict.fromkeys([*names, *helpful, *config.time_columns])
+    }
+    unstated = [name for name in names if find(name) in record.unstated_clocks]
+    check_clocks({name: signals[name].time for name in names}, unstated, owner)
     disruption = record.disruption_time
     if match_column(COUNTDOWN, record.signals):
         disruption = countdown_end(trace(COUNTDOWN).measured(), config)
-    elif column := match_column(DISRUPTION_COLUMNS, known):
-        words = {word.lower() for word in np.unique(record.words(column)).tolist()}
+    elif stated := match_column(DISRUPTION_COLUMNS, known):
+        words = {word.lower() for word in np.unique(record.words(stated)).tolist()}
         if not words <= set(MISSING_VALUES):
-            disruption = disruption_time(times(column).measured(), config, f"'{column}' of {owner}")
+            disruption = disruption_time(times(stated).measured(), config, f"'{stated}' of {owner}")
     label = ""
     if isinstance(config.classes, str) and (stored := find(config.classes, not record.is_sparse)):
         label = class_of(record.words(stored), config.classes, owner)
-    return Shot(record.name, path, signals, disruption, label)
+    current = match_column(CURRENT_COLUMNS, signals) or _named_current(signals, config)
+    domain = match_column(DOMAIN_COLUMNS, record.signals)
+    current_trace = _if_measured(signals[current]) if current else None
+    phases = _if_measured(trace(domain)) if domain else None
+    return Shot(record.name, path, signals, disruption, label, current_trace, phases, tuple(faults))
+
+
+def _named_current(signals: Mapping[str, Trace], config: DataConfig) -> str | None:
+    """A signal from which the config finds the end or the flat-top is a current, by any name."""
+    for name in (config.end, config.flat_top):
+        if isinstance(name, str) and name in signals:
+            trace = signals[name].measured()
+            if is_continuous([trace.values]) and not counts_down([trace], config):
+                return name
+    return None
+
+
+def _if_measured(trace: Trace) -> Trace | None:
+    return measured if len((measured := trace.measured()).time) > 1 else None

@@ -3,17 +3,35 @@
 import numpy as np
 from scipy.ndimage import median_filter
 
+from fusiontool.augment.shots.forms import are_jumps, is_continuous
 from fusiontool.augment.shots.shot import Trace
 
 
-def resample(trace: Trace, grid: np.ndarray, step: float) -> np.ndarray:
-    """Interpolate linearly, but average over each grid cell where the data are denser.
+def interpolate(time: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Linear, but across a jump the nearer value, so that a step stays a step."""
+    result = np.interp(wanted, time, values)
+    if len(time) > 2:
+        interval = (np.searchsorted(time, wanted) - 1).clip(0, len(time) - 2)
+        is_across = are_jumps(np.diff(values) / np.diff(time))[interval]
+        result[is_across] = nearest(time, values, wanted[is_across])
+    return result
+
+
+def nearest(time: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    return values[np.searchsorted((time[1:] + time[:-1]) / 2, wanted)]
+
+
+def resample(trace: Trace, grid: np.ndarray, step: float, continuous: bool = True) -> np.ndarray:
+    """Interpolate, but average over each grid cell where the data are denser.
 
     Picking single points of a fast signal would alias it. Cells narrow towards the trace's ends
-    so that they stay centred and a final collapse keeps its depth.
+    so that they stay centred and a final collapse keeps its depth. A flag or an angle, which is not
+    continuous, takes its nearest value.
     """
     time, values, _ = trace
-    result = np.interp(grid, time, values)
+    if not continuous:
+        return nearest(time, values, grid)
+    result = interpolate(time, values, grid)
     half = np.minimum(step / 2, np.minimum(grid - time[0], time[-1] - grid))
     edges = np.stack([grid - half, grid + half])
     positions = np.interp(edges, time, np.arange(len(time)))
@@ -27,6 +45,26 @@ def resample(trace: Trace, grid: np.ndarray, step: float) -> np.ndarray:
         result[dense] = values[0] + (area[1] - area[0]) / (edges[1] - edges[0])
     # Rounding must not take a signal that rests at zero below it.
     return result.clip(values.min(), values.max())
+
+
+def bridged(shots: np.ndarray, spans: np.ndarray, longest: float = np.inf) -> np.ndarray:
+    """Fill the gaps of up to `longest` steps in `shots` (shot, time, signal).
+
+    Only gaps within each shot's `spans`, its first and last step, are filled. One at either end
+    holds the value beside it.
+    """
+    result, steps = shots.copy(), np.arange(shots.shape[1])
+    is_missing = np.isnan(shots) & ((steps >= spans[:, :1]) & (steps <= spans[:, 1:]))[:, :, None]
+    for signal in np.flatnonzero(is_missing.any(axis=(0, 1))):
+        series = shots[:, :, signal]
+        read = interpolate if is_continuous([v[np.isfinite(v)] for v in series]) else nearest
+        for shot in np.flatnonzero(is_missing[:, :, signal].any(axis=1)):
+            known, missing = steps[np.isfinite(series[shot])], steps[is_missing[shot, :, signal]]
+            if len(known):
+                edges = np.r_[spans[shot, 0] - 1, known, spans[shot, 1] + 1]
+                missing = missing[np.diff(edges)[np.searchsorted(known, missing)] <= longest + 1]
+                result[shot, missing, signal] = read(known, series[shot, known], missing)
+    return result
 
 
 def gaps(time: np.ndarray) -> np.ndarray:

@@ -24,14 +24,38 @@ class Trace(NamedTuple):
 
 @dataclass(frozen=True)
 class Shot:
+    """`signals` holds every column that was read, also the `label_columns`.
+
+    `disrupts` is set by a flag that gives no time. `label` is the class, `current` the plasma
+    current if a column is known to be that, and `phases` the codes of ramp-up, flat-top and
+    ramp-down. `faults` says what was taken out of it.
+    """
+
     name: str
     source: Path
     signals: dict[str, Trace]
     disruption_time: float | None = None
     label: str = ""
+    current: Trace | None = None
+    phases: Trace | None = None
+    faults: tuple[str, ...] = ()
+    disrupts: bool = False
+    label_columns: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"shot {self.name} in {self.source}"
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The first and last time of a measurement, or (0, 0)."""
+        names = self.signals.keys() - set(self.label_columns)
+        times = [time for name in names if len(time := self.signals[name].measured().time) > 1]
+        return min((t[0] for t in times), default=0), max((t[-1] for t in times), default=0)
+
+    @property
+    def duration(self) -> float:
+        first, last = self.span
+        return last - first
 
     def measured(self, signal: str) -> Trace:
         """Return a signal's measured points, of which there must be at least two."""

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
+from fusiontool.augment.shots.fine_rows import FineRows
+from fusiontool.augment.shots.resample import bridged
 from fusiontool.runtime.errors import InputError
 
 FEWEST_STEPS = 3
@@ -17,8 +19,11 @@ class ShotClass:
 
     They are NaN only before or after a signal's measurements. `clean` is also NaN in the gaps,
     and holds no spikes or failed fits. `onsets` and `disruptions` are the times at which the
-    shots turn unstable and disrupt, or NaN. What counts as an outlier depends on the other shots,
-    so a class that was read from its files can work out `clean_among` some of them, on some times.
+    shots turn unstable and disrupt, or NaN. `flat_tops` (shot, 2) are those at which their
+    phase codes turn to flat-top and to ramp-down, or NaN. `fine` holds their finer last rows.
+
+    What counts as an outlier depends on the other shots, so a class that was read from its files
+    can work out `clean_among` some of them, on some times.
     """
 
     name: str
@@ -30,22 +35,44 @@ class ShotClass:
     clean: np.ndarray
     onsets: np.ndarray
     disruptions: np.ndarray
+    flat_tops: np.ndarray
+    fine: FineRows
     clean_among: Callable[[list[str], np.ndarray], np.ndarray] | None = None
 
     @property
     def step(self) -> float:
         return float(self.time[-1] - self.time[0]) / (len(self.time) - 1)
 
+    @cached_property
+    def spans(self) -> np.ndarray:
+        """Each shot's first and last step, as (shot, 2)."""
+        return spans_of(self.values)
+
+    @property
+    def lasting(self) -> np.ndarray:
+        """Whether each shot lasts at each step, as (shot, time)."""
+        steps = np.arange(len(self.time))
+        return (steps >= self.spans[:, :1]) & (steps <= self.spans[:, 1:])
+
+    @cached_property
+    def mended(self) -> np.ndarray:
+        """`values` with their outliers bridged like the gaps. Samples are scored against these."""
+        return np.where(np.isnan(self.values), np.nan, bridged(self.clean, self.spans))
+
     @property
     def onset_steps(self) -> np.ndarray:
         # Slightly early, so that rounding cannot put the onset's own step before it.
-        return (self.onsets - self.time[0]) / self.step - 1e-3
+        return self.in_steps(self.onsets) - 1e-3
+
+    def in_steps(self, times: np.ndarray) -> np.ndarray:
+        """Turn seconds from the alignment point into steps from the start of the grid."""
+        return (times - self.time[0]) / self.step
 
     @property
-    def time_until_disrupt(self) -> np.ndarray:
-        """Along the grid. NaN unless all shots disrupt, and at the same time on the grid."""
+    def common_disruption(self) -> float:
+        """The time near which all shots disrupt, or NaN if they do not."""
         is_common = np.ptp(self.disruptions) <= max(2 * self.step, np.ptp(self.time) / 20)
-        return np.round(np.median(self.disruptions) if is_common else np.nan, 6) - self.time
+        return float(np.round(np.median(self.disruptions), 6)) if is_common else np.nan
 
     def select(self, shots: np.ndarray, steps: np.ndarray | slice = slice(None)) -> "ShotClass":
         return replace(
@@ -56,6 +83,8 @@ class ShotClass:
             clean=self.clean[shots][:, steps],
             onsets=self.onsets[shots],
             disruptions=self.disruptions[shots],
+            flat_tops=self.flat_tops[shots],
+            fine=FineRows(*(part[shots] for part in self.fine)),
         )
 
     def for_training(self, shots: np.ndarray) -> "ShotClass":
@@ -65,9 +94,12 @@ class ShotClass:
         return replace(chosen, clean=self.clean_among(chosen.shots, self.time))
 
     def trimmed(self) -> "ShotClass":
-        """Without the times at either end at which no shot has data."""
-        used = np.flatnonzero(np.isfinite(self.values).any(axis=(0, 2)))
-        return self.select(np.arange(len(self.shots)), slice(used[0], used[-1] + 1))
+        """Without shots too short to have a course, and the times at which no shot has data."""
+        is_long = np.isfinite(self.values).any(axis=2).sum(axis=1) >= FEWEST_STEPS
+        if not is_long.any():
+            raise InputError(f"No shot of class '{self.name}' has {FEWEST_STEPS} steps.")
+        first, last = self.spans[is_long].T
+        return self.select(np.flatnonzero(is_long), slice(first.min(), last.max() + 1))
 
     def shared(self) -> "ShotClass":
         """The span in which every shot has every signal.
@@ -82,6 +114,13 @@ class ShotClass:
         if not count:
             raise InputError(f"No shot of class '{self.name}' has all signals at the same time.")
         return self.select(np.sort(order[:count]), spans[count - 1])
+
+
+def spans_of(series: np.ndarray) -> np.ndarray:
+    """The first and last step at which each of `series` (member, time, signal) has a value."""
+    has_data = np.isfinite(series).any(axis=2)
+    last = series.shape[1] - 1 - has_data[:, ::-1].argmax(axis=1)
+    return np.column_stack([has_data.argmax(axis=1), last])
 
 
 def shared_steps(classes: Sequence[ShotClass]) -> list[np.ndarray]:

@@ -5,26 +5,25 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.ndimage import median_filter
 
-from fusiontool.augment.config import DataConfig
+from fusiontool.augment.config import LAST_SAMPLE, DataConfig
 from fusiontool.augment.shots.columns import (
     COUNTDOWN,
-    DISRUPTION_COLUMNS,
     END_COLUMNS,
+    FLAT_TOP_CODE,
     FLAT_TOP_COLUMNS,
     ONSET_COLUMNS,
+    names_a_disruption,
 )
+from fusiontool.augment.shots.countdowns import countdown_end, counts_down
+from fusiontool.augment.shots.current import early_end, flat_top, has_true_zero, plasma_end
 from fusiontool.augment.shots.layouts.record import time_scale
 from fusiontool.augment.shots.shot import Shot, Trace
 from fusiontool.augment.shots.side_tables import read_side_table
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.names import match_column
 from fusiontool.runtime.progress import log
-from fusiontool.runtime.units import SECONDS_PER_UNIT, seconds_per
 
-PLASMA_FRACTION_OF_PEAK = 0.1
-FLAT_TOP_FRACTION_OF_PLATEAU = 0.9
 # A time this many durations after a shot's last sample is in another unit.
 MOST_DURATIONS_LATE = 10
 # And so is an end before this share of the last sample's time.
@@ -43,7 +42,10 @@ class Found(NamedTuple):
 
 
 class Timing(NamedTuple):
-    """The stretch of a shot to keep, its alignment point, and its onset and disruption or NaN."""
+    """The stretch of a shot to keep, and its alignment point.
+
+    Its `onset`, its `disruption` and the `flat_top` that its phase codes give may be NaN.
+    """
 
     first: float
     last: float
@@ -52,6 +54,7 @@ class Timing(NamedTuple):
     aligned_on: str
     onset: float
     disruption: float
+    flat_top: tuple[float, float]
 
 
 def time_shots(
@@ -61,7 +64,8 @@ def time_shots(
     ends = _find("end", shots, config, [END_COLUMNS], _end_in)
     flat_tops = _find("flat_top", shots, config, FLAT_TOP_COLUMNS, _flat_top_in).times
     onsets = _find("onset", shots, config, [ONSET_COLUMNS], _first_non_zero).times
-    ends_disrupt = match_column((*DISRUPTION_COLUMNS, COUNTDOWN), [ends.column])
+    ends_disrupt = names_a_disruption(ends.column)
+    cuts_at_rest = config.end is None and has_true_zero([s.current for s in shots if s.current])
     timings = {}
     for shot in shots:
         traces = [shot.signals[name].measured() for name in signals]
@@ -72,11 +76,15 @@ def time_shots(
             if 0 < end < EARLIEST_END * span[1]:
                 raise _in_another_unit("data.end", end, shot, span)
             end_kind, disruption = ends.phrase, end if ends_disrupt else disruption
-        elif np.isfinite(disruption):
+        elif np.isfinite(disruption) and config.end != LAST_SAMPLE:
             _plausible((disruption,), span, "The disruption time", shot)
             end, end_kind = disruption, "the disruption time"
+        elif cuts_at_rest and shot.current and (end := early_end(shot.current)) is not None:
+            end_kind = "the end of the plasma current"
         else:
             end, end_kind = span[1], "the last sample"
+        if shot.disrupts and np.isnan(disruption):
+            disruption = end
         first, last = flat_tops.get(shot.name) or (-np.inf, np.inf)
         if config.flat_top is not None and not -np.inf < first < last:
             raise InputError(f"data.flat_top gives no start before an end for {shot}.")
@@ -90,7 +98,10 @@ def time_shots(
             zero, kind = span[0], "the first sample"
         onset = _plausible(onsets.get(shot.name), span, "data.onset", shot)
         onset = np.nan if onset is None else onset
-        timings[shot.name] = Timing(first, min(last, end), end, zero, kind, onset, disruption)
+        coded = _coded_flat_top(shot.phases) if shot.phases else (np.nan, np.nan)
+        timings[shot.name] = Timing(
+            first, min(last, end), end, zero, kind, onset, disruption, coded
+        )
     return timings
 
 
@@ -131,7 +142,7 @@ def _find(
         return Found(_listed(source, shots, f"data.{key}", zero_is_none=False), "", f"data.{key}")
     if isinstance(source, tuple):
         return _from_columns(source, shots, config)
-    if source is None:
+    if source in (None, LAST_SAMPLE):
         return Found({})
     traces = {shot.name: shot.signals[source].measured() for shot in shots}
     if not any(len(trace.time) for trace in traces.values()) and not match_column(
@@ -204,31 +215,6 @@ def disruption_time(column: Trace, config: DataConfig, owner: str) -> float | No
     )
 
 
-def counts_down(traces: Sequence[Trace], config: DataConfig) -> bool:
-    """Whether a column's positive values are the time left until one moment of each shot."""
-    moments = [(_moments(trace, config), trace) for trace in traces]
-    is_steady = [_is_steady(some, trace) for some, trace in moments if len(some) > 2]
-    return bool(is_steady) and all(is_steady)
-
-
-def countdown_end(countdown: Trace, config: DataConfig) -> float | None:
-    moments = _moments(countdown, config)
-    return float(np.median(moments)) if len(moments) else None
-
-
-def _moments(countdown: Trace, config: DataConfig) -> np.ndarray:
-    """What each row counts down to. The right unit is the one in which they all agree."""
-    # Some tables hold the countdown at 0 after the disruption, and others mark quiet shots by -1.
-    before = countdown.values > 0
-    stated = seconds_per(countdown.units) or SECONDS_PER_UNIT[config.time_unit]
-    tries = [countdown.time[before] + countdown.values[before] * s for s in (stated, 1, 1e-3, 1e-6)]
-    return next((some for some in tries if len(some) > 2 and _is_steady(some, countdown)), tries[0])
-
-
-def _is_steady(moments: np.ndarray, countdown: Trace) -> bool:
-    return bool(np.ptp(moments) < 0.01 * np.ptp(countdown.time[countdown.values > 0]))
-
-
 def _end_in(signal: Trace) -> Times:
     """Where a flag is raised for good, or else where a current ends."""
     is_flag = np.isin(signal.values, (0, 1)).all()
@@ -238,33 +224,18 @@ def _end_in(signal: Trace) -> Times:
 
 
 def _flat_top_in(signal: Trace) -> Times:
+    """From phase codes, a flag or a current."""
+    if np.isin(signal.values, (0, 1, 2, 3)).all() and signal.values.max() > 1:
+        during = signal.time[signal.values == FLAT_TOP_CODE]
+        return (during[0], during[-1]) if len(during) else None
     return flat_top(signal) if signal.values.any() else None
+
+
+def _coded_flat_top(codes: Trace) -> tuple[float, float]:
+    """When the flat-top and the ramp-down start. A phase that never comes starts at infinity."""
+    start, end = (codes.time[codes.values >= FLAT_TOP_CODE + k].min(initial=np.inf) for k in (0, 1))
+    return start, end
 
 
 def _first_non_zero(label: Trace) -> tuple[float] | None:
     return (float(label.time[label.values != 0][0]),) if label.values.any() else None
-
-
-def _current_magnitude(current: Trace) -> np.ndarray:
-    """The current without single spikes, and with its main direction positive."""
-    smooth = median_filter(current.values, size=5, mode="nearest")
-    return smooth * np.sign(smooth[np.abs(smooth).argmax()])
-
-
-def plasma_end(current: Trace) -> float:
-    """The last time at which the current has a tenth of its peak."""
-    size = _current_magnitude(current)
-    return float(current.time[size >= PLASMA_FRACTION_OF_PEAK * size.max()][-1])
-
-
-def flat_top(current: Trace) -> tuple[float, float]:
-    """The first and last time at which the current has 90% of its plateau.
-
-    The plateau is the median over the time that the current spends above half its peak.
-    """
-    size = _current_magnitude(current)
-    high = size >= size.max() / 2
-    durations = np.gradient(current.time)
-    plateau = np.quantile(size[high], 0.5, weights=durations[high], method="inverted_cdf")
-    flat = current.time[size >= FLAT_TOP_FRACTION_OF_PLATEAU * plateau]
-    return float(flat[0]), float(flat[-1])

@@ -40,7 +40,9 @@ def benefit(config: AugmentConfig, force: bool = False, shard: Shard | None = No
     outputs = [layout.benefit_table.with_suffix(suffix) for suffix in (".json", ".csv", ".html")]
     record_path = config.output / "benefit.provenance.json"
     prepare_outputs(outputs, layout.source.inputs)
-    record = Provenance.of("augment benefit", config, BENEFIT_KEYS, layout.source.inputs)
+    record = Provenance.of(
+        "augment benefit", config, BENEFIT_KEYS, layout.source.inputs, revision=1
+    )
     parts = Parts(config, record, force, shard)
     if not parts.are_due and (stored := current(record, record_path, *outputs)):
         return Result(outputs, stored.summary, skipped=True)

@@ -24,7 +24,7 @@ def evaluate(config: AugmentConfig, force: bool = False, shard: Shard | None = N
     prepare_outputs(outputs, layout.source.inputs)
     upstream = {layout.samples.name: require_current(layout.sample_record, layout.samples)}
     files = layout.reference.inputs if layout.reference else []
-    record = Provenance.of("augment evaluate", config, ("evaluate",), files, upstream)
+    record = Provenance.of("augment evaluate", config, ("evaluate",), files, upstream, revision=1)
     parts = Parts(config, record, force, shard)
     if not parts.are_due and (stored := current(record, layout.evaluation_record, *outputs)):
         return Result(outputs, stored.summary, skipped=True)
@@ -48,9 +48,6 @@ def evaluate(config: AugmentConfig, force: bool = False, shard: Shard | None = N
 
 
 def _headline(metrics: dict[str, Any]) -> dict[str, Any]:
-    shown = [
-        name
-        for name in ("coverage", "energy_distance", "near_copy_ratio", "wasserstein")
-        if name in metrics
-    ]
-    return {name: metrics[name]["mean"] for name in shown or list(metrics)[:3]}
+    shown = ("realism_auc", "coverage", "energy_distance", "near_copy_ratio", "wasserstein")
+    verdict = {key: metrics["verdict"][key] for key in ("verdict", "reasons")}
+    return verdict | {name: metrics[name]["mean"] for name in shown if name in metrics}

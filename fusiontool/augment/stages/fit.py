@@ -10,8 +10,10 @@ from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.files.model import read_model, write_model
 from fusiontool.augment.models.constraints import check_constraints
 from fusiontool.augment.models.fitted import FittedClass
+from fusiontool.augment.models.hierarchical.gaps import unmeasured_shares
 from fusiontool.augment.models.hierarchical.model import HierarchicalModel
 from fusiontool.augment.models.published import PublishedModel
+from fusiontool.augment.models.scaling import Scaling
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.stages.layout import Layout
 from fusiontool.augment.statespace.fitting import DEGREES_OF_FREEDOM_BOUNDS
@@ -74,10 +76,11 @@ def _fit_class(config: AugmentConfig, shots: ShotClass, part: Path, cpus: int) -
 
 def _describe(fitted: FittedClass) -> dict[str, Any]:
     shots, model, _ = fitted
-    found = (
-        _published(shots, model) if isinstance(model, PublishedModel) else _layered(shots, model)
-    )
-    if constant := np.array(shots.signals)[model.scaling.span == 0].tolist():
+    if isinstance(model, PublishedModel):
+        found = _published(shots, model)
+    else:
+        found = _hierarchical(shots, model, fitted.onsets)
+    if constant := np.array(shots.signals)[Scaling.of(shots.clean).span == 0].tolist():
         found["constant"] = constant
         for signal in constant:
             del found["hyperparameters"][signal]
@@ -100,26 +103,28 @@ def _published(shots: ShotClass, model: PublishedModel) -> dict[str, Any]:
     return {"hyperparameters": table, "nu_at_bound": at_bound}
 
 
-def _layered(shots: ShotClass, model: HierarchicalModel) -> dict[str, Any]:
-    """The layers' usual standard deviations are shares of the signal's range."""
-    spread, onsets = model.spread, model.timeline.onsets
-    columns = {
-        "offset": np.median(spread.offset, axis=0),
-        "slow": np.median(spread.slow, axis=0),
-        "slow_length_s": spread.slow_length * shots.step,
-        "fast": np.median(spread.fast, axis=0),
-        "fast_length_s": spread.fast_length * shots.step,
-        "growth_at_end": spread.total[-1] / np.median(spread.total, axis=0).clip(min=1e-12),
-    }
-    names = np.array(shots.shots)
-    onsets = shots.time[0] + onsets[np.isfinite(onsets)] * shots.step
+def _hierarchical(shots: ShotClass, model: HierarchicalModel, onsets: np.ndarray) -> dict[str, Any]:
+    """`level_spread` is a share of the level, and `length_s` the time scale of the course."""
+    variation, names = model.sampler.variation, np.array(shots.shots)
+    modes, onsets = variation.modes, onsets[np.isfinite(onsets)]
+    durations = np.diff(shots.time[shots.spans])
+    for signal, share in unmeasured_shares(shots).items():
+        log.warning(
+            "No shot of class '%s' has '%s' for %.0f%% of the time, so the samples' values there "
+            "are made up. Leave out that signal, or narrow data.window.",
+            shots.name,
+            signal,
+            100 * share,
+        )
     return {
-        "modes": {
-            str(mode): names[model.modes == mode].tolist() for mode in np.unique(model.modes)
-        },
+        "duration_range": np.round([durations.min(), durations.max()], 9).tolist(),
+        "modes": {str(mode): names[modes == mode].tolist() for mode in np.unique(modes)},
         "onset_range": np.round([onsets.min(), onsets.max()], 6).tolist() if len(onsets) else None,
+        "rules": model.donors.rules.in_words(shots.signals),
         "hyperparameters": {
-            signal: {name: float(values[index]) for name, values in columns.items()}
-            for index, signal in enumerate(shots.signals)
+            signal: {"length_s": kernel.length * shots.step, "level_spread": float(spread)}
+            for signal, kernel, spread in zip(
+                shots.signals, model.hyperparameters, variation.level_spread, strict=True
+            )
         },
     }

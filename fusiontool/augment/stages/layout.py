@@ -38,9 +38,11 @@ class Layout:
 
     @cached_property
     def fit_record(self) -> Provenance:
-        return Provenance.of("augment fit", self.config, FIT_KEYS, self.source.inputs)
+        return Provenance.of("augment fit", self.config, FIT_KEYS, self.source.inputs, revision=1)
 
     @cached_property
     def sample_record(self) -> Provenance:
         model = {self.model.name: require_current(self.fit_record, self.model)}
-        return Provenance.of("augment sample", self.config, ("seed", "sample"), upstream=model)
+        return Provenance.of(
+            "augment sample", self.config, ("seed", "sample"), upstream=model, revision=1
+        )

@@ -11,12 +11,15 @@ import numpy as np
 from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.evaluation import report
 from fusiontool.augment.evaluation.assess import Assessment, assess
+from fusiontool.augment.evaluation.checks import check
 from fusiontool.augment.evaluation.clustering import ClassMap, for_class_map
+from fusiontool.augment.evaluation.comparison import Comparison
 from fusiontool.augment.evaluation.distances import Embedding
-from fusiontool.augment.evaluation.holdout import cross_validate
+from fusiontool.augment.evaluation.holdout import cross_validate, realism_score
 from fusiontool.augment.evaluation.scores import Score
 from fusiontool.augment.files.model import read_model
 from fusiontool.augment.files.samples import read_samples
+from fusiontool.augment.models.constraints import find_bounds
 from fusiontool.augment.models.drawing import Samples, draw_batches, join
 from fusiontool.augment.models.fitted import FittedClass
 from fusiontool.augment.models.generators import Generators
@@ -38,31 +41,31 @@ SECONDS_PER_CLASS, SECONDS_PER_VALUE = 4, 2e-3
 
 @dataclass(frozen=True)
 class Scoring:
-    """A class, the `steps` that it shares with all others, and the `part` for its scores."""
+    """A class's model and its `whole` shots, and the `part` for its scores.
+
+    `steps` are those of its shared span that all other classes have too.
+    """
 
     config: AugmentConfig
     fitted: FittedClass
+    whole: ShotClass
+    comparison: Comparison
     steps: np.ndarray
     reference: ShotClass | None
     part: Path
 
     @classmethod
     def of_each_class(cls, layout: Layout, folder: Path) -> list["Scoring"]:
-        config, fitted = layout.config, read_model(layout.model)
-        if "unseen" in config.evaluate.metrics:
-            # Each fold finds its outliers anew, in the measurements.
-            measured = layout.source.load(ragged=config.method != "published")
-            cleaners = {shots.name: shots.clean_among for shots, _ in measured}
-            fitted = [
-                one._replace(shots=replace(one.shots, clean_among=cleaners[one.shots.name]))
-                for one in fitted
-            ]
+        fitted = read_model(layout.model)
         classes = [one.shots for one in fitted]
+        # `published` stores only the span that its shots share, and no model their measurements.
+        whole = layout.source.load_as(classes)
+        comparisons = [Comparison(shots) for shots in classes]
         reference = _load_reference(layout.reference, classes) if layout.reference else None
-        steps = shared_steps([shots.shared() for shots in classes])
+        steps = shared_steps([comparison.shared for comparison in comparisons])
         return [
-            cls(config, one, steps[index], reference, folder / f"{index}.h5")
-            for index, one in enumerate(fitted)
+            cls(layout.config, *each, reference, folder / f"{index}.h5")
+            for index, each in enumerate(zip(fitted, whole, comparisons, steps, strict=True))
         ]
 
     @property
@@ -79,21 +82,28 @@ class Scoring:
                 Picture(p[()].tobytes(), p.attrs["caption"]) for p in file["figures"].values()
             ]
             few = {name: series[()] for name, series in file["few"].items()}
-        return Assessment(self.fitted.shots.shared(), **scores), pictures, few
+        return Assessment(self.comparison.shared, **scores), pictures, few
 
     def _write(self, cpus: int) -> None:
-        config, fitted, shots = self.config, self.fitted, self.fitted.shots.shared()
+        config, fitted, comparison = self.config, self.fitted, self.comparison
         own = config.sample.colouring if config.method == "published" else config.method
-        embedding = Embedding.of(shots, config.seed)
-        with thread_pool(cpus) as pool, progress(f"Evaluating {shots.name}", 1) as advance:
-            whole = _sample_sets(config, fitted, own, pool)
-            samples = {name: _cut(*pair, shots) for name, pair in whole.items()}
-            found = assess(shots, samples, self.reference, embedding, config, pool)
-            values = {name: each.values for name, each in samples.items()}
-            drawing = (fitted, whole[own][1].values, found, values, embedding)
+        embedding = Embedding(comparison.real.shared, config.seed)
+        with thread_pool(cpus) as pool, progress(f"Evaluating {self.whole.name}", 1) as advance:
+            sets = _sample_sets(config, fitted, own, pool)
+            series = {
+                n: comparison.series(time, s.values, s.onsets) for n, (time, s) in sets.items()
+            }
+            found = assess(comparison, series, self.reference, embedding, config, pool)
+            drawing = (
+                fitted,
+                sets[own][1].values,
+                comparison,
+                found.samples[own],
+                series,
+                embedding,
+            )
             pictures = pool.submit(report.class_pictures, *drawing)
-            if "unseen" in config.evaluate.metrics:
-                found.unseen.update(cross_validate(fitted.shots, own, config, pool))
+            found = self._with_whole_shots(found, own, sets[own][1], pool)
             drawn = pictures.result()
             advance(1)
         scores = {name: value for name, value in vars(found).items() if name != "shots"}
@@ -107,16 +117,33 @@ class Scoring:
                     str(index), data=np.frombuffer(picture.content, "u1")
                 )
                 figure.attrs["caption"] = picture.description
-            few.update({name: for_class_map(series, self.steps) for name, series in values.items()})
+            few.update(
+                {
+                    name: for_class_map(comparison.physical(each), self.steps)
+                    for name, each in series.items()
+                }
+            )
+
+    def _with_whole_shots(
+        self, found: Assessment, own: str, stored: Samples, pool: Executor
+    ) -> Assessment:
+        """Add the checks of the `stored` samples, and the tests on left-out shots."""
+        config, shots = self.config, self.whole
+        bounds = find_bounds(shots, config.model.bounds)
+        checks, concerns = check(shots, self.fitted.shots.time, stored, bounds, config.seed)
+        if "realism" in config.evaluate.metrics:
+            checks = {"realism_auc": realism_score(shots, own, config, pool), **checks}
+        unseen = (
+            cross_validate(shots, own, config, pool) if "unseen" in config.evaluate.metrics else {}
+        )
+        return replace(found, unseen=unseen, checks=checks, concerns=concerns)
 
 
 def gather(scorings: Sequence[Scoring]) -> list[tuple[Assessment, list[Picture]]]:
     """Each class's scores and figures, with its scores on the map of all classes added."""
     assessments, pictures, few = zip(*(scoring.read() for scoring in scorings), strict=True)
     config = scorings[0].config
-    real = [
-        for_class_map(a.shots.values, s.steps) for a, s in zip(assessments, scorings, strict=True)
-    ]
+    real = [for_class_map(s.comparison.physical(s.comparison.real), s.steps) for s in scorings]
     class_map = ClassMap(real, config.seed)
     for name in few[0] if "som" in config.evaluate.metrics else ():
         on_map = class_map.scores([sets[name] for sets in few])
@@ -158,9 +185,3 @@ def _sample_sets(
         size = len(time) * len(shots.signals)
         sets[name] = time, join(draw_batches(draw, size, count, pool, config.seed, shots.name))
     return sets
-
-
-def _cut(time: np.ndarray, samples: Samples, shots: ShotClass) -> Samples:
-    first = int(np.searchsorted(time, shots.time[0]))
-    values = samples.values[:, first : first + len(shots.time)]
-    return Samples(values, samples.starts - first, samples.onsets - first)

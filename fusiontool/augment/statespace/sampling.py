@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fusiontool.augment.statespace.kernels import matern
 from fusiontool.augment.statespace.smoothing import Posterior
 from fusiontool.runtime.jit import compiled
 
@@ -65,57 +64,3 @@ def _correlate(
                 paths[path, k, signal] = now[signal, 0]
                 for i in range(n):
                     later[signal, i] = now[signal, i]
-
-
-class PriorSampler:
-    """Draws Matérn paths of variance 1, with a length per signal and correlated driving noise."""
-
-    def __init__(self, order: int, lengths: np.ndarray, correlation_root: np.ndarray) -> None:
-        A, Q, P0 = np.stack([matern(order, length, 1).dynamics for length in lengths], axis=1)
-        self._matrices = (A, np.linalg.cholesky(Q), np.linalg.cholesky(P0))
-        self._root = correlation_root
-
-    def __call__(self, rng: np.random.Generator, count: int, steps: int) -> np.ndarray:
-        signals, order, _ = self._matrices[0].shape
-        driving = correlated_normals(rng, self._root, count, steps * order)
-        return _drive(
-            (0.0,) * order, *self._matrices, driving.reshape(count, steps, order, signals)
-        )
-
-
-def correlated_normals(
-    rng: np.random.Generator, root: np.ndarray, count: int, steps: int
-) -> np.ndarray:
-    """(count, steps, signal), independent but for the correlation root·root between signals."""
-    normals = np.empty((count, steps, len(root)))
-    fill_normal(rng, np.ones((count, len(root))), normals)
-    return normals @ root
-
-
-@compiled
-def _drive(
-    state: tuple[float, ...],
-    A: np.ndarray,
-    step_root: np.ndarray,
-    start_root: np.ndarray,
-    driving: np.ndarray,
-) -> np.ndarray:
-    n = len(state)
-    count, steps, _, signals = driving.shape
-    paths, now, then = np.empty((count, steps, signals)), np.empty((signals, n)), np.empty(n)
-    for path in range(count):
-        now[:] = 0
-        for k in range(steps):
-            for signal in range(signals):
-                for i in range(n):
-                    total = 0.0
-                    for j in range(n):
-                        root = step_root[signal, i, j] if k else start_root[signal, i, j]
-                        total += (
-                            A[signal, i, j] * now[signal, j] + root * driving[path, k, j, signal]
-                        )
-                    then[i] = total
-                for i in range(n):
-                    now[signal, i] = then[i]
-                paths[path, k, signal] = then[0]
-    return paths

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from fusiontool.augment.statespace.filtering import Hyperparameters, run_filter
+from fusiontool.augment.statespace.filtering import Hyperparameters, Matrix, as_tuples, run_filter
 from fusiontool.augment.statespace.kernels import matern
 from fusiontool.runtime.jit import compiled
 
@@ -51,6 +51,31 @@ def smooth(
     # A Matérn-1/2 path has no derivative, but its mean does between the grid points.
     slope = means[:, 1] * model.rate if order > 1 else np.gradient(means[:, 0])
     return Posterior(means[:, 0], variance, slope, nu, G, loadings)
+
+
+def smoothed_mean(order: int, parameters: Hyperparameters, values: np.ndarray) -> np.ndarray:
+    """The `mean` of `smooth` for `values` without NaN or extra noise, at a fraction of the cost."""
+    model = matern(order, parameters.length, parameters.variance).dynamics
+    filtered = run_filter(model, values, np.full(len(values), parameters.noise_variance))
+    weighted = filtered.innovations * filtered.precisions
+    _solve_back(as_tuples(model.transition), filtered.gains, weighted)
+    return values - parameters.noise_variance * weighted
+
+
+@compiled
+def _solve_back(A: Matrix, gains: np.ndarray, weighted: np.ndarray) -> None:
+    """Turn v/S into u = K⁻¹ y in place, by Durbin and Koopman's disturbance smoother."""
+    n = len(A)
+    r, Ar = np.zeros(n), np.zeros(n)
+    for k in range(len(weighted) - 1, -1, -1):
+        for i in range(n):
+            Ar[i] = 0.0
+            for j in range(n):
+                Ar[i] += A[j][i] * r[j]
+        for i in range(n):
+            weighted[k] -= gains[k, i] * Ar[i]
+            r[i] = Ar[i]
+        r[0] += weighted[k]
 
 
 @compiled

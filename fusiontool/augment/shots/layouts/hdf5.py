@@ -148,7 +148,7 @@ class _GroupReader:
         self._name, self._length = _name(path, group), group[id_name].size if id_name else None
         self._signals = all_signals(group["data"] if _is_jddb(group) else group, config.time_column)
         self._signals.pop(id_name or "", None)
-        self._times = cache(self._read_times)
+        self._times, self._unit_of = cache(self._read_times), cache(unit_of)
         holders = [group, *([group["meta"]] if isinstance(group.get("meta"), h5py.Group) else [])]
         self._holders = {name: each for each in holders for name in (*each.attrs, *each)}
 
@@ -163,9 +163,25 @@ class _GroupReader:
             disruption = float(times[0]) if disrupts and len(times) else None
         clocks = (s.clock for s in self._signals.values() if s.clock is not None)
         unit, is_sparse = next(map(unit_of, clocks), ""), self._length is None
+        unstated = tuple(name for name in signals if self._clock_unit(name) == "")
         return Record(
-            self._name, signals, facts, self._read, self._words, unit, disruption, is_sparse
+            self._name,
+            signals,
+            facts,
+            self._read,
+            self._words,
+            time_unit=unit,
+            disruption_time=disruption,
+            is_sparse=is_sparse,
+            unstated_clocks=unstated,
         )
+
+    def _clock_unit(self, name: str) -> str:
+        """What the file states, or else `data.clock_units`."""
+        if (clock := self._signals[name].clock) is None:
+            return "s"
+        given = self._config.clock_units
+        return self._unit_of(clock) or given.get(match_name(name, given) or "", "")
 
     def _read(self, name: str) -> Trace:
         if name not in self._signals:
@@ -179,7 +195,8 @@ class _GroupReader:
                 f"{(clock if clock is not None else values).size} times"
                 + (f" and {self._length} shot ids." if self._length else ".")
             )
-        time = self._sampled_times(name, signal) if clock is None else self._times(clock)
+        unit = self._clock_unit(name)
+        time = self._sampled_times(name, signal) if clock is None else self._times(clock, unit)
         return Trace(time, self._numbers(values), unit_of(values))
 
     def _read_fact(self, name: str) -> Trace:
@@ -208,8 +225,8 @@ class _GroupReader:
             else holder.attrs.get(name, "")
         )
 
-    def _read_times(self, clock: h5py.Dataset) -> np.ndarray:
-        return self._numbers(clock) * time_scale(unit_of(clock), self._config, self._path)
+    def _read_times(self, clock: h5py.Dataset, unit: str) -> np.ndarray:
+        return self._numbers(clock) * time_scale(unit, self._config, self._path)
 
     def _sampled_times(self, name: str, signal: Signal) -> np.ndarray:
         attributes = signal.values.attrs
@@ -227,4 +244,7 @@ class _GroupReader:
         values, attributes = stored.astype(np.float64), dataset.attrs
         for marker in {"_FillValue", "missing_value"} & set(attributes):
             values[np.isin(stored, attributes[marker])] = np.nan
+        # netCDF leaves its default fill in what was never written, and no attribute says so.
+        if dataset.fillvalue:
+            values[stored == dataset.fillvalue] = np.nan
         return values * attributes.get("scale_factor", 1.0) + attributes.get("add_offset", 0.0)

@@ -21,7 +21,8 @@ class Record:
 
     `read` returns a signal in the file's row order, or a numeric fact as a trace of one point.
     `words` returns the values of either as text. `time_unit` is the one that the file states. If
-    `is_sparse`, other shots may have columns that this one lacks.
+    `is_sparse`, other shots may have columns that this one lacks. `unstated_clocks` are the
+    signals whose clock has no unit.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Record:
     time_unit: str = ""
     disruption_time: float | None = None
     is_sparse: bool = False
+    unstated_clocks: tuple[str, ...] = ()
 
     def split(self, ids: np.ndarray) -> Iterator["Record"]:
         """The shots of a long table, whose rows have these `ids`."""

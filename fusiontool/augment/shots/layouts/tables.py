@@ -51,10 +51,12 @@ def _records(
     keys = [clock, *filter(None, [id_column])]
     columns = [column for column in header.columns if column not in keys]
     only = Only(id_column, needs.shots) if id_column and needs.shots else None
-    table = file.read([*keys, *needs.among(columns)], only)
+    helpful = needs.helpful_among(columns)
+    table = file.read([*keys, *needs.among(columns), *helpful], only)
     time = table.numbers(clock) * time_scale(header.unit(clock), config, header.path)
     # Named signals are taken as they are, so that a stray word in one is reported.
-    signals = columns if needs.columns else list(filter(table.is_numeric, columns))
+    unnamed = helpful if needs.columns else columns
+    signals = [column for column in columns if column not in unnamed or table.is_numeric(column)]
     record = Record(
         name,
         signals,

@@ -1,0 +1,171 @@
+"""Compare the stored samples with the whole training shots, as a physicist would by eye."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fusiontool.augment.evaluation.impossible import Breach, breaches
+from fusiontool.augment.evaluation.scores import Concern, Score, Scores, concern
+from fusiontool.augment.metrics.wasserstein import wasserstein
+from fusiontool.augment.metrics.whole import (
+    deepest_dips,
+    kolmogorov_smirnov,
+    largest_jumps,
+    rank_correlations,
+    roughness,
+)
+from fusiontool.augment.models.constraints import Bounds
+from fusiontool.augment.models.drawing import Samples
+from fusiontool.augment.models.hierarchical.gaps import unmeasured_shares
+from fusiontool.augment.models.scaling import Scaling
+from fusiontool.augment.shots.shot_class import ShotClass, spans_of
+from fusiontool.runtime.seeds import random_stream
+
+# Beyond the first of each pair the verdict is `take care`, and beyond the second `do not trust`.
+LENGTH_LIMITS = (0.2, 0.35)
+CORRELATION_LIMITS = (0.1, 0.25)
+ROUGHNESS_LIMITS = (1.6, 2.5)
+IMPOSSIBLE_LIMITS = (0.01, 0.05)
+JUMP_LIMITS = (0.05, 0.15)
+LABEL_LIMITS = (0.15, 0.3)
+# A jump or a dip is new if it is this many times any shot's, plus a share of the signal's range.
+# Few shots seldom show the largest, so they get a little more.
+NEW_IN_LARGEST, NEW_IN_RANGES = 2, 0.05
+# Smaller differences go unnoticed: of the usual length, and of a signal's range.
+VISIBLE_LENGTH, VISIBLE_ROUGHNESS = 0.02, 1e-3
+FEWEST_SAMPLES = 20
+MOST_VALUES = 3_000_000
+
+
+class Checked(NamedTuple):
+    scores: Scores
+    concerns: list[Concern]
+
+
+def check(
+    shots: ShotClass, time: np.ndarray, samples: Samples, bounds: Bounds, seed: int
+) -> Checked:
+    """`samples` lie on the grid `time`, which may be a part of the shots'."""
+    every = list(breaches(samples.values, shots.mended, shots.signals, bounds))
+    samples = samples.first(max(MOST_VALUES // samples.values[0].size, 5 * FEWEST_SAMPLES))
+    values = np.where(np.isinf(samples.values), np.nan, samples.values)
+    # What chance does to a share or a correlation, if there are few samples.
+    chance = max(len(values) ** -0.5 - 0.1, 0)
+    found = {
+        "length_distance": _lengths(shots, values, chance),
+        "rank_correlation_error": _correlations(shots, values, chance, seed),
+        "roughness_ratio": _roughness(shots, values),
+        "impossible_values": _share(every, IMPOSSIBLE_LIMITS, "which no shot has"),
+        "new_jumps": _share(
+            list(_new_jumps(shots, values)), JUMP_LIMITS, "far more than in any shot"
+        ),
+        "label_error": _labels(shots, time[spans_of(values)[:, 1]], samples.disruptions, chance),
+    }
+    concerns = [each for _, some in found.values() for each in some]
+    if len(values) < FEWEST_SAMPLES:
+        concerns.append(Concern(1, f"{len(values)} samples are too few to check well."))
+    for signal, share in unmeasured_shares(shots).items() if len(time) >= len(shots.time) else ():
+        text = (
+            f"No shot has '{signal}' for {share:.0%} of the time, so its values there are made up."
+        )
+        concerns.append(Concern(1, text))
+    return Checked({name: score for name, (score, _) in found.items()}, concerns)
+
+
+Finding = tuple[Score, list[Concern]]
+
+
+def _lengths(shots: ShotClass, values: np.ndarray, chance: float) -> Finding:
+    real, drawn = (np.diff(spans)[:, 0] * shots.step for spans in (shots.spans, spans_of(values)))
+    distance = kolmogorov_smirnov(real, drawn)
+    text = (
+        f"The samples last {drawn.min():.4g} to {drawn.max():.4g} s and the shots {real.min():.4g} "
+        f"to {real.max():.4g} s, with a Kolmogorov-Smirnov distance of {distance:.2f}."
+    )
+    is_visible = wasserstein(real, drawn) > VISIBLE_LENGTH * np.median(real)
+    # Lengths between those of n shots are already 1/2n away from them.
+    excess = is_visible * (distance - 0.5 / len(real) - chance)
+    return Score.single(distance), concern(excess, LENGTH_LIMITS, text)
+
+
+def _correlations(shots: ShotClass, values: np.ndarray, chance: float, seed: int) -> Finding:
+    real, uncertainty = rank_correlations(shots.mended, random_stream(seed, "ranks"))
+    drawn, _ = rank_correlations(values, random_stream(seed, "ranks"))
+    errors = np.abs(np.nan_to_num(drawn) - real)
+    np.fill_diagonal(errors, np.nan)
+    if np.isnan(errors).all():
+        return Score(reason="it needs two signals that vary"), []
+
+    def described(pair: int) -> str:
+        first, second = divmod(pair, len(errors))
+        return (
+            f"'{shots.signals[first]}' and '{shots.signals[second]}' have a rank correlation of "
+            f"{np.nan_to_num(drawn.flat[pair]):.2f} in the samples and {real.flat[pair]:.2f} in "
+            "the shots"
+        )
+
+    excess, worst = errors - 2 * uncertainty - chance, int(np.nanargmax(errors))
+    text = f"{described(int(np.nanargmax(excess)))}."
+    return Score.single(errors.flat[worst], described(worst)), concern(
+        np.nanmax(excess), CORRELATION_LIMITS, text
+    )
+
+
+def _roughness(shots: ShotClass, values: np.ndarray) -> Finding:
+    least = VISIBLE_ROUGHNESS * Scaling.of(shots.mended).span + 1e-300
+    ratios = (roughness(values) + least) / (roughness(shots.mended) + least)
+    if np.isnan(ratios).all():
+        return Score(reason="the series are too short"), []
+    worst = int(np.nanargmax(np.abs(np.log(ratios))))
+    text = f"'{shots.signals[worst]}' is {ratios[worst]:.2g} times as rough as in the shots."
+    return Score(ratios), concern(max(ratios[worst], 1 / ratios[worst]), ROUGHNESS_LIMITS, text)
+
+
+def _new_jumps(shots: ShotClass, values: np.ndarray) -> Iterator[Breach]:
+    # A current that runs the other way must not look like one deep dip.
+    signs = [
+        np.where(np.nansum(each, axis=1, keepdims=True) < 0, -1, 1)
+        for each in (values, shots.mended)
+    ]
+    is_directed = np.nanmax(-signs[1] * shots.mended, axis=(0, 1)) < 0.25 * np.nanmax(
+        np.abs(shots.mended), axis=(0, 1)
+    )
+    drawn, real = (
+        each * np.where(is_directed, sign, 1)
+        for each, sign in zip((values, shots.mended), signs, strict=True)
+    )
+    for what, measure in (("jumping", largest_jumps), ("falling and rising again", deepest_dips)):
+        limits = (NEW_IN_LARGEST + 4 / len(real)) * measure(real).max(
+            axis=0
+        ) + NEW_IN_RANGES * Scaling.of(real).span
+        for name, is_new in zip(
+            shots.signals, (measure(drawn) > limits * (1 + 1e-6)).T, strict=True
+        ):
+            yield f"have '{name}' {what}", is_new
+
+
+def _share(found: list[Breach], limits: tuple[float, float], ending: str) -> Finding:
+    """The share of samples with any breach. Each kind of breach is judged by its own share."""
+    shares = sorted(((is_found.mean(), what) for what, is_found in found), reverse=True)
+    texts = [(share, f"{share:.0%} of the samples {what}") for share, what in shares[:3]]
+    concerns = [
+        each for share, text in texts for each in concern(share, limits, f"{text}, {ending}.")
+    ]
+    overall = np.any([is_found for _, is_found in found], axis=0).mean()
+    return Score.single(overall, texts[0][1] if overall >= 0.005 else ""), concerns
+
+
+def _labels(shots: ShotClass, ends: np.ndarray, disruptions: np.ndarray, chance: float) -> Finding:
+    """A label is right if the disruption follows the sample's end as soon as in some shot."""
+    delays, drawn = shots.disruptions - shots.time[shots.spans[:, 1]], disruptions - ends
+    real_share, slack = np.isfinite(delays).mean(), 2.5 * shots.step
+    earliest, latest = np.fmin.reduce(delays) - slack, np.fmax.reduce(delays) + slack
+    is_right = (drawn >= earliest) & (drawn <= latest)
+    error = max(abs(is_right.mean() - real_share), np.mean(np.isfinite(drawn) & ~is_right))
+    text = (
+        f"{real_share:.0%} of the shots disrupt, but {np.isfinite(drawn).mean():.0%} of the "
+        f"samples have a time_until_disrupt, and {is_right.mean():.0%} one that fits their end."
+    )
+    is_lost = real_share * len(drawn) >= 3 and not is_right.any()
+    return Score.single(error), concern(np.inf if is_lost else error - chance, LABEL_LIMITS, text)

@@ -1,0 +1,84 @@
+"""Find the samples that break a rule which every training shot keeps."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fusiontool.augment.models.constraints import Bounds
+from fusiontool.augment.models.rules import Rules
+
+# All as shares of a signal's range.
+ROUNDING = 1e-6
+FAR_BEYOND = 1.5
+NEGATIVE_AT_REST = 0.05
+LEAST_SWITCH = 0.2
+
+# What a sample does, and whether each sample does it.
+Breach = tuple[str, np.ndarray]
+
+
+def breaches(
+    samples: np.ndarray, shots: np.ndarray, signals: Sequence[str], bounds: Bounds
+) -> Iterator[Breach]:
+    """`samples` and `shots` are (member, time, signal), and NaN where they do not last."""
+    rules, lasts = Rules.of(shots), np.isfinite(samples).any(axis=2)
+    lasts = (
+        np.maximum.accumulate(lasts, axis=1)
+        & np.maximum.accumulate(lasts[:, ::-1], axis=1)[:, ::-1]
+    )
+    yield "have no values at all", lasts.sum(axis=1) == 0
+    for index, name in enumerate(signals):
+        values = np.ascontiguousarray(samples[:, :, index])
+        found = {
+            "missing or infinite": lasts & ~np.isfinite(values),
+            "outside model.bounds": (values < bounds.lower[index]) | (values > bounds.upper[index]),
+            **dict(_of_one_signal(values, shots[:, :, index], rules, index)),
+        }
+        yield from ((f"have '{name}' {what}", where.any(axis=1)) for what, where in found.items())
+    for top, bottom in rules.orders:
+        drawn, real = (np.sum(s[:, :, top] < s[:, :, bottom], axis=1) for s in (samples, shots))
+        yield f"have '{signals[bottom]}' above '{signals[top]}'", drawn > 2 * real.max()
+
+
+def _of_one_signal(
+    values: np.ndarray, real: np.ndarray, rules: Rules, index: int
+) -> Iterator[tuple[str, np.ndarray]]:
+    low, high = rules.lowest[index], rules.highest[index]
+    span = high - low
+    slack = ROUNDING * (span or abs(high))
+    if index in rules.levels:
+        is_level = np.any(
+            [np.abs(values - level) <= slack for level in rules.levels[index]], axis=0
+        )
+        yield "between or beyond its few values", ~is_level & np.isfinite(values)
+        return
+    if circle := rules.circles.get(index):
+        yield (
+            "outside its angle's range",
+            (values < min(low, circle.start) - slack)
+            | (values > max(high, circle.start + circle.period) + slack),
+        )
+        return
+    # A sensor at rest reads a little below zero, and more so at a higher gain.
+    if rules.is_one_sided[index] and low >= -NEGATIVE_AT_REST * span:
+        yield "below zero", values < min(3 * low, 0)
+    if rules.is_one_sided[index] and high <= NEGATIVE_AT_REST * span:
+        yield "above zero", values > max(3 * high, 0)
+    if rules.is_floor[index]:
+        yield f"below its floor of {low:.4g}", values < low - slack
+    if rules.is_ceiling[index]:
+        yield f"above its ceiling of {high:.4g}", values > high + slack
+    yield (
+        "far beyond all shots' range",
+        (values < low - FAR_BEYOND * span) | (values > high + FAR_BEYOND * span),
+    )
+    if trend := rules.trend[index]:
+        yield "falling" if trend > 0 else "rising", trend * np.diff(values, axis=1) < -slack
+    sizes = np.abs(real[np.isfinite(real)])
+    is_off = sizes < NEGATIVE_AT_REST * sizes.max()
+    is_switched = rules.is_one_sided[index] and is_off.mean() > NEGATIVE_AT_REST
+    if is_switched and (on := sizes[~is_off].min()) > LEAST_SWITCH * sizes.max():
+        yield (
+            "between off and on",
+            (np.abs(values) > 3 * sizes[is_off].max() + on / 20) & (np.abs(values) < on / 2),
+        )

@@ -1,0 +1,100 @@
+"""Complete the shots, since a sample has every signal for as long as it lasts."""
+
+import numpy as np
+
+from fusiontool.augment.metrics.unseen import rms_distances
+from fusiontool.augment.models.rules import Rules
+from fusiontool.augment.models.scaling import Scaling
+from fusiontool.augment.shots.fine_rows import FineRows
+from fusiontool.augment.shots.resample import bridged, interpolate, nearest
+from fusiontool.augment.shots.shot_class import ShotClass
+
+# In steps. A straight line any longer would stand out from the signal's noise.
+LONGEST_BRIDGE = 4
+MOST_LENDERS = 200
+NOTABLE_SHARE = 0.05
+
+
+def completed(clean: np.ndarray, spans: np.ndarray, rules: Rules) -> np.ndarray:
+    """Fill the NaN of `clean` (shot, time, signal) within each shot's first and last step.
+
+    A short gap is bridged. A longer one is taken from the most similar shot that has the signal
+    there, shifted to meet the gap's edges. What no shot has is mirrored from beside the gap.
+    """
+    shots = bridged(clean, spans, LONGEST_BRIDGE)
+    steps = np.arange(shots.shape[1])
+    lasting = (steps >= spans[:, :1]) & (steps <= spans[:, 1:])
+    is_missing = np.isnan(shots) & lasting[:, :, None]
+    if not is_missing.any():
+        return shots
+    result, scaled = shots.copy(), Scaling.of(shots).to_unit(shots)
+    for shot, signal in np.argwhere(is_missing.any(axis=1)):
+        own = result[shot, spans[shot, 0] : spans[shot, 1] + 1, signal]
+        lenders = np.flatnonzero(np.isfinite(shots[:, :, signal]).any(axis=1))[:MOST_LENDERS]
+        distances = rms_distances(scaled[[shot]], scaled[lenders])[0]
+        for lender in lenders[np.argsort(distances, kind="stable")]:
+            if np.isnan(own).any():
+                places = _matching_steps(len(own), *spans[lender])
+                _borrow(own, shots[lender, places, signal], rules.is_continuous[signal])
+        own[:] = _mirrored(own, shots[lenders[0], :, signal])
+        np.clip(own, rules.lowest[signal], rules.highest[signal], out=own)
+    for top, bottom in rules.orders:
+        upper, lower = result[:, :, top], result[:, :, bottom]
+        np.minimum(
+            lower, upper.clip(min=rules.lowest[bottom]), out=lower, where=is_missing[:, :, bottom]
+        )
+        np.maximum(
+            upper, lower.clip(max=rules.highest[top]), out=upper, where=is_missing[:, :, top]
+        )
+    return result
+
+
+def unmeasured_shares(shots: ShotClass) -> dict[str, float]:
+    """The signals that even the shot with the most of them lacks for long, and for which share."""
+    lacks = np.isnan(shots.values) & shots.lasting[:, :, None]
+    steps, shares = lacks.sum(axis=1), lacks.sum(axis=1) / shots.lasting.sum(axis=1)[:, None]
+    is_long = (steps.min(axis=0) > LONGEST_BRIDGE) & (shares.min(axis=0) > NOTABLE_SHARE)
+    return {shots.signals[k]: float(shares[:, k].min()) for k in np.flatnonzero(is_long)}
+
+
+def completed_fine_rows(fine: FineRows, shots: np.ndarray, rules: Rules) -> FineRows:
+    """Fill what the `fine` rows, timed in steps, lack from the completed `shots`."""
+    values, steps = fine.values.copy(), np.arange(shots.shape[1])
+    is_missing = np.isnan(values) & np.isfinite(fine.time)[:, :, None]
+    for shot, signal in np.argwhere(is_missing.any(axis=1)):
+        read, rows = (
+            interpolate if rules.is_continuous[signal] else nearest,
+            is_missing[shot, :, signal],
+        )
+        lasts = np.isfinite(shots[shot, :, signal])
+        values[shot, rows, signal] = read(
+            steps[lasts], shots[shot, lasts, signal], fine.time[shot, rows]
+        )
+    return FineRows(fine.time, values)
+
+
+def _matching_steps(count: int, first: int, last: int) -> np.ndarray:
+    """`count` steps from `first` to `last`. The start and the ending keep their pace."""
+    kept = min(count - 1, last - first) / 4
+    own = [0, kept, count - 1 - kept, count - 1]
+    places = np.interp(np.arange(count), own, [first, first + kept, last - kept, last])
+    return np.rint(places).astype(int)
+
+
+def _borrow(own: np.ndarray, lent: np.ndarray, is_shifted: bool) -> None:
+    shared, missing = np.flatnonzero(np.isfinite(own - lent)), np.flatnonzero(np.isnan(own))
+    if is_shifted and len(shared):
+        # A signal that is switched off stays off.
+        lent = lent + (lent != 0) * np.interp(np.arange(len(own)), shared, (own - lent)[shared])
+    own[missing] = lent[missing]
+
+
+def _mirrored(values: np.ndarray, spare: np.ndarray) -> np.ndarray:
+    """Fill each NaN with the value as far on the other side of the nearest measured one."""
+    if not len(known := np.flatnonzero(np.isfinite(values))):
+        return np.full(len(values), np.nanmedian(spare))
+    steps = np.arange(len(values))
+    edge = np.searchsorted((known[1:] + known[:-1]) / 2, steps)
+    last = max(len(known) - 1, 1)
+    places = last - np.abs((edge + known[edge] - steps) % (2 * last) - last)
+    return values[known[np.minimum(places, len(known) - 1)]]

@@ -1,0 +1,171 @@
+"""What holds in every shot of a class. The model keeps these rules, and `evaluate` checks them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fusiontool.augment.shots.forms import Circle, circle_of, levels_of
+
+# A sensor at rest, or a poor fit, reads a little on the wrong side of zero: this share of the sum.
+MOST_ON_OTHER_SIDE = 0.02
+LEAST_POINTS_HELD = 3
+# Of the points. A few faulty values do not undo the order of two signals.
+MOST_OUT_OF_ORDER = 0.005
+# Signals whose sizes differ by more than this are in different units, and have no order.
+MOST_SIZE_RATIO = 30
+POINTS_TO_SCREEN_PAIRS = 500
+# Of the donor's gap between two such signals, so that they do not meet where real ones never do.
+LEAST_GAP = 0.25
+
+
+class Rules(NamedTuple):
+    """Arrays have an entry per signal, and dictionaries the signals' numbers as keys.
+
+    Attributes
+    ----------
+    lowest, highest
+        The extremes of all shots.
+    is_one_sided
+        The signal keeps to one side of zero within each shot, so its zero has a meaning.
+    is_floor, is_ceiling
+        The signal rests exactly at that extreme, as when it is switched off or saturated.
+    trend
+        1 if it never falls, as a running total; -1 if it never rises; else 0.
+    is_whole
+        All its values are whole numbers.
+    levels
+        The values of each signal that takes only a few.
+    circles
+        The range of each angle.
+    orders
+        Pairs (upper, lower) of signals whose ranges overlap, but that never cross.
+    """
+
+    lowest: np.ndarray
+    highest: np.ndarray
+    is_one_sided: np.ndarray
+    is_floor: np.ndarray
+    is_ceiling: np.ndarray
+    trend: np.ndarray
+    is_whole: np.ndarray
+    levels: dict[int, np.ndarray]
+    circles: dict[int, Circle]
+    orders: list[tuple[int, int]]
+
+    @classmethod
+    def of(cls, shots: np.ndarray) -> "Rules":
+        """Find the rules of `shots` (shot, time, signal), which may hold NaN."""
+        series = [[v[np.isfinite(v)] for v in shots[:, :, k]] for k in range(shots.shape[2])]
+        pooled = [np.concatenate(each) for each in series]
+        lowest, highest = np.array([(values.min(), values.max()) for values in pooled]).T
+        levels = {
+            k: found for k, each in enumerate(series) if (found := levels_of(each)) is not None
+        }
+        circles = {k: circle for k, each in enumerate(series) if (circle := circle_of(each))}
+        return cls(
+            lowest=lowest,
+            highest=highest,
+            is_one_sided=np.array([_is_one_sided(each) for each in series]),
+            is_floor=np.array(list(map(_rests_at, series, lowest))),
+            is_ceiling=np.array(list(map(_rests_at, series, highest))),
+            trend=np.array([_trend(each) for each in series]),
+            is_whole=np.array([(values == np.rint(values)).all() for values in pooled]),
+            levels=levels,
+            circles={k: circle for k, circle in circles.items() if k not in levels},
+            orders=[pair for pair in _orders(shots, lowest, highest) if not circles.keys() & pair],
+        )
+
+    @property
+    def is_continuous(self) -> np.ndarray:
+        return ~np.isin(np.arange(len(self.lowest)), [*self.levels, *self.circles])
+
+    def in_words(self, signals: Sequence[str]) -> list[str]:
+        """The rules beyond signs and extremes."""
+        trends = {1: "never falls", -1: "never rises"}
+        return [
+            *(f"{signals[k]} takes {len(v)} values" for k, v in self.levels.items() if len(v) > 1),
+            *(f"{signals[k]} is an angle" for k in self.circles),
+            *(f"{signals[k]} {trends[trend]}" for k, trend in enumerate(self.trend) if trend),
+            *(f"{signals[top]} >= {signals[bottom]}" for top, bottom in self.orders),
+        ]
+
+    def limits(self, shots: int) -> tuple[np.ndarray, np.ndarray]:
+        """The least and greatest value that a sample may take, given the number of `shots`.
+
+        The next shot's extreme passes those of n others by less the larger n is: here by up to
+        1/√n of their range. It passes no value at which the signal rests, and does not change sign.
+        """
+        margin = (self.highest - self.lowest) / np.sqrt(shots) * self.is_continuous
+        lower, upper = (
+            self.lowest - margin * ~self.is_floor,
+            self.highest + margin * ~self.is_ceiling,
+        )
+        # Noise about a zero may double, but a signal that has none stays on its side.
+        floor, ceiling = 2 * self.lowest.clip(max=0), 2 * self.highest.clip(min=0)
+        return (
+            np.where(self.is_one_sided, np.maximum(lower, floor), lower),
+            np.where(self.is_one_sided, np.minimum(upper, ceiling), upper),
+        )
+
+    def impose(self, values: np.ndarray, donors: np.ndarray) -> np.ndarray:
+        """Mend `values` (sample, time, signal) in place, given their `donors`' values."""
+        for top, bottom in self.orders:
+            # Each signal gives back its share of the way by which the two have closed in.
+            fallen = (donors[..., top] - values[..., top]).clip(min=0)
+            risen = (values[..., bottom] - donors[..., bottom]).clip(min=0)
+            least_gap = LEAST_GAP * (donors[..., top] - donors[..., bottom])
+            lack = least_gap - (values[..., top] - values[..., bottom])
+            share = (lack / np.maximum(fallen + risen, np.abs(lack) + 1e-300)).clip(min=0)
+            values[..., top] += share * fallen
+            values[..., bottom] -= share * risen
+            if self.is_continuous[top]:
+                np.maximum(values[..., bottom], values[..., top], out=values[..., top])
+        for signal, circle in self.circles.items():
+            values[..., signal] = circle.wrap(values[..., signal])
+        for signal in np.flatnonzero(self.trend).tolist():
+            running, series = np.fmax if self.trend[signal] > 0 else np.fmin, values[..., signal]
+            np.copyto(series, running.accumulate(series, axis=1), where=np.isfinite(series))
+        for signal in np.flatnonzero(self.is_whole).tolist():
+            values[..., signal] = np.rint(values[..., signal])
+        return values
+
+
+def _is_one_sided(shots: Sequence[np.ndarray]) -> bool:
+    """Judged by sums, so that a shot in which the signal is only noise counts for little."""
+    above, below = np.array([(v[v > 0].sum(), -v[v < 0].sum()) for v in shots]).T
+    return bool(np.minimum(above, below).sum() <= MOST_ON_OTHER_SIDE * np.sum(above + below))
+
+
+def _rests_at(shots: Sequence[np.ndarray], extreme: float) -> bool:
+    """A signal that is one number in each shot is a setting, and rests at no limit."""
+    return any(LEAST_POINTS_HELD <= np.sum(values == extreme) < len(values) for values in shots)
+
+
+def _trend(shots: Sequence[np.ndarray]) -> int:
+    changes = np.concatenate([np.diff(values) for values in shots])
+    rounding = 1e-9 * np.abs(changes).max(initial=0)
+    return int((changes > rounding).any()) - int((changes < -rounding).any())
+
+
+def _orders(shots: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> list[tuple[int, int]]:
+    """Sorted from the top down, the order in which they are mended."""
+    points = shots.reshape(-1, shots.shape[2])
+    few = points[:: max(len(points) // POINTS_TO_SCREEN_PAIRS, 1)]
+    middles, sizes, pairs = np.nanmean(points, axis=0), np.maximum(highest, -lowest), []
+    tails = np.nanquantile(points[:: max(len(points) // 20_000, 1)], [0.01, 0.99], axis=0)
+    for upper in np.argsort(-middles, kind="stable"):
+        is_candidate = np.mean(few[:, [upper]] < few, axis=0) <= 4 * MOST_OUT_OF_ORDER
+        is_candidate &= (highest >= lowest[upper]) & (middles < middles[upper])
+        is_candidate &= np.maximum(sizes, sizes[upper]) < MOST_SIZE_RATIO * np.minimum(
+            sizes, sizes[upper]
+        )
+        # Otherwise the order may hold only because one signal is missing where the other is low.
+        is_candidate &= (tails <= tails[:, [upper]] + MOST_OUT_OF_ORDER * sizes).all(axis=0)
+        for lower in np.flatnonzero(is_candidate):
+            gaps = shots[:, :, upper] - shots[:, :, lower]
+            # What a quench does in many shots is no fault, however briefly.
+            is_rare = np.mean((gaps < 0).any(axis=1)) <= 1 / 3
+            if is_rare and np.sum(gaps < 0) <= MOST_OUT_OF_ORDER * np.sum(gaps >= 0) > 0:
+                pairs.append((int(upper), int(lower)))
+    return pairs

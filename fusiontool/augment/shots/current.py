@@ -1,0 +1,64 @@
+"""What the plasma current says about a shot: whether it had a plasma, its flat-top and its end."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from fusiontool.augment.shots.shot import Trace
+
+PLASMA_FRACTION_OF_PEAK = 0.1
+FLAT_TOP_FRACTION_OF_PLATEAU = 0.9
+# Of the peak. A ramp from a tenth down to zero averages more, and is still plasma.
+CURRENT_AT_REST = 0.04
+LEAST_POINTS_AT_REST = 3
+# Of the peak. Eddy currents after a quench read less than this in the other direction.
+MOST_REVERSED = 0.2
+
+
+def _magnitude(current: Trace) -> np.ndarray:
+    """The current without single spikes, and with its main direction positive."""
+    smooth = median_filter(current.values, size=5, mode="nearest")
+    return smooth * np.sign(smooth[np.abs(smooth).argmax()])
+
+
+def plasma_end(current: Trace) -> float:
+    """The last time at which the current has a tenth of its peak."""
+    size = _magnitude(current)
+    return float(current.time[size >= PLASMA_FRACTION_OF_PEAK * size.max()][-1])
+
+
+def flat_top(current: Trace) -> tuple[float, float]:
+    """The first and last time at which the current has 90% of its plateau.
+
+    The plateau is the median over the time that the current spends above half its peak.
+    """
+    size = _magnitude(current)
+    high = size >= size.max() / 2
+    durations = np.gradient(current.time)
+    plateau = np.quantile(size[high], 0.5, weights=durations[high], method="inverted_cdf")
+    flat = current.time[size >= FLAT_TOP_FRACTION_OF_PLATEAU * plateau]
+    return float(flat[0]), float(flat[-1])
+
+
+def has_true_zero(currents: Sequence[Trace]) -> bool:
+    """False for a current that was standardised, or is no plasma's: it crosses zero mid-shot."""
+    sizes = [_magnitude(current) for current in currents]
+    return bool(sizes) and np.mean([s.min() >= -MOST_REVERSED * s.max() for s in sizes]) > 2 / 3
+
+
+def early_end(current: Trace) -> float | None:
+    """The end of the plasma, if the record runs on after it."""
+    size, end = _magnitude(current), plasma_end(current)
+    after = size[current.time > end]
+    if len(after) < LEAST_POINTS_AT_REST or np.median(after) > CURRENT_AT_REST * size.max():
+        return None
+    return end
+
+
+def without_plasma(currents: Mapping[str, Trace]) -> list[str]:
+    """The shots whose current stays below a tenth of the peak that a quarter of the shots reach."""
+    peaks = {shot: _magnitude(current).max() for shot, current in currents.items()}
+    usual = np.quantile(list(peaks.values()), 0.75, method="lower" if len(peaks) > 2 else "higher")
+    weak = [shot for shot, peak in peaks.items() if peak < PLASMA_FRACTION_OF_PEAK * usual]
+    return weak if has_true_zero([currents[s] for s in currents if s not in weak]) else []
