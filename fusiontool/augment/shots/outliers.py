@@ -20,6 +20,7 @@ LEAST_BEFORE_FAILURE = 0.3
 SUDDEN_IN_RANGES, ABSURD_IN_RANGES = 2, 20
 # Of all values. More that have the other sign are the signal's own.
 MOST_WRONG_SIGNS = 0.01
+LONGEST_BRIEF_RUN = 3
 # Units differ by 1000, and a steady signal's size from shot to shot by far less than this.
 OTHER_SIZE = 100
 
@@ -54,34 +55,30 @@ def _odd_sizes(shots: Sequence[np.ndarray]) -> np.ndarray:
     usual = np.median(sizes)
     is_usual = (lows > 0.2 * sizes) & (sizes > usual / 5) & (sizes < 5 * usual)
     is_odd = (sizes > OTHER_SIZE * usual) | (sizes < usual / OTHER_SIZE)
-    return (
-        is_odd & (is_usual[~is_odd].sum() >= max(2, 0.9 * np.sum(~is_odd))) & (is_odd.mean() < 0.4)
-    )
+    is_steady = is_usual.sum() >= max(2, 0.9 * np.sum(~is_odd), 0.6 * len(shots))
+    return is_odd & is_steady
 
 
 def _wrong_signs(shots: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Sudden negative values in a signal that otherwise keeps above zero.
+    """Negative values in a signal that otherwise has none.
 
-    They are rare, or else one number that stands for a failure. A quench may well swing a signal
-    below zero, so it does not count if most shots end that way.
+    They are faults if they are rare and brief, or if they are one whole number, such as -1, in a
+    minority of the shots. A quench may well swing a signal below zero, so they are none if most
+    shots end that way.
     """
     flags = [values < 0 for values in shots]
-    values, is_negative = np.concatenate(shots), np.concatenate(flags)
-    if 0 < is_negative.mean() < 0.5:
-        negative, (lowest, level) = (
-            values[is_negative],
-            np.quantile(values[~is_negative], [0.01, 0.5]),
+    negative = np.concatenate([values[values < 0] for values in shots])
+    share = (len(negative) - 1) / sum(map(len, shots))
+    if not len(negative) or np.mean([found[-3:].any() for found in flags]) >= 0.5:
+        is_fault = False
+    elif not np.ptp(negative) and negative[0] % 1 == 0 and share > MOST_WRONG_SIGNS:
+        is_fault = 2 * sum(bool(found.any()) for found in flags) < len(flags)
+    else:
+        runs = (run for found in flags for (run,) in find_objects(label(found)[0]))
+        is_fault = share <= MOST_WRONG_SIGNS and all(
+            run.stop - run.start <= LONGEST_BRIEF_RUN for run in runs
         )
-        is_rare = len(negative) <= MOST_WRONG_SIGNS * len(values) + 1 or not np.ptp(negative)
-        is_ending = np.mean([found[-3:].any() for found in flags]) >= 0.5
-        is_sudden = [
-            (run.stop - run.start <= 3 or not np.ptp(shot[run]))
-            for shot, found in zip(shots, flags, strict=True)
-            for (run,) in find_objects(label(found)[0])
-        ]
-        if is_rare and all(is_sudden) and not is_ending and lowest > 0.02 * level:
-            return flags
-    return [np.zeros_like(found) for found in flags]
+    return [found & is_fault for found in flags]
 
 
 def _failed_fits(trace: Trace) -> np.ndarray:
@@ -92,7 +89,9 @@ def _failed_fits(trace: Trace) -> np.ndarray:
         return flags
     lowest, level = np.quantile(size[~is_zero], [0.1, 0.5])
     for (run,) in find_objects(label(is_zero)[0]) if lowest > 0.2 * level else ():
-        is_short = len(time[run]) <= 3 or np.ptp(time[run]) <= LONGEST_FAULT * np.ptp(time)
+        is_short = len(time[run]) <= LONGEST_BRIEF_RUN or np.ptp(
+            time[run]
+        ) <= LONGEST_FAULT * np.ptp(time)
         is_collapse = run.stop == len(time) and size[run.start - 1] < LEAST_BEFORE_FAILURE * level
         flags[run] = is_short and not is_collapse
     return flags
