@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -104,11 +105,17 @@ def _tokamak_sets(folder: Path) -> list[tuple[str, list[ShotClass], int]]:
     ]
 
 
+def _training(shots: ShotClass, chosen: np.ndarray) -> ShotClass:
+    """Without outliers for every method, so that `published` does not lose by those alone."""
+    training = shots.for_training(chosen)
+    return replace(training, values=training.mended)
+
+
 def _splits(classes: Sequence[ShotClass], size: int) -> Iterator[tuple[ShotClass, ShotClass]]:
     for split in range(SPLITS):
         shots = classes[split % len(classes)]
         order = random_stream(SEED, "study", split).permutation(len(shots.shots))
-        yield shots.for_training(order[:size]), shots.select(order[size : size + MOST_UNSEEN])
+        yield _training(shots, order[:size]), shots.select(order[size : size + MOST_UNSEEN])
 
 
 def _unseen_row(classes: Sequence[ShotClass], size: int, config: AugmentConfig) -> list[Any]:
@@ -158,7 +165,7 @@ def _whole_row(shots: ShotClass, config: AugmentConfig) -> list[Any]:
 
     def aucs(split: int) -> list[float]:
         order = random_stream(SEED, "quarters", split).permutation(len(shots.shots))
-        quarters = [shots.for_training(some) for some in order[: 4 * size].reshape(4, size)]
+        quarters = [_training(shots, some) for some in order[: 4 * size].reshape(4, size)]
         names = ("hierarchical", *PUBLISHED)
         rounds = (realism_of_quarters(quarters, name, config, SameThread(), 1) for name in names)
         return [found[0].auc if found else np.nan for found in rounds]

@@ -71,12 +71,12 @@ def test_retiming_interpolates_the_course_but_not_the_noise():
     np.testing.assert_allclose(found, places**2 + noise[np.ceil(places - 0.5).astype(int)])
 
 
-def test_the_robust_spread_is_sigma_and_stays_small_across_groups():
+def test_the_robust_spread_is_sigma_also_within_groups():
     values = np.random.default_rng(0).normal(0, 2, (200, 2))
     values[::2, 1] += 1000
     one_group, two_groups = robust_spread(values)
     assert one_group == pytest.approx(2, rel=0.15)
-    assert two_groups < 5
+    assert two_groups == pytest.approx(2, rel=0.15)
 
 
 def test_six_shots_give_a_band_that_covers_unseen_ones_without_copying():
@@ -122,6 +122,14 @@ def test_a_current_keeps_one_direction_in_each_sample(name, sizes):
     assert np.abs(np.sign(samples).mean(axis=1)).min() == 1
     assert 0.2 < np.mean(samples > 0) < 0.8
     assert np.mean(np.abs(samples) < 2) < 0.1
+
+
+def test_a_signal_that_follows_the_current_stays_with_its_plateau():
+    shots = population(10) / 10
+    shots[:, :, 0] = np.resize([0.8, 1], (10, 1)) * (1 + 0.02 * (shots[:, :, 0] - 1))
+    shots[:, :, 1] /= shots[:, :, 0]
+    real, drawn = ((s[..., 0] * s[..., 1]).mean(axis=1) for s in (shots, draw(fit(shots)).values))
+    assert drawn.std() < 1.6 * real.std()
 
 
 def test_a_hundredfold_rise_keeps_its_quiet_level_and_its_onset():
@@ -343,7 +351,10 @@ def test_any_size_and_a_constant_signal_are_valid(count, steps, signals):
         ([0], [20], 100, True),
         ([0], [0, 1], 100, True),
         ([0], [20, 21, 22], 100, True),
-        ([0], [78, 79], 100, True),
+        ([0], [77, 78], 100, True),
+        ([0], [78, 79], 1000, True),
+        ([0], list(range(74, 80)), 1000, False),
+        ([0, 1, 2, 3], [*range(20, 24), *range(50, 54)], 0, False),
         ([1], [30, 31, 32], 0, True),
         ([0, 1, 2, 3], [77, 78, 79], 0, True),
         ([0, 1, 2, 3], [79], 0, False),

@@ -55,7 +55,10 @@ def test_balanced_samples_as_a_table_that_reads_back(simulated, project):
     with xr.open_dataset(simulated.output / "samples.h5", group="locked") as cube:
         # The last 0.1 s are in the shots' own finer steps.
         coarse, early = table[table.time_until_disrupt > 0.124], cube.sel(time=slice(None, -0.124))
-        np.testing.assert_array_equal(coarse.li, early.samples.sel(signal="li").values.ravel())
+        for name, tolerance in (("table_samples", 0), ("samples", 0.03)):
+            np.testing.assert_allclose(
+                coarse.li, early[name].sel(signal="li").values.ravel(), tolerance
+            )
         np.testing.assert_array_equal(coarse.phase, early.phase.values.ravel())
         np.testing.assert_array_equal(cube.phase, (cube.time >= cube.onset).T)
         np.testing.assert_allclose(cube.time_until_disrupt, -cube.time)

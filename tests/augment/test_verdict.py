@@ -93,6 +93,12 @@ def jump(values):
     values[:, -10:, IP] -= 4e5
 
 
+def backwards(values):
+    for sample in values:
+        lasts = np.isfinite(sample[:, IP])
+        sample[lasts, :BEAM] = sample[lasts, :BEAM][::-1]
+
+
 def hole(values):
     values[::2, -12, IP] = np.nan
 
@@ -111,6 +117,7 @@ def hole(values):
         (unwrapped, "'angle' outside its angle's range"),
         (jittered, "'ip' is .* times as rough"),
         (jump, "'ip' jumping"),
+        (backwards, "At their (start|end), "),
         (hole, "'ip' missing"),
         (None, "100% of the shots disrupt, but 0% of the samples"),
     ],
@@ -126,6 +133,14 @@ def test_spoilt_samples_are_not_trusted(sampled, tmp_path, spoil, reason):
     found = project.run("augment evaluate --force")["classes"]["all"]
     assert found["verdict"] == "do not trust"
     assert any(re.search(reason, each) for each in found["reasons"]), found["reasons"]
+
+
+def test_the_finer_rows_are_checked_too(sampled, tmp_path):
+    project = Project(shutil.copytree(sampled.folder, tmp_path / "copy"))
+    with h5py.File(project.output / "samples.h5", "a") as file:
+        file["all/fine_samples"][:, 3, DENSITY] = -1e20
+    reason, *_ = project.run("augment evaluate --force")["classes"]["all"]["reasons"]
+    assert reason.startswith("100% of the samples have 'n_e' below zero in their last rows")
 
 
 def test_a_mean_over_whole_shots_fails_the_realism_test_and_loses_a_mixed_class_its_labels(project):

@@ -71,6 +71,16 @@ def test_the_table_keeps_the_finer_steps_unless_a_step_is_set(project):
     np.testing.assert_allclose(rows.groupby("shot").time.diff().dropna(), 0.02)
 
 
+def test_the_tables_rows_are_as_noisy_as_the_shots_though_the_grid_lies_between_those(project):
+    def noise(rows):
+        flat = rows[(rows.time > 0.45) & (rows.time_until_disrupt > 0.05)]
+        return (flat.groupby("shot").ip.diff().groupby(flat.shot).diff() / flat.ip).std()
+
+    table = whole_shots(12, 0)
+    assert noise(sampled_table(project, table)) == pytest.approx(noise(table), rel=0.25)
+    assert noise(sampled_table(project, table, step=0.02)) < 0.65 * noise(table)
+
+
 def test_shots_that_fill_the_window_give_samples_without_nan(project):
     sampled_table(project, whole_shots(), window=0.6)
     with h5py.File(project.output / "samples.h5") as file:
@@ -252,3 +262,88 @@ def test_simulated_discharges_have_the_timing_of_real_ones(shipped):
     project.run("augment simulate", "simulate.shots=4")
     summary = project.run("augment fit", "data.path=out/simulated/shots.h5")
     assert list(summary["classes"]) == ["disruptive", "quiet"]
+
+
+def test_the_row_at_the_disruption_survives_float32(project):
+    table = whole_shots(quiet=0)
+    table.loc[table.groupby("shot").tail(1).index, "n_e"] /= 2
+    table[["time", "time_until_disrupt"]] = (
+        table[["time", "time_until_disrupt"]].astype("f4").astype(float)
+    )
+    rows = sampled_table(project, table)
+    assert (rows.n_e / rows.n_e.shift())[rows.shot != rows.shot.shift(-1)].max() < 0.6
+
+
+@pytest.mark.parametrize("name", ["time_until_disrupt", "ttd"])
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda left: left.clip(upper=0.3),
+        lambda left: left.fillna(10),
+        lambda left: left.fillna(np.inf),
+        lambda left: -left,
+        lambda left: left.mask(left.index == 7, 55),
+    ],
+    ids=["capped", "ten for never", "infinite for never", "negative", "one wrong"],
+)
+def test_countdowns_as_people_write_them(load, name, written):
+    table = whole_shots()
+    expected = load(table)
+    table[name] = written(table.pop("time_until_disrupt"))
+    for kind, (shots, _) in load(table).items():
+        np.testing.assert_allclose(shots.values, expected[kind][0].values)
+
+
+def test_a_column_of_true_and_false_says_which_shots_disrupt(load):
+    table = whole_shots()
+    table["Disrupted"] = table.pop("time_until_disrupt").notna()
+    assert load(table)["disruptive"][0].shots == list(map(str, range(500, 506)))
+
+
+def test_heating_that_is_off_is_no_fault(load):
+    table = whole_shots(disruptive=0)
+    table["p_nbi"] = table.n_e / 1e14 * ~table.time.between(0.99, 1.03)
+    table["p_lh"] = table.ip * (table.shot != 501)
+    assert load(table)["all"][1]["outliers"] == {}
+
+
+def test_a_glitch_in_the_current_is_an_outlier_and_no_plasma_of_its_own(load):
+    table = whole_shots(disruptive=0)
+    expected, _ = load(table)["all"]
+    table.loc[30:33, "ip"] = 3e7
+    shots, account = load(table)["all"]
+    assert len(account["outliers"]["ip"]) == 4
+    np.testing.assert_allclose(shots.mended, expected.mended, rtol=0.01)
+
+
+def test_most_shots_may_lack_a_plasma(load):
+    table = whole_shots(disruptive=0, quiet=4)
+    noise = np.random.default_rng(0).normal(0, 1e3, len(table))
+    assert load(table.assign(ip=table.ip.where(table.shot == 502, noise)))["all"][0].shots == [
+        "502"
+    ]
+
+
+def test_a_slow_signal_is_interpolated_and_one_that_a_class_lacks_is_left_out(project):
+    table = whole_shots()
+    table["te"] = (1 + table.time).where(table.index % 10 == 0)
+    table["only_quiet"] = table.n_e.where(table.time_until_disrupt.isna())
+    rows = sampled_table(project, table)
+    assert "only_quiet" not in rows
+    assert rows.groupby("shot").te.diff().abs().max() < 0.1
+
+
+def test_a_shot_too_short_for_the_grid_is_named(project):
+    table = whole_shots(quiet=0)
+    table = table[(table.shot != 501) | (table.time_until_disrupt < 0.021)]
+    found = project.configure(data={"path": write_csv(project.folder, table)}).run("augment fit")
+    assert found["classes"]["all"]["left_out"] == {"501": "it is too short for the grid"}
+    assert found["classes"]["all"]["shots"] == 5
+
+
+def test_a_sum_stays_above_its_part_that_it_equals_at_times(project):
+    table = whole_shots(quiet=0)
+    table["p_total"] = table.p_rad + (table.time > 0.6) * (1 + table.shot % 3)
+    table.loc[::37, "p_rad"] = np.nan
+    rows = sampled_table(project, table)
+    assert (rows.p_total >= rows.p_rad).all()

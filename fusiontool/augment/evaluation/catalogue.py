@@ -38,6 +38,12 @@ METRICS = {
         "The size of the samples' second differences over the shots'. It should be near 1.",
         "context",
     ),
+    "end_error": Metric(
+        "checks",
+        "Start and end",
+        "How far the samples' mean first or last value lies from the shots'.",
+        "context",
+    ),
     "impossible_values": Metric(
         "checks",
         "Impossible values",

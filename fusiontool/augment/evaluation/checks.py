@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusiontool.augment.evaluation.impossible import Breach, breaches
+from fusiontool.augment.evaluation.impossible import Breach, breaches, negative_fine_rows
 from fusiontool.augment.evaluation.scores import Concern, Score, Scores, concern
 from fusiontool.augment.metrics.wasserstein import wasserstein
 from fusiontool.augment.metrics.whole import (
@@ -18,6 +18,7 @@ from fusiontool.augment.metrics.whole import (
 from fusiontool.augment.models.constraints import Bounds
 from fusiontool.augment.models.drawing import Samples
 from fusiontool.augment.models.hierarchical.gaps import unmeasured_shares
+from fusiontool.augment.models.rules import Rules
 from fusiontool.augment.models.scaling import Scaling
 from fusiontool.augment.shots.shot_class import ShotClass, spans_of
 from fusiontool.runtime.seeds import random_stream
@@ -28,6 +29,7 @@ CORRELATION_LIMITS = (0.1, 0.25)
 ROUGHNESS_LIMITS = (1.6, 2.5)
 IMPOSSIBLE_LIMITS = (0.01, 0.05)
 JUMP_LIMITS = (0.05, 0.15)
+END_LIMITS = (0.15, 0.3)
 LABEL_LIMITS = (0.15, 0.3)
 # A jump or a dip is new if it is this many times any shot's, plus a share of the signal's range.
 # Few shots seldom show the largest, so they get a little more.
@@ -44,10 +46,12 @@ class Checked(NamedTuple):
 
 
 def check(
-    shots: ShotClass, time: np.ndarray, samples: Samples, bounds: Bounds, seed: int
+    shots: ShotClass, modelled: ShotClass, samples: Samples, bounds: Bounds, seed: int
 ) -> Checked:
-    """`samples` lie on the grid `time`, which may be a part of the shots'."""
-    every = list(breaches(samples.values, shots.mended, shots.signals, bounds))
+    """`samples` lie on the grid of the `modelled` shots, which may be a part of the `shots`'."""
+    time, fine, rules = modelled.time, modelled.fine.values, Rules.of(shots.mended)
+    every = list(breaches(samples.values, shots.mended, rules, shots.signals, bounds))
+    every += negative_fine_rows(samples.fine_values, shots.mended, fine, shots.signals)
     samples = samples.first(max(MOST_VALUES // samples.values[0].size, 5 * FEWEST_SAMPLES))
     values = np.where(np.isinf(samples.values), np.nan, samples.values)
     # What chance does to a share or a correlation, if there are few samples.
@@ -56,9 +60,10 @@ def check(
         "length_distance": _lengths(shots, values, chance),
         "rank_correlation_error": _correlations(shots, values, chance, seed),
         "roughness_ratio": _roughness(shots, values),
+        "end_error": _ends(shots, rules, values),
         "impossible_values": _share(every, IMPOSSIBLE_LIMITS, "which no shot has"),
         "new_jumps": _share(
-            list(_new_jumps(shots, values)), JUMP_LIMITS, "far more than in any shot"
+            list(_new_jumps(shots, rules, values)), JUMP_LIMITS, "far more than in any shot"
         ),
         "label_error": _labels(shots, time[spans_of(values)[:, 1]], samples.disruptions, chance),
     }
@@ -122,19 +127,14 @@ def _roughness(shots: ShotClass, values: np.ndarray) -> Finding:
     return Score(ratios), concern(max(ratios[worst], 1 / ratios[worst]), ROUGHNESS_LIMITS, text)
 
 
-def _new_jumps(shots: ShotClass, values: np.ndarray) -> Iterator[Breach]:
-    # A current that runs the other way must not look like one deep dip.
-    signs = [
-        np.where(np.nansum(each, axis=1, keepdims=True) < 0, -1, 1)
-        for each in (values, shots.mended)
-    ]
-    is_directed = np.nanmax(-signs[1] * shots.mended, axis=(0, 1)) < 0.25 * np.nanmax(
-        np.abs(shots.mended), axis=(0, 1)
-    )
-    drawn, real = (
-        each * np.where(is_directed, sign, 1)
-        for each, sign in zip((values, shots.mended), signs, strict=True)
-    )
+def _forward(series: np.ndarray, rules: Rules) -> np.ndarray:
+    """With every current in one direction, or a reversed one would look like one deep dip."""
+    is_reversed = rules.is_one_sided & (np.nansum(series, axis=1, keepdims=True) < 0)
+    return np.where(is_reversed, -series, series)
+
+
+def _new_jumps(shots: ShotClass, rules: Rules, values: np.ndarray) -> Iterator[Breach]:
+    drawn, real = _forward(values, rules), _forward(shots.mended, rules)
     for what, measure in (("jumping", largest_jumps), ("falling and rising again", deepest_dips)):
         limits = (NEW_IN_LARGEST + 4 / len(real)) * measure(real).max(
             axis=0
@@ -143,6 +143,23 @@ def _new_jumps(shots: ShotClass, values: np.ndarray) -> Iterator[Breach]:
             shots.signals, (measure(drawn) > limits * (1 + 1e-6)).T, strict=True
         ):
             yield f"have '{name}' {what}", is_new
+
+
+def _ends(shots: ShotClass, rules: Rules, values: np.ndarray) -> Finding:
+    """Compare the signals' means at the first and at the last step, as shares of their ranges."""
+
+    def means(series: np.ndarray) -> np.ndarray:
+        ends = series[np.arange(len(series)), spans_of(series).T]
+        counts = np.isfinite(ends).sum(axis=1)
+        return np.nansum(ends, axis=1) / np.where(counts, counts, np.nan)
+
+    drawn, real = _forward(values, rules), _forward(shots.mended, rules)
+    span = Scaling.of(real).span
+    errors = np.nan_to_num(np.abs(means(drawn) - means(real)) / np.where(span, span, np.inf))
+    end, signal = np.unravel_index(errors.argmax(), errors.shape)
+    where, name = ("start", "end")[end], shots.signals[signal]
+    text = f"At their {where}, '{name}' lies {errors.max():.0%} of its range from the shots'."
+    return Score(errors.max(axis=0)), concern(errors.max(), END_LIMITS, text)
 
 
 def _share(found: list[Breach], limits: tuple[float, float], ending: str) -> Finding:

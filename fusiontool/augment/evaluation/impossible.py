@@ -18,10 +18,10 @@ Breach = tuple[str, np.ndarray]
 
 
 def breaches(
-    samples: np.ndarray, shots: np.ndarray, signals: Sequence[str], bounds: Bounds
+    samples: np.ndarray, shots: np.ndarray, rules: Rules, signals: Sequence[str], bounds: Bounds
 ) -> Iterator[Breach]:
     """`samples` and `shots` are (member, time, signal), and NaN where they do not last."""
-    rules, lasts = Rules.of(shots), np.isfinite(samples).any(axis=2)
+    lasts = np.isfinite(samples).any(axis=2)
     lasts = (
         np.maximum.accumulate(lasts, axis=1)
         & np.maximum.accumulate(lasts[:, ::-1], axis=1)[:, ::-1]
@@ -38,6 +38,18 @@ def breaches(
     for top, bottom in rules.orders:
         drawn, real = (np.sum(s[:, :, top] < s[:, :, bottom], axis=1) for s in (samples, shots))
         yield f"have '{signals[bottom]}' above '{signals[top]}'", drawn > 2 * real.max()
+
+
+def negative_fine_rows(
+    drawn: np.ndarray, shots: np.ndarray, fine: np.ndarray, signals: Sequence[str]
+) -> Iterator[Breach]:
+    """The finer last rows may pass the extremes of the grid's averages, but not change sign."""
+    for index, name in enumerate(signals):
+        if not (shots[:, :, index] < 0).any() and not (fine[:, :, index] < 0).any():
+            yield (
+                f"have '{name}' below zero in their last rows",
+                np.sum(drawn[:, :, index] < 0, axis=1) > 0,
+            )
 
 
 def _of_one_signal(

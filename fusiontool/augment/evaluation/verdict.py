@@ -56,7 +56,7 @@ def verdict(assessment: Assessment) -> Verdict:
         reasons.append(f"The realism test was not run, as {realism.reason}.")
     elif realism.mean <= REALISM_LIMITS[0]:
         reasons.append(
-            f"They pass the realism test with an AUC of {realism.mean:.2f}; 0.5 is chance."
+            f"Refits pass the realism test with an AUC of {realism.mean:.2f}; 0.5 is chance."
         )
     return Verdict(concerns[0].level if concerns else 0, reasons)
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,8 @@ def write_model(file: h5py.File, fitted: Sequence[FittedClass]) -> None:
             fields = {"flat_tops": shots.flat_tops, **model.bounds._asdict()}
             _write_fields(group, "hierarchical", fields)
             _write_fields(group, "hierarchical/fine", shots.fine._asdict())
+            if shots.lost_noise is not None:
+                group["hierarchical/lost_noise"] = shots.lost_noise
 
 
 def read_model(path: Path) -> list[FittedClass]:
@@ -68,6 +71,8 @@ def _read_class(name: str, group: h5py.Group) -> FittedClass:
     parameters = [Hyperparameters(*row) for row in (table / [shots.step, 1, 1, 1]).tolist()]
     if parts is None:
         return FittedClass(shots, PublishedModel(shots.values, order, parameters), products)
+    if "lost_noise" in parts:
+        shots = replace(shots, lost_noise=parts["lost_noise"][()])
     bounds = Bounds(parts["lower"][()], parts["upper"][()])
     return FittedClass(shots, HierarchicalModel(shots, bounds, order, parameters), products)
 

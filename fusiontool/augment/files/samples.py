@@ -67,6 +67,8 @@ def _variables(
     if batch.fine_time.size:
         found["fine_time"] = ("fine_row",), batch.fine_time
         found["fine_samples"] = ("fine_row", "signal"), batch.fine_values
+    if batch.table_values.size:
+        found["table_samples"] = ("time", "signal"), batch.table_values
     return found.items()
 
 

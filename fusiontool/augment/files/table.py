@@ -79,6 +79,8 @@ def _sample_rows(file: h5py.File, classes: Sequence[ShotClass], shot: int) -> It
         for first in range(0, len(group["samples"]), size):
             rows = np.s_[first : first + size]
             samples, start = read_samples(group, rows), group["start"][rows]
+            if "table_samples" in group:
+                samples = samples._replace(values=group["table_samples"][rows])
             sample, time, values = _rows_of(shots, samples, start, group["end"][rows])
             onset, domain = samples.onsets[sample], samples.flat_tops[sample].T
             columns = {

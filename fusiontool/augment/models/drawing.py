@@ -14,6 +14,7 @@ class Samples(NamedTuple):
     """`values` (sample, time, signal), which are NaN where a sample does not last, and labels.
 
     The labels are those of a `ShotClass`, and `fine_time` and `fine_values` its `FineRows`.
+    `table_values` are `values` with the noise that the grid has lost, or have no steps at all.
     """
 
     values: np.ndarray
@@ -22,6 +23,7 @@ class Samples(NamedTuple):
     flat_tops: np.ndarray
     fine_time: np.ndarray
     fine_values: np.ndarray
+    table_values: np.ndarray
 
     @classmethod
     def of(
@@ -33,7 +35,18 @@ class Samples(NamedTuple):
         """Samples without phase codes and fine rows."""
         count, _, signals = values.shape
         each, fine = np.zeros(count), FineRows.none(count, signals)
-        return cls(values, each + onsets, each + disruptions, np.full((count, 2), np.nan), *fine)
+        return cls(
+            values,
+            each + onsets,
+            each + disruptions,
+            np.full((count, 2), np.nan),
+            *fine,
+            fine.values,
+        )
+
+    @property
+    def all_values(self) -> tuple[np.ndarray, ...]:
+        return self.values, self.fine_values, self.table_values
 
     def first(self, count: int) -> "Samples":
         return Samples(*(part[:count] for part in self))

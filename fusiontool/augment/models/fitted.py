@@ -52,15 +52,14 @@ class FittedClass(NamedTuple):
 
     def sampler(self, config: SampleConfig) -> Draw:
         model = self.model
-        draw_free = (
-            model.sampler
-            if isinstance(model, HierarchicalModel)
-            else self._published(model, config)
-        )
+        if isinstance(model, HierarchicalModel):
+            draw_free: Draw = partial(model.sampler, for_table=config.format == "table")
+        else:
+            draw_free = self._published(model, config)
 
         def draw(rng: np.random.Generator, count: int) -> Samples:
             samples = draw_free(rng, count)
-            for values in (samples.values, samples.fine_values):
+            for values in samples.all_values:
                 for product in self.products:
                     values[..., product.signal] = product.of(values)
             return samples
@@ -84,11 +83,11 @@ def _draw_within(bounds: Bounds, draw: Draw, rng: np.random.Generator, count: in
     """
     samples = draw(rng, count)
     for _ in range(MOST_REDRAWS):
-        values = np.concatenate([samples.values, samples.fine_values], axis=1)
+        values = np.concatenate(samples.all_values, axis=1)
         if not (is_out := bounds.are_passed(values).any(axis=(1, 2))).any():
             return samples
         for old, new in zip(samples, draw(rng, is_out.sum()), strict=True):
             old[is_out] = new
-    for values in (samples.values, samples.fine_values):
+    for values in samples.all_values:
         np.clip(values, *bounds, out=values)
     return samples

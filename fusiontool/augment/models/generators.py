@@ -40,10 +40,10 @@ class Generators:
 
 
 def _jitter(shots: ShotClass, rng: np.random.Generator, count: int) -> Samples:
-    """Copies of the shots with white noise added."""
+    """Copies of the shots, without their outliers, with white noise added."""
     chosen = rng.integers(len(shots.shots), size=count)
-    noise = JITTER * Scaling.of(shots.clean).span * rng.standard_normal(shots.values[chosen].shape)
-    return Samples.of(shots.values[chosen] + noise, shots.onsets[chosen], shots.disruptions[chosen])
+    noise = JITTER * Scaling.of(shots.clean).span * rng.standard_normal(shots.mended[chosen].shape)
+    return Samples.of(shots.mended[chosen] + noise, shots.onsets[chosen], shots.disruptions[chosen])
 
 
 def _smote(shots: ShotClass, rng: np.random.Generator, count: int) -> Samples:
@@ -53,8 +53,8 @@ def _smote(shots: ShotClass, rng: np.random.Generator, count: int) -> Samples:
     neighbours = nearest[:, 1 : NEIGHBOURS + 1] if len(nearest) > 1 else nearest
     chosen = rng.integers(len(nearest), size=count)
     partners = neighbours[chosen, rng.integers(neighbours.shape[1], size=count)]
-    way = np.nan_to_num(shots.values[partners] - shots.values[chosen])
-    values = shots.values[chosen] + rng.random((count, 1, 1)) * way
+    way = np.nan_to_num(shots.mended[partners] - shots.mended[chosen])
+    values = shots.mended[chosen] + rng.random((count, 1, 1)) * way
     return Samples.of(values, shots.onsets[chosen], shots.disruptions[chosen])
 
 

@@ -12,6 +12,9 @@ MOST_ON_OTHER_SIDE = 0.02
 LEAST_POINTS_HELD = 3
 # Of the points. A few faulty values do not undo the order of two signals.
 MOST_OUT_OF_ORDER = 0.005
+# Two signals that are equal at times cross slightly where one is interpolated: by this share of
+# their size, in up to this share of the points.
+SLIGHT_CROSSING, MOST_SLIGHT_CROSSINGS = 0.01, 0.04
 # Signals whose sizes differ by more than this are in different units, and have no order.
 MOST_SIZE_RATIO = 30
 POINTS_TO_SCREEN_PAIRS = 500
@@ -155,17 +158,21 @@ def _orders(shots: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> list[
     middles, sizes, pairs = np.nanmean(points, axis=0), np.maximum(highest, -lowest), []
     tails = np.nanquantile(points[:: max(len(points) // 20_000, 1)], [0.01, 0.99], axis=0)
     for upper in np.argsort(-middles, kind="stable"):
-        is_candidate = np.mean(few[:, [upper]] < few, axis=0) <= 4 * MOST_OUT_OF_ORDER
+        is_candidate = np.mean(few[:, [upper]] < few, axis=0) <= 2 * MOST_SLIGHT_CROSSINGS
         is_candidate &= (highest >= lowest[upper]) & (middles < middles[upper])
         is_candidate &= np.maximum(sizes, sizes[upper]) < MOST_SIZE_RATIO * np.minimum(
             sizes, sizes[upper]
         )
         # Otherwise the order may hold only because one signal is missing where the other is low.
-        is_candidate &= (tails <= tails[:, [upper]] + MOST_OUT_OF_ORDER * sizes).all(axis=0)
+        is_candidate &= (tails <= tails[:, [upper]] + SLIGHT_CROSSING * sizes).all(axis=0)
         for lower in np.flatnonzero(is_candidate):
             gaps = shots[:, :, upper] - shots[:, :, lower]
+            crosses, points_known = gaps < -SLIGHT_CROSSING * sizes[upper], np.isfinite(gaps).sum()
             # What a quench does in many shots is no fault, however briefly.
-            is_rare = np.mean((gaps < 0).any(axis=1)) <= 1 / 3
-            if is_rare and np.sum(gaps < 0) <= MOST_OUT_OF_ORDER * np.sum(gaps >= 0) > 0:
+            is_rare = (
+                crosses.any(axis=1).mean() <= 1 / 3
+                and crosses.sum() <= MOST_OUT_OF_ORDER * points_known
+            )
+            if is_rare and np.sum(gaps < 0) < MOST_SLIGHT_CROSSINGS * points_known:
                 pairs.append((int(upper), int(lower)))
     return pairs

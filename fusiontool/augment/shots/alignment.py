@@ -24,6 +24,7 @@ class Aligned:
     share of the shot's window that it lacks. `rows` are the times of its rows, also the NaN ones.
     """
 
+    signal: str
     owner: str
     trace: Trace
     rows: np.ndarray
@@ -38,7 +39,11 @@ class Aligned:
 
     @property
     def kept_rows(self) -> np.ndarray:
-        return self.rows[(self.rows >= self.first) & (self.rows <= self.last)]
+        """A row that rounding has put just past the end is at the end."""
+        slack = TOLERANCE * np.diff(self.rows, prepend=self.rows[:1])
+        return self.rows[(self.rows >= self.first) & (self.rows <= self.last + slack)].clip(
+            max=self.last
+        )
 
 
 def align(shot: Shot, signal: str, timing: Timing, config: DataConfig) -> Aligned:
@@ -58,11 +63,11 @@ def align(shot: Shot, signal: str, timing: Timing, config: DataConfig) -> Aligne
             "Check data.window, data.end, data.flat_top and data.time_unit."
         )
     if len(trace.time) < 2:
-        return Aligned(owner, trace, rows, 0, -1, 1, len(time))
+        return Aligned(signal, owner, trace, rows, 0, -1, 1, len(time))
     start, stop = np.clip(trace.time[[0, -1]], first, last)
     covered = stop - start - np.diff(gaps(trace.time).clip(first, last)).sum()
     missing = 1 - covered / np.ptp(np.clip(rows[[0, -1]], first, last))
-    return Aligned(owner, trace, rows, start, stop, missing, len(time))
+    return Aligned(signal, owner, trace, rows, start, stop, missing, len(time))
 
 
 def check_missing(shots: Sequence[Sequence[Aligned]], config: DataConfig, ragged: bool) -> None:

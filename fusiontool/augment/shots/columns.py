@@ -33,6 +33,14 @@ _BOOKKEEPING = {
 
 
 _DISRUPTION = re.compile(r"disrupt|quench|countdown|^(ttd|t_?(cq|tq|dis|disr))$")
+_ACTUATOR = re.compile(
+    r"(^|_|^p)(nbi?|beam|icrf|icrh|ech|ecrh|eccd|lh|lhcd|rf|aux|gas|puff|rmp)(_|\d|$)"
+)
+
+
+def is_actuator(name: str) -> bool:
+    """Heating, fuelling and the like, whose zero means "off" and never "failed"."""
+    return bool(_ACTUATOR.search(normalise(split_unit(name)[0])))
 
 
 def names_a_disruption(name: str) -> bool:

@@ -1,6 +1,7 @@
 """Columns that count down to a moment, in whichever unit of time."""
 
 from collections.abc import Sequence
+from itertools import islice, product
 
 import numpy as np
 
@@ -8,27 +9,50 @@ from fusiontool.augment.config import DataConfig
 from fusiontool.augment.shots.shot import Trace
 from fusiontool.runtime.units import SECONDS_PER_UNIT, seconds_per
 
+# The rows that must point to one moment, to within a share of their span. The rest may be mistyped.
+LEAST_AGREEING, AGREEMENT = 0.85, 0.005
+MOST_SHOTS_TRIED, MOST_ROWS_TRIED = 9, 500
+
 
 def counts_down(traces: Sequence[Trace], config: DataConfig) -> bool:
-    """Whether a column's positive values are the time left until one moment of each shot."""
-    moments = ((_moments(trace, config), trace) for trace in traces)
-    is_steady = (_is_steady(some, trace) for some, trace in moments if len(some) > 2)
-    return next(is_steady, False) and all(is_steady)
+    """Whether in most shots a column is the time left until one moment, or its negative."""
+    counting = islice(
+        (rows for rows in map(_counting, traces) if len(rows.time) > 2), MOST_SHOTS_TRIED
+    )
+    found = [_agreed_moment(rows, config) is not None for rows in counting]
+    return 2 * sum(found) > len(found)
 
 
 def countdown_end(countdown: Trace, config: DataConfig) -> float | None:
-    moments = _moments(countdown, config)
+    """The moment that a column counts down to, or None if it does not count in this shot."""
+    rows = _counting(countdown)
+    if (moment := _agreed_moment(rows, config)) is not None:
+        return moment
+    moments = (rows.time + rows.values * _stated_unit(rows, config))[rows.values > 0]
     return float(np.median(moments)) if len(moments) else None
 
 
-def _moments(countdown: Trace, config: DataConfig) -> np.ndarray:
-    """What each row counts down to. The right unit is the one in which they all agree."""
-    # Some tables hold the countdown at 0 after the disruption, and others mark quiet shots by -1.
-    before = countdown.values > 0
-    stated = seconds_per(countdown.units) or SECONDS_PER_UNIT[config.time_unit]
-    tries = [countdown.time[before] + countdown.values[before] * s for s in (stated, 1, 1e-3, 1e-6)]
-    return next((some for some in tries if len(some) > 2 and _is_steady(some, countdown)), tries[0])
+def _counting(countdown: Trace) -> Trace:
+    """Without the rows that hold a cap, a 0 after the moment, or a number that means "never"."""
+    time, values, units = countdown.measured()
+    is_counting = values != 0
+    for extreme in (values.min(), values.max()) if len(values) else ():
+        is_counting &= (values != extreme) | (np.sum(values == extreme) == 1)
+    rows = np.flatnonzero(is_counting)
+    rows = rows[:: max(len(rows) // MOST_ROWS_TRIED, 1)]
+    return Trace(time[rows], values[rows], units)
 
 
-def _is_steady(moments: np.ndarray, countdown: Trace) -> bool:
-    return bool(np.ptp(moments) < 0.01 * np.ptp(countdown.time[countdown.values > 0]))
+def _agreed_moment(rows: Trace, config: DataConfig) -> float | None:
+    """The right sign and unit are those in which the rows agree."""
+    for sign, unit in product((1, -1), (_stated_unit(rows, config), 1, 1e-3, 1e-6)):
+        if (before := sign * rows.values > 0).sum() > 2:
+            time = rows.time[before]
+            moment = np.median(moments := time + sign * unit * rows.values[before])
+            if np.mean(np.abs(moments - moment) < AGREEMENT * np.ptp(time)) >= LEAST_AGREEING:
+                return float(moment)
+    return None
+
+
+def _stated_unit(countdown: Trace, config: DataConfig) -> float:
+    return seconds_per(countdown.units) or SECONDS_PER_UNIT[config.time_unit]

@@ -14,11 +14,18 @@ CURRENT_AT_REST = 0.04
 LEAST_POINTS_AT_REST = 3
 # Of the peak. Eddy currents after a quench read less than this in the other direction.
 MOST_REVERSED = 0.2
+# A glitch is this many times the plasma's peak, in at most this share of the rows.
+GLITCH_IN_PEAKS, LONGEST_GLITCH = 3, 0.1
 
 
 def _magnitude(current: Trace) -> np.ndarray:
-    """The current without single spikes, and with its main direction positive."""
+    """The current without spikes and glitches, and with its main direction positive."""
     smooth = median_filter(current.values, size=5, mode="nearest")
+    is_high = np.abs(smooth) > np.abs(smooth).max() / GLITCH_IN_PEAKS
+    # A plasma's current takes several rows to rise.
+    rises = np.diff(np.abs(smooth), prepend=0) > np.abs(smooth).max() / 2
+    if 0 < is_high.mean() <= LONGEST_GLITCH and rises.any():
+        smooth = np.interp(current.time, current.time[~is_high], smooth[~is_high])
     return smooth * np.sign(smooth[np.abs(smooth).argmax()])
 
 
@@ -57,8 +64,18 @@ def early_end(current: Trace) -> float | None:
 
 
 def without_plasma(currents: Mapping[str, Trace]) -> list[str]:
-    """The shots whose current stays below a tenth of the peak that a quarter of the shots reach."""
-    peaks = {shot: _magnitude(current).max() for shot, current in currents.items()}
-    usual = np.quantile(list(peaks.values()), 0.75, method="lower" if len(peaks) > 2 else "higher")
-    weak = [shot for shot, peak in peaks.items() if peak < PLASMA_FRACTION_OF_PEAK * usual]
+    """The shots whose current stays below a tenth of other shots' peak.
+
+    That is any shot's peak for a current that is only noise about zero. For another it is the peak
+    that a quarter of the shots reach, since one of them may be in a smaller unit.
+    """
+    sizes = {shot: _magnitude(current) for shot, current in currents.items()}
+    peaks = [size.max() for size in sizes.values()]
+    usual = np.quantile(peaks, 0.75, method="lower" if len(peaks) > 2 else "higher")
+    weak = [
+        shot
+        for shot, size in sizes.items()
+        if size.max()
+        < PLASMA_FRACTION_OF_PEAK * (max(peaks) if size.min() <= -size.max() / 3 else usual)
+    ]
     return weak if has_true_zero([currents[s] for s in currents if s not in weak]) else []

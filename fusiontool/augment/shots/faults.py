@@ -14,7 +14,7 @@ USUAL_FILLS = (-999, -999.9, -999.99, -9999, -9999.9, -99999, -999999)
 # No quantity in a tokamak is this large in SI units. netCDF and IMAS mark empty values so.
 LEAST_ABSURD = 1e30
 FILL_IN_SIZES = 100
-MOST_STRAY_ROWS = 2
+MOST_STRAY_ROWS = 5
 # The gap before a stray row, in the longest of the other steps and as a share of the record.
 STRAY_IN_STEPS, STRAY_IN_DURATIONS = 20, 0.25
 # Units of time differ by 1000, and the lengths of one machine's records by far less than this.
@@ -39,9 +39,9 @@ def without_faults(trace: Trace, name: str) -> tuple[Trace, list[str]]:
 
 def _stray_rows(time: np.ndarray) -> np.ndarray:
     """The rows at either end that a mistyped time has parted from the rest."""
-    if len(time) < 5 * MOST_STRAY_ROWS:
+    steps, rim = np.diff(time), min(MOST_STRAY_ROWS, len(time) // 6)
+    if not rim:
         return np.zeros(0, int)
-    steps, rim = np.diff(time), MOST_STRAY_ROWS
     inner = steps[rim:-rim]
     is_gap = steps > max(STRAY_IN_STEPS * inner.max(), STRAY_IN_DURATIONS * inner.sum())
     gaps, rows = np.flatnonzero(is_gap), np.arange(len(time))

@@ -59,6 +59,8 @@ def _labelled(shot: Shot, kinds: Mapping[str, str], config: DataConfig) -> Shot:
             continue
         if kinds[name] == "flag":
             disrupts |= bool(trace.values.any())
+        elif time is None and kinds[name] == "countdown":
+            time = countdown_end(trace, config)
         elif time is None:
             stated = disruption_time(trace, config, f"'{name}' of {shot}")
             # Such a name may also hold how long the quench took.

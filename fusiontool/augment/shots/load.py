@@ -6,6 +6,8 @@ from math import isnan
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fusiontool.augment.config import DataConfig
 from fusiontool.augment.shots.classes import gather_classes, table_labels
 from fusiontool.augment.shots.faults import usable_shots
@@ -64,13 +66,21 @@ class ShotSource:
         if empty := [name for name in members if not members[name]]:
             reasons = (f"{shot}, as {left_out[shot]}" for shot in listed[empty[0]])
             raise InputError(f"All shots of class '{empty[0]}' are left out: {listing(reasons)}.")
+        if not config.signals:
+            signals = _in_every_class(signals, members)
         prepared = prepare(members, signals, timings, config, ragged)
         for shot in shots.values():
             for fault in shot.faults:
                 log.warning("In %s, %s.", shot, fault)
         for one, account in prepared:
+            own = listed[one.name]
+            if not config.classes and len(listed) > 1:
+                own = [
+                    s
+                    for s in left_out
+                    if (read[s].disruption_time is None) == (one.name == "quiet")
+                ]
             account["faults"] = {s: list(shots[s].faults) for s in one.shots if shots[s].faults}
-            own = listed[one.name] if config.classes else left_out
             account["left_out"] = {shot: left_out[shot] for shot in own if shot in left_out}
         return prepared
 
@@ -104,6 +114,22 @@ class ShotSource:
         if empty := [name for name, members in classes.items() if not members]:
             raise InputError(f"data.shots leaves no shot in the class {listing(empty)}.")
         return classes
+
+
+def _in_every_class(signals: list[str], members: Mapping[str, Sequence[Shot]]) -> list[str]:
+    """Leave out the signals that are empty throughout one class, but not in all."""
+
+    def classes_with(signal: str) -> int:
+        return sum(
+            any(np.isfinite(s.signals[signal].values).any() for s in shots)
+            for shots in members.values()
+        )
+
+    partial = [signal for signal in signals if 0 < classes_with(signal) < len(members)]
+    if partial and partial != signals:
+        log.warning("Left out, since a whole class lacks them: %s.", listing(partial))
+        return [signal for signal in signals if signal not in partial]
+    return signals
 
 
 def _by_kind(timings: Mapping[str, Timing]) -> dict[str, list[str]] | None:

@@ -45,6 +45,7 @@ def load_shot(record: Record, path: Path, config: DataConfig) -> Shot:
         label=columns.label(),
         current=_if_measured(signals[current]) if current else None,
         phases=_if_measured(columns.trace(domain)) if domain else None,
+        disrupts=columns.is_flagged(),
         faults=tuple(dict.fromkeys(faults)),
     )
 
@@ -88,6 +89,14 @@ class _Columns:
                 times = self._with_time_unit(self.trace(column)).measured()
                 return disruption_time(times, self._config, f"'{column}' of {self.owner}")
         return self._record.disruption_time
+
+    def is_flagged(self) -> bool:
+        """Whether a column of True and False, or an attribute, says that the shot disrupts."""
+        for name in filter(names_a_disruption, self._record.facts):
+            words = {word.lower() for word in np.unique(self._record.words(name)).tolist()}
+            if words - {"false", "no", "0", *MISSING_VALUES} in ({"true"}, {"yes"}, {"1"}):
+                return True
+        return False
 
     def label(self) -> str:
         column = self._config.classes

@@ -14,6 +14,8 @@ SPIKE_IN_TYPICAL_STEPS = 10
 FEWEST_RECURRING, LEAST_RECURRING_SHARE = 4, 0.01
 # Of a shot's duration for a run of zeros, and of its points for an excursion.
 LONGEST_FAULT = 0.1
+# Of a usual shot's points. With more zeros the signal is being switched.
+MOST_FAILED_FITS = 0.08
 # Of the signal's level. Zeros that follow lower values continue a real collapse.
 LEAST_BEFORE_FAILURE = 0.3
 # How far beyond most shots' range a value is a fault if it comes suddenly, and in any case.
@@ -25,16 +27,20 @@ LONGEST_BRIEF_RUN = 3
 OTHER_SIZE = 100
 
 
-def find_outliers(traces: Sequence[Trace]) -> list[np.ndarray]:
-    """Flag the faulty values of one signal in each shot of a class."""
+def find_outliers(traces: Sequence[Trace], is_actuator: bool = False) -> list[np.ndarray]:
+    """Flag the faulty values of one signal in each shot of a class. An actuator may be off."""
     flags = [np.zeros(len(trace.values), bool) for trace in traces]
     usable = [k for k, trace in enumerate(traces) if len(trace.values) >= FEWEST_POINTS]
     if not usable or not is_continuous([traces[k].values for k in usable]):
         return flags
-    for k, is_odd in zip(usable, _odd_sizes([traces[k].values for k in usable]), strict=True):
-        flags[k] = is_odd | _failed_fits(traces[k])
+    zeros = np.median([np.mean(traces[k].values == 0) for k in usable])
+    if not is_actuator and zeros <= MOST_FAILED_FITS:
+        for k, is_odd in zip(usable, _odd_sizes([traces[k].values for k in usable]), strict=True):
+            flags[k] = is_odd | _failed_fits(traces[k])
     usable = [k for k in usable if not flags[k].all()]
     spikes = {k: _spikes(traces[k].values[~flags[k]]) for k in usable}
+    if is_actuator:
+        spikes = {k: found & (traces[k].values != 0) for k, found in spikes.items()}
     recur = {
         k: found.sum() >= max(FEWEST_RECURRING, LEAST_RECURRING_SHARE * len(found))
         for k, found in spikes.items()
@@ -82,18 +88,20 @@ def _wrong_signs(shots: Sequence[np.ndarray]) -> list[np.ndarray]:
 
 
 def _failed_fits(trace: Trace) -> np.ndarray:
-    """Sudden, short runs of exact zeros in a signal that otherwise keeps away from zero."""
+    """Sudden, short runs of exact zeros in a signal that keeps away from zero around them."""
     time, is_zero, size = trace.time, trace.values == 0, np.abs(trace.values)
     flags = np.zeros(len(time), bool)
     if not 0 < is_zero.mean() < 0.5:
         return flags
     lowest, level = np.quantile(size[~is_zero], [0.1, 0.5])
-    for (run,) in find_objects(label(is_zero)[0]) if lowest > 0.2 * level else ():
+    padded = np.pad(size, 1)
+    for (run,) in find_objects(label(is_zero)[0]):
+        keeps_off = max(lowest, padded[[run.start, run.stop + 1]].min()) > 0.2 * level
         is_short = len(time[run]) <= LONGEST_BRIEF_RUN or np.ptp(
             time[run]
         ) <= LONGEST_FAULT * np.ptp(time)
         is_collapse = run.stop == len(time) and size[run.start - 1] < LEAST_BEFORE_FAILURE * level
-        flags[run] = is_short and not is_collapse
+        flags[run] = keeps_off and is_short and not is_collapse
     return flags
 
 
@@ -113,7 +121,8 @@ def _spikes(values: np.ndarray) -> np.ndarray:
 def _excursions(shots: Sequence[np.ndarray]) -> list[np.ndarray]:
     """A few points, anywhere in a shot, far beyond all that most shots reach.
 
-    One that builds up over several steps, as an H-mode or a precursor does, is the plasma's.
+    One that builds up over several steps, as an H-mode or a precursor does, is the plasma's. So is
+    one that lasts until the shot ends, unless it is both brief and absurd.
     """
     low = np.quantile([values.min() for values in shots], 0.5, method="higher")
     high = np.quantile([values.max() for values in shots], 0.5, method="lower")
@@ -125,6 +134,10 @@ def _excursions(shots: Sequence[np.ndarray]) -> list[np.ndarray]:
         for (run,) in find_objects(label(found)[0]) if found.any() else ():
             beside = values[run.start - 1] if run.start else values[run.stop]
             is_sudden = low - size / 2 <= beside <= high + size / 2
-            found[run] = is_sudden or excess[run].max() > ABSURD_IN_RANGES * size
+            is_absurd = excess[run].max() > ABSURD_IN_RANGES * size
+            is_brief = run.stop - run.start < LONGEST_BRIEF_RUN
+            found[run] = (
+                (is_absurd and is_brief) if run.stop == len(values) else (is_absurd or is_sudden)
+            )
         flags.append(found)
     return flags

@@ -8,11 +8,12 @@ import numpy as np
 
 from fusiontool.augment.config import DataConfig
 from fusiontool.augment.shots.alignment import TOLERANCE, Aligned, align, check_missing
+from fusiontool.augment.shots.columns import is_actuator
 from fusiontool.augment.shots.fine_rows import FineRows, fine_times, gather_fine_rows
 from fusiontool.augment.shots.forms import is_continuous
 from fusiontool.augment.shots.grid import class_grid, data_step
 from fusiontool.augment.shots.outliers import find_outliers
-from fusiontool.augment.shots.resample import in_holes, resample
+from fusiontool.augment.shots.resample import in_holes, lost_noise, resample
 from fusiontool.augment.shots.shot import Shot, Trace
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.shots.timing import Timing
@@ -69,10 +70,11 @@ def _prepare_class(
     parts, times = [aligned[shot] for shot in names], [timings[shot] for shot in names]
     grid = class_grid(name, parts, step, config, ragged)
     gridded = [_on_grid(one, grid, step) for one in zip(*parts, strict=True)]
-    fine = FineRows.none(len(names), len(signals))
+    fine, noise = FineRows.none(len(names), len(signals)), None
     if ragged and not config.step:
         rows = [max((fine_times(part.kept_rows, step) for part in own), key=len) for own in parts]
         fine = gather_fine_rows(rows, [signal.trusted for signal in gridded])
+        noise = np.stack([_lost_noise(signal, grid, step) for signal in gridded], axis=2)
     prepared = ShotClass(
         name=name,
         shots=names,
@@ -85,6 +87,7 @@ def _prepare_class(
         disruptions=_disruptions(times, name in config.disruptive),
         flat_tops=np.array([np.subtract(timing.flat_top, timing.zero) for timing in times]),
         fine=fine,
+        lost_noise=noise if noise is not None and noise.any() else None,
         clean_among=partial(_clean_among, dict(zip(names, parts, strict=True)), step),
     )
     account = {
@@ -106,7 +109,8 @@ def _disruptions(timings: Sequence[Timing], is_declared: bool) -> np.ndarray:
 
 def _on_grid(parts: Sequence[Aligned], grid: np.ndarray, step: float) -> _Gridded:
     values, clean = np.full((2, len(parts), len(grid)), np.nan)
-    flags, times, kept = find_outliers([part.trace for part in parts]), [], []
+    flags = find_outliers([part.trace for part in parts], is_actuator(parts[0].signal))
+    times, kept = [], []
     continuous = is_continuous([part.trace.values for part in parts])
     for index, (part, is_outlier) in enumerate(zip(parts, flags, strict=True)):
         inside = (grid >= part.first - TOLERANCE * step) & (grid <= part.last + TOLERANCE * step)
@@ -119,6 +123,15 @@ def _on_grid(parts: Sequence[Aligned], grid: np.ndarray, step: float) -> _Gridde
                 inside &= ~in_holes(trusted.time, part.rows, grid, step)
                 clean[index, inside] = resample(trusted, grid[inside], step, continuous)
     return _Gridded(values, clean, times, kept)
+
+
+def _lost_noise(signal: _Gridded, grid: np.ndarray, step: float) -> np.ndarray:
+    noise = np.zeros_like(signal.clean)
+    if is_continuous([trace.values for trace in signal.trusted]):
+        for own, known, trace in zip(noise, np.isfinite(signal.clean), signal.trusted, strict=True):
+            if known.any():
+                own[known] = lost_noise(trace, grid[known], step)
+    return noise
 
 
 def _clean_among(

@@ -1,7 +1,7 @@
 """Bring one trace onto a regular grid."""
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import median_filter, uniform_filter1d
 
 from fusiontool.augment.shots.forms import are_jumps, is_continuous
 from fusiontool.augment.shots.shot import Trace
@@ -43,15 +43,38 @@ def resample(trace: Trace, grid: np.ndarray, step: float, continuous: bool = Tru
         partial = (edges - time[before]) * (excess[before] + np.interp(edges, time, excess)) / 2
         area = np.r_[0, np.cumsum(np.diff(time) * (excess[1:] + excess[:-1]) / 2)][before] + partial
         result[dense] = values[0] + (area[1] - area[0]) / (edges[1] - edges[0])
+    changes = np.diff(values)
+    is_count = changes.min() == 0 and (values == np.rint(values)).all()
+    result = np.rint(result) if is_count else result
     # Rounding must not take a signal that rests at zero below it.
     return result.clip(values.min(), values.max())
+
+
+def lost_noise(trace: Trace, grid: np.ndarray, step: float) -> np.ndarray:
+    """What to add to interpolated values to make them as noisy as the rows that they lie between.
+
+    The sum is the nearest row, moved along the local trend. Where rows are averaged, it is 0.
+    """
+    time, values, _ = trace
+    interval = (np.searchsorted(time, grid) - 1).clip(0, len(time) - 2)
+    near = nearest(time, np.arange(len(time)), grid)
+    lengths, offsets = np.diff(time), grid - time[near]
+    is_between = (np.abs(offsets) > step / 100) & (lengths[interval] > step * 2 / 3)
+    if not is_between.any():
+        return np.zeros(len(grid))
+    slopes = np.diff(values) / lengths
+    trend = uniform_filter1d(np.where(are_jumps(slopes), 0, slopes), 5, mode="mirror")[interval]
+    moved = np.clip(
+        values[near] + trend * offsets, *np.sort([values[interval], values[interval + 1]], axis=0)
+    )
+    return is_between * (moved - interpolate(time, values, grid))
 
 
 def bridged(shots: np.ndarray, spans: np.ndarray, longest: float = np.inf) -> np.ndarray:
     """Fill the gaps of up to `longest` steps in `shots` (shot, time, signal).
 
     Only gaps within each shot's `spans`, its first and last step, are filled. One at either end
-    holds the value beside it.
+    holds the value beside it. A signal that is measured only every few steps may have longer ones.
     """
     result, steps = shots.copy(), np.arange(shots.shape[1])
     is_missing = np.isnan(shots) & ((steps >= spans[:, :1]) & (steps <= spans[:, 1:]))[:, :, None]
@@ -62,7 +85,8 @@ def bridged(shots: np.ndarray, spans: np.ndarray, longest: float = np.inf) -> np
             known, missing = steps[np.isfinite(series[shot])], steps[is_missing[shot, :, signal]]
             if len(known):
                 edges = np.r_[spans[shot, 0] - 1, known, spans[shot, 1] + 1]
-                missing = missing[np.diff(edges)[np.searchsorted(known, missing)] <= longest + 1]
+                limit = max(longest + 1, 3 * np.median(np.diff(known)) if len(known) > 2 else 0)
+                missing = missing[np.diff(edges)[np.searchsorted(known, missing)] <= limit]
                 result[shot, missing, signal] = read(known, series[shot, known], missing)
     return result
 

@@ -75,7 +75,7 @@ def sorted_trace(time: np.ndarray, values: np.ndarray, units: str, owner: str) -
         order = np.lexsort((values, time))[: np.count_nonzero(~np.isnan(time))]
         time, values = time[order], values[order]
         repeated = np.diff(time, prepend=-np.inf) == 0
-        if (clash := repeated & (np.diff(values, prepend=np.nan) > 0)).any():
+        if (clash := repeated & (values > np.roll(values, 1))).any():
             raise InputError(
                 f"{owner} has different values at the same time, {time[clash][0]:g} s. If they "
                 "are of several shots, set data.shot_column."

@@ -20,7 +20,8 @@ class ShotClass:
     They are NaN only before or after a signal's measurements. `clean` is also NaN in the gaps,
     and holds no spikes or failed fits. `onsets` and `disruptions` are the times at which the
     shots turn unstable and disrupt, or NaN. `flat_tops` (shot, 2) are those at which their
-    phase codes turn to flat-top and to ramp-down, or NaN. `fine` holds their finer last rows.
+    phase codes turn to flat-top and to ramp-down, or NaN. `fine` holds their finer last rows, and
+    `lost_noise` what `clean` lacks of their noise where the grid lies between their rows.
 
     What counts as an outlier depends on the other shots, so a class that was read from its files
     can work out `clean_among` some of them, on some times.
@@ -37,6 +38,7 @@ class ShotClass:
     disruptions: np.ndarray
     flat_tops: np.ndarray
     fine: FineRows
+    lost_noise: np.ndarray | None = None
     clean_among: Callable[[list[str], np.ndarray], np.ndarray] | None = None
 
     @property
@@ -85,6 +87,7 @@ class ShotClass:
             disruptions=self.disruptions[shots],
             flat_tops=self.flat_tops[shots],
             fine=FineRows(*(part[shots] for part in self.fine)),
+            lost_noise=None if self.lost_noise is None else self.lost_noise[shots][:, steps],
         )
 
     def for_training(self, shots: np.ndarray) -> "ShotClass":

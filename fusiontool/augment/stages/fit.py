@@ -17,7 +17,7 @@ from fusiontool.augment.models.scaling import Scaling
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.stages.layout import Layout
 from fusiontool.augment.statespace.fitting import DEGREES_OF_FREEDOM_BOUNDS
-from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.folder import stage
 from fusiontool.runtime.outputs import prepare_outputs
 from fusiontool.runtime.parallel import thread_pool
@@ -56,7 +56,7 @@ def fit(config: AugmentConfig, force: bool = False, shard: Shard | None = None) 
 
     fitted = [one for part in files for one in read_model(part)]
     classes = {
-        shots.name: {"shots": len(shots.shots), **account, **_describe(one)}
+        shots.name: {**_account(shots, one.shots, account), **_describe(one)}
         for (shots, account), one in zip(prepared, fitted, strict=True)
     }
     summary = {"method": config.method, "classes": classes}
@@ -72,6 +72,15 @@ def _fit_class(config: AugmentConfig, shots: ShotClass, part: Path, cpus: int) -
         fitted = FittedClass.fit(shots, config.method, config.model, pool)
     with create_hdf5(part) as file:
         write_model(file, [fitted])
+
+
+def _account(prepared: ShotClass, used: ShotClass, account: dict[str, Any]) -> dict[str, Any]:
+    """Add the shots that were too short for the method to the `account` of their preparation."""
+    short = sorted(set(prepared.shots) - set(used.shots))
+    if short:
+        log.warning("Left out shot %s, as too short for a step of %g s.", listing(short), used.step)
+    left_out = account["left_out"] | dict.fromkeys(short, "it is too short for the grid")
+    return {"shots": len(used.shots), **account, "left_out": left_out}
 
 
 def _describe(fitted: FittedClass) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def sample(config: AugmentConfig, force: bool = False, shard: Shard | None = Non
     size = sum(
         count * one.shots.values[0].nbytes for count, one in zip(counts, fitted, strict=True)
     )
-    require_space(layout.samples, size * (3 if as_table else 1), "Lower sample.count.")
+    require_space(layout.samples, size * (4 if as_table else 1), "Lower sample.count.")
     if as_table:
         column_names(fitted[0].shots.signals)
     stretches = [

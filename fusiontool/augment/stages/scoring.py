@@ -130,7 +130,7 @@ class Scoring:
         """Add the checks of the `stored` samples, and the tests on left-out shots."""
         config, shots = self.config, self.whole
         bounds = find_bounds(shots, config.model.bounds)
-        checks, concerns = check(shots, self.fitted.shots.time, stored, bounds, config.seed)
+        checks, concerns = check(shots, self.fitted.shots, stored, bounds, config.seed)
         if "realism" in config.evaluate.metrics:
             checks = {"realism_auc": realism_score(shots, own, config, pool), **checks}
         unseen = (

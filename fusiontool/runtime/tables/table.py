@@ -127,7 +127,7 @@ class Table:
         if pa.types.is_nested(column.type) or pa.types.is_temporal(column.type):
             return False
         cells = pc.cast(column[:1000], pa.string()).drop_null().to_pylist()
-        filled = [cell for cell in cells if cell.lower() not in MISSING_VALUES]
+        filled = [cell for cell in cells if cell.lower() not in (*MISSING_VALUES, "inf", "-inf")]
         return 2 * sum(map(begins_like_number, filled)) >= len(filled)
 
     def require(self, valid: np.ndarray, problem: str) -> None:

@@ -1,5 +1,7 @@
 """Complete the shots, since a sample has every signal for as long as it lasts."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fusiontool.augment.metrics.unseen import rms_distances
@@ -19,7 +21,8 @@ def completed(clean: np.ndarray, spans: np.ndarray, rules: Rules) -> np.ndarray:
     """Fill the NaN of `clean` (shot, time, signal) within each shot's first and last step.
 
     A short gap is bridged. A longer one is taken from the most similar shot that has the signal
-    there, shifted to meet the gap's edges. What no shot has is mirrored from beside the gap.
+    there, shifted to meet the gap's edges. What no shot has is bridged too, or at an end of the
+    shot mirrored from beside the gap.
     """
     shots = bridged(clean, spans, LONGEST_BRIDGE)
     steps = np.arange(shots.shape[1])
@@ -36,7 +39,8 @@ def completed(clean: np.ndarray, spans: np.ndarray, rules: Rules) -> np.ndarray:
             if np.isnan(own).any():
                 places = _matching_steps(len(own), *spans[lender])
                 _borrow(own, shots[lender, places, signal], rules.is_continuous[signal])
-        own[:] = _mirrored(own, shots[lenders[0], :, signal])
+        read = interpolate if rules.is_continuous[signal] else nearest
+        own[:] = _extended(own, read, shots[lenders[0], :, signal])
         np.clip(own, rules.lowest[signal], rules.highest[signal], out=own)
     for top, bottom in rules.orders:
         upper, lower = result[:, :, top], result[:, :, bottom]
@@ -89,12 +93,9 @@ def _borrow(own: np.ndarray, lent: np.ndarray, is_shifted: bool) -> None:
     own[missing] = lent[missing]
 
 
-def _mirrored(values: np.ndarray, spare: np.ndarray) -> np.ndarray:
-    """Fill each NaN with the value as far on the other side of the nearest measured one."""
+def _extended(values: np.ndarray, read: Callable[..., np.ndarray], spare: np.ndarray) -> np.ndarray:
+    """`read` across the gaps, and mirror at the ends. Without any value, take `spare`'s median."""
     if not len(known := np.flatnonzero(np.isfinite(values))):
         return np.full(len(values), np.nanmedian(spare))
-    steps = np.arange(len(values))
-    edge = np.searchsorted((known[1:] + known[:-1]) / 2, steps)
-    last = max(len(known) - 1, 1)
-    places = last - np.abs((edge + known[edge] - steps) % (2 * last) - last)
-    return values[known[np.minimum(places, len(known) - 1)]]
+    inner = read(known, values[known], np.arange(known[0], known[-1] + 1))
+    return np.pad(inner, (known[0], len(values) - 1 - known[-1]), "reflect")

@@ -82,8 +82,10 @@ class Sampler:
         )
         self._rests = np.where(is_rest, extremes, [[-np.inf], [np.inf]])
         self._headroom = self._find_headroom()
+        noise = self._shots.lost_noise
+        self._noisy = self._donors.values if noise is None else self._donors.values + noise
 
-    def __call__(self, rng: np.random.Generator, count: int) -> Samples:
+    def __call__(self, rng: np.random.Generator, count: int, for_table: bool = False) -> Samples:
         shots, donors = self._shots, self._donors
         # Every shot gives about as many samples as any other.
         chosen = rng.permutation(np.resize(rng.permutation(len(shots.shots)), count))
@@ -91,7 +93,6 @@ class Sampler:
         has_onset, keeps_start = np.isfinite(donors.onsets), shots.time[0] >= 0
         new = draw_marks(rng, self._marks, chosen, change.timing, has_onset, keeps_start)
         places = warp(np.column_stack(own), np.column_stack(new), len(shots.time))
-        retimed = retime(donors.values, self._courses, shots.spans, chosen, places)
         gains, knots = self._gains(change, chosen), self._knots[chosen]
 
         def resized(values: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -99,17 +100,24 @@ class Sampler:
             result = resize(values, places, knots, gains, donors.origins, lower, upper, self._rests)
             return self._rules.impose(result, values)
 
+        def replayed(values: np.ndarray) -> np.ndarray:
+            return resized(retime(values, self._courses, shots.spans, chosen, places), places)
+
         def label(steps: np.ndarray) -> np.ndarray:
             return np.round(shots.time[0] + moved(steps[chosen], own, new, places) * shots.step, 12)
 
+        is_noisier = for_table and shots.lost_noise is not None
         delay = (new.last - own.last) * shots.step
         return Samples(
-            values=resized(retimed, places),
+            values=replayed(donors.values),
             onsets=label(donors.onsets),
             disruptions=shots.disruptions[chosen] + delay,
             flat_tops=np.column_stack([label(each) for each in shots.in_steps(shots.flat_tops).T]),
             fine_time=shots.fine.time[chosen] + delay[:, None],
             fine_values=resized(donors.fine.values[chosen], donors.fine.time[chosen]),
+            table_values=replayed(self._noisy)
+            if is_noisier
+            else np.empty((count, 0, len(shots.signals))),
         )
 
     def _gains(self, change: Traits, chosen: np.ndarray) -> np.ndarray:

@@ -9,8 +9,8 @@ from fusiontool.augment.models.rules import Rules
 # Of a signal's range. At this distance from the origin a gain acts as a plain shift.
 FARTHEST_ORIGIN = 10
 NEAREST_ORIGIN = 0.02
-# Of its level. Below this a signal counts as off, so that its logarithm stays finite.
-OFF = 1e-3
+# Of its level. Below this, a signal's logarithm would only follow its noise.
+SMALLEST_SHAPE = 1e-3
 
 
 class Traits(NamedTuple):
@@ -61,6 +61,10 @@ def level_and_shape(sizes: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, n
     # The windows narrow towards the ends, so that they stay centred on their knots.
     half = np.minimum(np.gradient(knots) / 2, np.minimum(knots, knots[-1] - knots))
     starts, stops = np.rint([knots - half, knots + half]).astype(int) + np.array([[0], [1]])
-    sums = np.cumsum(np.pad(sizes, ((1, 0), (0, 0))), axis=0)
-    means = (sums[stops] - sums[starts]) / (stops - starts)[:, None]
-    return np.log(level), np.nan_to_num(np.log(np.maximum(means / level, OFF)))
+    sums, counts = (
+        np.cumsum(np.pad(each, ((1, 0), (0, 0))), axis=0) for each in (sizes, sizes > 0)
+    )
+    # The times at which a signal is off say nothing about its shape.
+    counts = counts[stops] - counts[starts]
+    means = (sums[stops] - sums[starts]) / np.where(counts, counts, np.nan)
+    return np.log(level), np.nan_to_num(np.log(np.maximum(means / level, SMALLEST_SHAPE)))

@@ -13,12 +13,14 @@ LARGEST_LOG_GAIN = 1.1
 REACH_OF_LENGTHS = 0.4
 BEND_IN_USUAL_CHANGES = 12
 RENEWED_SHOTS, LEAST_RENEWED = 2, 0.1
-UNSEEN_SHOTS = 5
+UNSEEN_SHOTS = 6
 LEAST_FREEDOM, LARGEST_SCALE = 3, 2.5
 DRIFTING_SHARE, WEIGHTS_LENGTH_IN_KNOTS = 0.5, 7
 
 # For a normal distribution, σ over the lower quartile of the distances between two draws.
 SIGMA_PER_QUARTILE = 2.22
+# In one normal group, the k-th distance is this many times the one before with a chance of 3⁻ᵏ.
+LEAP = 3
 MOST_SHOTS_COMPARED = 200
 SHOTS_PER_BLOCK = 200
 
@@ -36,6 +38,7 @@ class Variation:
         # A third of a shot is enough to show that one of its signals is held flat.
         usual = np.quantile(changes, 1 / 3, axis=1, keepdims=True)
         self._bends = np.clip(BEND_IN_USUAL_CHANGES * usual, 1e-12, LARGEST_LOG_GAIN)
+        self._couplings = _squared_correlations(traits.levels)
         blocks = map(self._deviations_of, _blocks(len(kinds)))
         self._deviations = Traits(*map(np.concatenate, zip(*blocks, strict=True)))
         self._path_root = _matern_root(order, traits.shapes.shape[1])
@@ -78,6 +81,16 @@ class Variation:
         weights[:, :, 0] -= renewed
         return weights
 
+    def _jointly(self, nearness: np.ndarray, differences: np.ndarray) -> np.ndarray:
+        """A peer that is far in one signal is also far in those whose levels go with that one.
+
+        Otherwise q95 would move towards another plateau while the current stays on its own.
+        """
+        farness, joint = np.where(np.isnan(differences), 0, 1 - nearness), nearness
+        for signal, coupling in enumerate(self._couplings):
+            joint = np.minimum(joint, 1 - coupling * farness[:, :, [signal]])
+        return joint
+
     def _deviations_of(self, shots: np.ndarray) -> Traits:
         timing, levels, shapes = (t[shots, None] - t[self._peers[shots]] for t in self.traits)
         is_peer = self._is_peer[shots, :, None]
@@ -87,15 +100,16 @@ class Variation:
         shape_weights = is_peer * _nearness(timing[:, :, :1], REACH_OF_LENGTHS)
         return Traits(
             _mean(timing, is_peer * _nearness(timing, timing_reach)),
-            _mean(levels, is_peer * _nearness(levels, level_reach)),
+            _mean(levels, is_peer * self._jointly(_nearness(levels, level_reach), levels)),
             _mean(_limited(shapes, self._bends[shots, None]), shape_weights[..., None]),
         )
 
 
 def robust_spread(values: np.ndarray) -> np.ndarray:
-    """Each column's σ by the closest quarter of its pairs: the spread within groups, if it has any.
+    """Each column's σ by the closest quarter of its pairs, as in Rousseeuw and Croux's Qn.
 
-    This is Rousseeuw and Croux's Qn. NaN are left out.
+    If the pairs' distances leap, the values fall into groups, and only the pairs below the leap
+    count. NaN are left out.
     """
     spreads = np.zeros(values.shape[1])
     for index, column in enumerate(values.T):
@@ -103,8 +117,22 @@ def robust_spread(values: np.ndarray) -> np.ndarray:
         known = known[:: max(len(known) // MOST_SHOTS_COMPARED, 1)]
         if len(known) > 1:
             smaller, larger = np.triu_indices(len(known), 1)
-            spreads[index] = SIGMA_PER_QUARTILE * np.quantile(known[larger] - known[smaller], 0.25)
+            distances, fewest = np.sort(known[larger] - known[smaller]), max(len(known) * 2 // 3, 3)
+            leaps = np.flatnonzero(
+                (distances[fewest:] > LEAP * distances[fewest - 1 : -1])
+                & (distances[fewest - 1 : -1] > 0)
+            )
+            within = distances[: fewest + leaps[0]] if len(leaps) else distances
+            spreads[index] = SIGMA_PER_QUARTILE * np.quantile(within, 0.25)
     return spreads
+
+
+def _squared_correlations(values: np.ndarray) -> np.ndarray:
+    """Between the columns. NaN count as the column's mean."""
+    known = np.isfinite(values)
+    centred = np.nan_to_num(values - np.nansum(values, axis=0) / np.maximum(known.sum(axis=0), 1))
+    centred /= np.linalg.norm(centred, axis=0) + 1e-9
+    return (centred.T @ centred) ** 2
 
 
 def _nearness(differences: np.ndarray, reach: np.ndarray | float) -> np.ndarray:
