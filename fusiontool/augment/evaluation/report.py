@@ -1,6 +1,7 @@
 """Lay out the scores as a page, as JSON and as table rows."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from fusiontool.augment.evaluation.assess import Assessment
 from fusiontool.augment.evaluation.catalogue import METRICS
 from fusiontool.augment.evaluation.comparison import Comparison
 from fusiontool.augment.evaluation.distances import Embedding, Series
-from fusiontool.augment.evaluation.scores import Score, Scores
+from fusiontool.augment.evaluation.scores import Scores, Unsupported
 from fusiontool.augment.evaluation.verdict import VERDICTS, details, verdict
 from fusiontool.augment.models.fitted import FittedClass
 from fusiontool.report.page import Marked, Page, Picture
@@ -75,7 +76,7 @@ def class_pictures(
     fitted: FittedClass,
     stored: np.ndarray,
     comparison: Comparison,
-    scores: Scores,
+    groups: Collection[str],
     samples: Mapping[str, Series],
     embedding: Embedding,
 ) -> list[Picture]:
@@ -83,21 +84,20 @@ def class_pictures(
     shots, every = comparison.shared, {"Training shots": comparison.real, **samples}
     sets = {name: series.shared[:2000] for name, series in every.items()}
 
-    def has(metric: str) -> bool:
-        return scores.get(metric, Score()).mean is not None
-
+    has_spread = min(map(len, sets.values())) > 1
     with plot_style():
         drawn = {"Training shots beside samples.": figures.shots_beside_samples(fitted, stored)}
-        if has("correlation_error") and min(map(len, sets.values())) > 1:
+        if "correlation_error" in groups and has_spread:
             caption = "Auto- and cross-covariance of the scaled deviations from the mean, by lag."
             drawn[caption] = figures.cross_covariances(shots, sets)
-        if has("covariance_difference") and min(map(len, sets.values())) > 1:
+        if "covariance_difference" in groups and has_spread:
             caption = "Covariance of the scaled signals at lag 0. Each colour scale is different."
             drawn[caption] = figures.covariance_differences(shots, sets)
-        if has("kernel_pca"):
+        if "kernel_pca" in groups:
             caption = "Density of time points in the kernel PCA. Grey dots are the training shots'."
-            drawn[caption] = figures.embeddings(embedding, sets)
-        if has("psd_error"):
+            with suppress(Unsupported):
+                drawn[caption] = figures.embeddings(embedding, sets)
+        if "psd_error" in groups:
             drawn["Mean power spectral density."] = figures.spectra(
                 shots, sets, comparison.scaling.span
             )

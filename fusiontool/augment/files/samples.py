@@ -27,13 +27,14 @@ def write_samples(
     if shared is not None:
         variable(group, "time_until_disrupt", ("time",), shared - shots.time)
     has_phases, written = np.isfinite(fitted.onsets).any(), 0
+    datasets: dict[str, h5py.Dataset] = {}
     # An empty batch makes the variables of a class that gets no samples.
     for batch in batches if count else [Samples.of(shots.values[:0])]:
         rows = np.s_[written : (written := written + len(batch.values))]
         for name, (dimensions, values) in _variables(shots, batch, has_phases, shared is None):
-            if name not in group:
-                variable(group, name, ("sample", *dimensions), values.dtype.type)
-            group[name][rows] = values
+            if name not in datasets:
+                datasets[name] = variable(group, name, ("sample", *dimensions), values.dtype.type)
+            datasets[name][rows] = values
     group["time_until_disrupt"].attrs["units"] = "s"
 
 

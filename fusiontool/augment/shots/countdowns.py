@@ -11,15 +11,13 @@ from fusiontool.runtime.units import SECONDS_PER_UNIT, seconds_per
 
 # The rows that must point to one moment, to within a share of their span. The rest may be mistyped.
 LEAST_AGREEING, AGREEMENT = 0.85, 0.005
-MOST_SHOTS_TRIED, MOST_ROWS_TRIED = 9, 500
+SHOTS_TRIED, MOST_ROWS_TRIED = 3, 500
 
 
 def counts_down(traces: Sequence[Trace], config: DataConfig) -> bool:
-    """Whether in most shots a column is the time left until one moment, or its negative."""
-    counting = islice(
-        (rows for rows in map(_counting, traces) if len(rows.time) > 2), MOST_SHOTS_TRIED
-    )
-    found = [_agreed_moment(rows, config) is not None for rows in counting]
+    """Whether a column is the time left until one moment, or its negative, in most shots tried."""
+    counting = (rows for rows in map(_counting, traces) if len(rows.time) > 2)
+    found = [_agreed_moment(rows, config) is not None for rows in islice(counting, SHOTS_TRIED)]
     return 2 * sum(found) > len(found)
 
 
@@ -45,6 +43,8 @@ def _counting(countdown: Trace) -> Trace:
 
 def _agreed_moment(rows: Trace, config: DataConfig) -> float | None:
     """The right sign and unit are those in which the rows agree."""
+    if 2 * abs(np.sign(np.diff(rows.values)).sum()) < len(rows.values) - 1:
+        return None
     for sign, unit in product((1, -1), (_stated_unit(rows, config), 1, 1e-3, 1e-6)):
         if (before := sign * rows.values > 0).sum() > 2:
             time = rows.time[before]

@@ -44,6 +44,8 @@ def _stray_rows(time: np.ndarray) -> np.ndarray:
         return np.zeros(0, int)
     inner = steps[rim:-rim]
     is_gap = steps > max(STRAY_IN_STEPS * inner.max(), STRAY_IN_DURATIONS * inner.sum())
+    if not is_gap.any():
+        return np.zeros(0, int)
     gaps, rows = np.flatnonzero(is_gap), np.arange(len(time))
     first = gaps[gaps < rim].max(initial=-1) + 1
     return np.r_[rows[:first], rows[gaps[gaps >= rim].min(initial=len(time)) + 1 :]]
@@ -55,7 +57,7 @@ def _fills(values: np.ndarray) -> np.ndarray:
     known = values[np.isfinite(values) & ~is_fill]
     for extreme in {known.min(), known.max()} if len(known) else ():
         others = known[known != extreme]
-        is_usual = np.isclose(extreme, USUAL_FILLS, rtol=1e-7).any()
+        is_usual = round(float(extreme), 2) in USUAL_FILLS
         if not len(others):
             is_apart = is_usual
         elif is_usual:
@@ -67,7 +69,8 @@ def _fills(values: np.ndarray) -> np.ndarray:
                 and abs(extreme) > FILL_IN_SIZES * np.abs(others).max()
                 and len(np.unique(others)) > MOST_LEVELS
             )
-        is_fill |= is_apart & (values == extreme)
+        if is_apart:
+            is_fill |= values == extreme
     return is_fill
 
 

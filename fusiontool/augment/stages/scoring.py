@@ -93,17 +93,11 @@ class Scoring:
             series = {
                 n: comparison.series(time, s.values, s.onsets) for n, (time, s) in sets.items()
             }
+            stored, groups = sets[own][1], config.evaluate.metrics
             found = assess(comparison, series, self.reference, embedding, config, pool)
-            drawing = (
-                fitted,
-                sets[own][1].values,
-                comparison,
-                found.samples[own],
-                series,
-                embedding,
-            )
+            drawing = (fitted, stored.values, comparison, groups, series, embedding)
             pictures = pool.submit(report.class_pictures, *drawing)
-            found = self._with_whole_shots(found, own, sets[own][1], pool)
+            found = self._with_whole_shots(found, own, stored, pool)
             drawn = pictures.result()
             advance(1)
         scores = {name: value for name, value in vars(found).items() if name != "shots"}
