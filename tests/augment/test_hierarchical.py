@@ -168,8 +168,10 @@ def test_a_class_without_a_precursor_or_a_disruption_gets_no_phases():
 def test_the_final_collapse_keeps_its_depth():
     shots = population(6)
     shots[:, -1] *= 0.1
-    ends = np.median(draw(fit(shots)).values[:, -3:, 0], axis=0)
-    np.testing.assert_allclose(ends, shots[:, -3:, 0].mean(axis=0), atol=0.2)
+    expected, shots[0, -1, 0] = shots[:, -3:, 0].mean(axis=0), np.nan
+    ends = draw(fit(shots)).values[:, -3:, 0]
+    np.testing.assert_allclose(np.median(ends, axis=0), expected, atol=0.2)
+    assert ends[:, -1].max() < 3
 
 
 def test_a_sample_has_every_signal_while_it_lasts():

@@ -49,7 +49,7 @@ def check(
     shots: ShotClass, modelled: ShotClass, samples: Samples, bounds: Bounds, seed: int
 ) -> Checked:
     """`samples` lie on the grid of the `modelled` shots, which may be a part of the `shots`'."""
-    time, fine, rules = modelled.time, modelled.fine.values, Rules.of(shots.mended)
+    time, fine, rules = modelled.time, modelled.fine.values, Rules.of(shots.clean)
     every = list(breaches(samples.values, shots.mended, rules, shots.signals, bounds))
     every += negative_fine_rows(samples.fine_values, shots.mended, fine, shots.signals)
     samples = samples.first(max(MOST_VALUES // samples.values[0].size, 5 * FEWEST_SAMPLES))

@@ -24,7 +24,9 @@ def completed(clean: np.ndarray, spans: np.ndarray, rules: Rules) -> np.ndarray:
     there, shifted to meet the gap's edges. What no shot has is bridged too, or at an end of the
     shot mirrored from beside the gap.
     """
-    shots = bridged(clean, spans, LONGEST_BRIDGE)
+    # A gap at the end may hide the quench, so it is borrowed however short it is.
+    is_measured_later = np.maximum.accumulate(np.isfinite(clean)[:, ::-1], axis=1)[:, ::-1]
+    shots = np.where(is_measured_later, bridged(clean, spans, LONGEST_BRIDGE), np.nan)
     steps = np.arange(shots.shape[1])
     lasting = (steps >= spans[:, :1]) & (steps <= spans[:, 1:])
     is_missing = np.isnan(shots) & lasting[:, :, None]
