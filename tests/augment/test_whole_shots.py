@@ -81,6 +81,14 @@ def test_the_tables_rows_are_as_noisy_as_the_shots_though_the_grid_lies_between_
     assert noise(sampled_table(project, table, step=0.02)) < 0.65 * noise(table)
 
 
+def test_a_sample_starts_with_its_ramp_up_or_fills_the_window(project):
+    rows = sampled_table(project, whole_shots(12, 0), window=1.3)
+    first = rows.groupby("shot").head(1)
+    fills = first.time_until_disrupt > 1.299
+    assert 0.2 < fills.mean() < 0.8
+    assert first.ip[~fills].max() < 4e5
+
+
 def test_shots_that_fill_the_window_give_samples_without_nan(project):
     sampled_table(project, whole_shots(), window=0.6)
     with h5py.File(project.output / "samples.h5") as file:

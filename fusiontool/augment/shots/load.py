@@ -46,7 +46,13 @@ class ShotSource:
         members = {one.name: one.shots for one in classes}
         update = {"classes": members, "shots": [], "step": float(f"{classes[0].step:.9g}")}
         config = self.config.model_copy(update={**update, "signals": classes[0].signals})
-        return [shots for shots, _ in replace(self, config=config).load(ragged=True)]
+        loaded = [shots for shots, _ in replace(self, config=config).load(ragged=True)]
+        if labels := [name for name in config.signals if name not in loaded[0].signals]:
+            raise InputError(
+                f"The model has the label {listing(labels)} among its signals. Run "
+                "`fusiontool augment fit` with this config first."
+            )
+        return loaded
 
     def load_like(self, model: ShotClass) -> ShotClass:
         """Load the only class with the signals and the step of another."""

@@ -73,7 +73,9 @@ def draw_marks(
     wanted = body * np.expm1(_within(changes[:, 0], MOST_STRETCH))
     free = shots.last.max() - own.first if keeps_start else own.last - shots.first.min()
     room = np.where(wanted > 0, np.minimum(free, lengths.max()) - length, length - lengths.min())
-    extra = np.rint(_within(wanted, room))
+    # Several shots of the greatest length were cut by a window, and their samples fill it too.
+    is_cut = (length == lengths.max()) & (np.sum(lengths == lengths.max()) > 1)
+    extra = np.rint(_within(wanted, room * ~is_cut))
     first = own.first if keeps_start else own.first - extra
     ending = first + body + extra
 
