@@ -153,7 +153,8 @@ def test_onsets_vary_as_in_the_shots_and_label_the_samples(is_labelled):
     fitted = fit(shots, onsets=-leads if is_labelled else np.nan)
     values, onsets, *_ = draw(fitted)
     labelled = -onsets
-    halfway = -2 * TIME[(values[:, :, 0] < values[:, :20, :1].mean(axis=1) - 3).argmax(axis=1)]
+    middle = (values[:, :20, :1].mean(axis=1) + values[:, -1, :1]) / 2
+    halfway = -2 * TIME[(values[:, :, 0] < middle).argmax(axis=1)]
     assert np.median(labelled) == pytest.approx(np.median(leads), rel=0.2)
     assert np.log(labelled).std() == pytest.approx(np.log(leads).std(), rel=0.35)
     assert stats.spearmanr(labelled, halfway).statistic > (0.9 if is_labelled else 0.8)

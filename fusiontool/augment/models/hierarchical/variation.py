@@ -3,12 +3,14 @@
 import numpy as np
 
 from fusiontool.augment.metrics.unseen import rms_distances
+from fusiontool.augment.models.hierarchical.timing import KNOTS_AFTER_TURN
 from fusiontool.augment.models.hierarchical.traits import Traits
 from fusiontool.augment.statespace.kernels import matern
 
 # docs/hierarchical.md gives the reason for each of these.
 PEERS = 20
-REACH_IN_SPREADS = 3.5
+REACH_IN_SPREADS, SHOTS_TO_SHOW_GROUPS = 3.5, 6
+PRECURSOR_SCATTER = 0.3
 LARGEST_LOG_GAIN = 1.1
 REACH_OF_LENGTHS = 0.4
 BEND_IN_USUAL_CHANGES = 12
@@ -62,7 +64,18 @@ class Variation:
         shapes = (weights[:, 1:, None] @ shapes.swapaxes(1, 2))[:, :, 0]
         timing, levels = ((weights[:, :1] @ each)[:, 0] for each in (timing, levels))
         levels = LARGEST_LOG_GAIN * np.tanh(levels / LARGEST_LOG_GAIN)
-        return Traits(timing, levels, _limited(shapes, self._bends[donors]))
+        shapes = _limited(shapes, self._bends[donors]) + self._precursor_changes(rng, donors)
+        return Traits(timing, levels, shapes)
+
+    def _precursor_changes(self, rng: np.random.Generator, donors: np.ndarray) -> np.ndarray:
+        """(sample, knot, signal): deepen or soften what each signal does after the onset."""
+        shapes, has_onset = self.traits.shapes[donors], np.isfinite(self.traits.timing[donors, 1])
+        precursors = shapes - shapes[:, [-1 - KNOTS_AFTER_TURN]]
+        precursors[:, :-KNOTS_AFTER_TURN] = precursors[~has_onset] = 0
+        shares = PRECURSOR_SCATTER * rng.standard_normal((len(donors), 1, shapes.shape[2])).clip(
+            -2, 2
+        )
+        return _limited(shares * precursors, LARGEST_LOG_GAIN)
 
     def _weights(self, rng: np.random.Generator, is_peer: np.ndarray) -> np.ndarray:
         """(sample, 1 + knot, peer): a Student-t draw for the levels, drifting along the knots."""
@@ -95,7 +108,8 @@ class Variation:
         timing, levels, shapes = (t[shots, None] - t[self._peers[shots]] for t in self.traits)
         is_peer = self._is_peer[shots, :, None]
         timing_reach = REACH_IN_SPREADS * robust_spread(self.traits.timing)
-        level_reach = REACH_IN_SPREADS * self.level_spread
+        doubt = 1 + (SHOTS_TO_SHOW_GROUPS / len(self._peers)) ** 4
+        level_reach = doubt * REACH_IN_SPREADS * self.level_spread
         # Stretched to one length, a far shorter shot has its ramp-up beside another's flat-top.
         shape_weights = is_peer * _nearness(timing[:, :, :1], REACH_OF_LENGTHS)
         return Traits(
@@ -144,7 +158,7 @@ def _mean(differences: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.nansum(weights * differences, axis=1) / np.maximum(weights.sum(axis=1), 1)
 
 
-def _limited(shapes: np.ndarray, bends: np.ndarray) -> np.ndarray:
+def _limited(shapes: np.ndarray, bends: np.ndarray | float) -> np.ndarray:
     """Scale each of `shapes` (..., knot, signal) down as a whole, to stay within `bends`."""
     return shapes / np.sqrt(1 + (np.abs(shapes).max(axis=-2, keepdims=True) / bends) ** 2)
 
