@@ -34,6 +34,7 @@ class Comparison:
         """Of `values` (member, time, signal) on any grid of the same step."""
         whole = self.scaling.to_unit(on_grid(values, time, self.whole.time))
         shared = on_grid(whole, self.whole.time, self.shared.time)
+        # Slightly early, so that rounding cannot put the onset's own step before it.
         return Series(whole, _held(shared), self.whole.in_steps(onsets) - 1e-3)
 
     def physical(self, series: Series) -> np.ndarray:

@@ -70,6 +70,12 @@ def lost_noise(trace: Trace, grid: np.ndarray, step: float) -> np.ndarray:
     return is_between * (moved - interpolate(time, values, grid))
 
 
+def within_spans(spans: np.ndarray, count: int) -> np.ndarray:
+    """(member, step): which of `count` steps lie from each member's first to its last."""
+    steps = np.arange(count)
+    return (steps >= spans[:, :1]) & (steps <= spans[:, 1:])
+
+
 def bridged(shots: np.ndarray, spans: np.ndarray, longest: float = np.inf) -> np.ndarray:
     """Fill the gaps of up to `longest` steps in `shots` (shot, time, signal).
 
@@ -77,7 +83,7 @@ def bridged(shots: np.ndarray, spans: np.ndarray, longest: float = np.inf) -> np
     holds the value beside it. A signal that is measured only every few steps may have longer ones.
     """
     result, steps = shots.copy(), np.arange(shots.shape[1])
-    is_missing = np.isnan(shots) & ((steps >= spans[:, :1]) & (steps <= spans[:, 1:]))[:, :, None]
+    is_missing = np.isnan(shots) & within_spans(spans, len(steps))[:, :, None]
     for signal in np.flatnonzero(is_missing.any(axis=(0, 1))):
         series = shots[:, :, signal]
         read = interpolate if is_continuous([v[np.isfinite(v)] for v in series]) else nearest

@@ -7,7 +7,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from fusiontool.augment.shots.fine_rows import FineRows
-from fusiontool.augment.shots.resample import bridged
+from fusiontool.augment.shots.resample import bridged, within_spans
 from fusiontool.runtime.errors import InputError
 
 FEWEST_STEPS = 3
@@ -53,18 +53,12 @@ class ShotClass:
     @property
     def lasting(self) -> np.ndarray:
         """Whether each shot lasts at each step, as (shot, time)."""
-        steps = np.arange(len(self.time))
-        return (steps >= self.spans[:, :1]) & (steps <= self.spans[:, 1:])
+        return within_spans(self.spans, len(self.time))
 
     @cached_property
     def mended(self) -> np.ndarray:
         """`values` with their outliers bridged like the gaps. Samples are scored against these."""
         return np.where(np.isnan(self.values), np.nan, bridged(self.clean, self.spans))
-
-    @property
-    def onset_steps(self) -> np.ndarray:
-        # Slightly early, so that rounding cannot put the onset's own step before it.
-        return self.in_steps(self.onsets) - 1e-3
 
     def in_steps(self, times: np.ndarray) -> np.ndarray:
         """Turn seconds from the alignment point into steps from the start of the grid."""

@@ -8,7 +8,7 @@ from fusiontool.augment.metrics.unseen import rms_distances
 from fusiontool.augment.models.rules import Rules
 from fusiontool.augment.models.scaling import Scaling
 from fusiontool.augment.shots.fine_rows import FineRows
-from fusiontool.augment.shots.resample import bridged, interpolate, nearest
+from fusiontool.augment.shots.resample import bridged, interpolate, nearest, within_spans
 from fusiontool.augment.shots.shot_class import ShotClass
 
 # In steps. A straight line any longer would stand out from the signal's noise.
@@ -27,9 +27,7 @@ def completed(clean: np.ndarray, spans: np.ndarray, rules: Rules) -> np.ndarray:
     # A gap at the end may hide the quench, so it is borrowed however short it is.
     is_measured_later = np.maximum.accumulate(np.isfinite(clean)[:, ::-1], axis=1)[:, ::-1]
     shots = np.where(is_measured_later, bridged(clean, spans, LONGEST_BRIDGE), np.nan)
-    steps = np.arange(shots.shape[1])
-    lasting = (steps >= spans[:, :1]) & (steps <= spans[:, 1:])
-    is_missing = np.isnan(shots) & lasting[:, :, None]
+    is_missing = np.isnan(shots) & within_spans(spans, shots.shape[1])[:, :, None]
     if not is_missing.any():
         return shots
     result, scaled = shots.copy(), Scaling.of(shots).to_unit(shots)

@@ -15,7 +15,7 @@ from fusiontool.augment.models.drawing import Curves, Samples
 from fusiontool.augment.models.hierarchical.donors import Donors
 from fusiontool.augment.models.hierarchical.replay import resize, retime, warp
 from fusiontool.augment.models.hierarchical.timing import draw_marks, moved
-from fusiontool.augment.models.hierarchical.traits import Traits
+from fusiontool.augment.models.hierarchical.traits import Traits, softly_limited
 from fusiontool.augment.models.hierarchical.variation import Variation
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.statespace.filtering import Hyperparameters
@@ -123,7 +123,7 @@ class Sampler:
     def _gains(self, change: Traits, chosen: np.ndarray) -> np.ndarray:
         """(sample, knot, signal). Flags and angles keep their values, and totals their shapes."""
         room = self._headroom[chosen]
-        levels = np.where(change.levels > 0, room * np.tanh(change.levels / room), change.levels)
+        levels = np.where(change.levels > 0, softly_limited(change.levels, room), change.levels)
         shapes = change.shapes * (self._rules.trend == 0)
         return np.exp(self._rules.is_continuous * (levels[:, None] + shapes))
 

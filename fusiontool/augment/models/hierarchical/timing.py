@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fusiontool.augment.models.hierarchical.traits import softly_limited
+
 # docs/hierarchical.md gives the reason for each of these.
 KNOTS, KNOTS_AFTER_TURN = 16, 3
 JITTER = 0.08
@@ -70,17 +72,17 @@ def draw_marks(
     """
     own, lengths = shots.select(donors), shots.last - shots.first
     body, length = own.ending - own.first, lengths[donors]
-    wanted = body * np.expm1(_within(changes[:, 0], MOST_STRETCH))
+    wanted = body * np.expm1(softly_limited(changes[:, 0], MOST_STRETCH))
     free = shots.last.max() - own.first if keeps_start else own.last - shots.first.min()
     room = np.where(wanted > 0, np.minimum(free, lengths.max()) - length, length - lengths.min())
     # Several shots of the greatest length were cut by a window, and their samples fill it too.
     is_cut = (length == lengths.max()) & (np.sum(lengths == lengths.max()) > 1)
-    extra = np.rint(_within(wanted, room * ~is_cut))
+    extra = np.rint(softly_limited(wanted, room * ~is_cut))
     first = own.first if keeps_start else own.first - extra
     ending = first + body + extra
 
     turn_jitter, middle_jitter = JITTER * rng.standard_normal((2, len(donors))).clip(-2.5, 2.5)
-    lead_change = _within(changes[:, 1] - np.log1p(extra / body), MOST_LEAD_STRETCH)
+    lead_change = softly_limited(changes[:, 1] - np.log1p(extra / body), MOST_LEAD_STRETCH)
     lead_over_rest = (own.ending - own.turn) / (own.turn - own.first)
     lead_over_rest *= np.exp(np.where(has_onset[donors], lead_change, turn_jitter))
     rest = (ending - first) / (1 + lead_over_rest)
@@ -95,8 +97,3 @@ def moved(times: np.ndarray, own: Marks, new: Marks, places: np.ndarray) -> np.n
     within = new.first + np.sum(places < np.ceil(times - 1e-3)[:, None] - 0.5, axis=1)
     outside = times + np.where(times <= own.first, new.first - own.first, new.last - own.last)
     return np.where((times > own.first) & (times < own.ending), within, outside)
-
-
-def _within(change: np.ndarray, limit: np.ndarray | float) -> np.ndarray:
-    """Nearly `change` while that is small, and never beyond ±`limit`."""
-    return limit * np.tanh(change / np.maximum(limit, 1e-9))

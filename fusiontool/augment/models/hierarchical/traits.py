@@ -68,3 +68,8 @@ def level_and_shape(sizes: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, n
     counts = counts[stops] - counts[starts]
     means = (sums[stops] - sums[starts]) / np.where(counts, counts, np.nan)
     return np.log(level), np.nan_to_num(np.log(np.maximum(means / level, SMALLEST_SHAPE)))
+
+
+def softly_limited(change: np.ndarray, limit: np.ndarray | float) -> np.ndarray:
+    """Nearly `change` while that is small, and never beyond ±`limit`."""
+    return limit * np.tanh(change / np.maximum(limit, 1e-9))

@@ -4,7 +4,7 @@ import numpy as np
 
 from fusiontool.augment.metrics.unseen import rms_distances
 from fusiontool.augment.models.hierarchical.timing import KNOTS_AFTER_TURN
-from fusiontool.augment.models.hierarchical.traits import Traits
+from fusiontool.augment.models.hierarchical.traits import Traits, softly_limited
 from fusiontool.augment.statespace.kernels import matern
 
 # docs/hierarchical.md gives the reason for each of these.
@@ -63,7 +63,7 @@ class Variation:
         timing, levels, shapes = (each[self._peers[donors]] for each in self._deviations)
         shapes = (weights[:, 1:, None] @ shapes.swapaxes(1, 2))[:, :, 0]
         timing, levels = ((weights[:, :1] @ each)[:, 0] for each in (timing, levels))
-        levels = LARGEST_LOG_GAIN * np.tanh(levels / LARGEST_LOG_GAIN)
+        levels = softly_limited(levels, LARGEST_LOG_GAIN)
         shapes = _limited(shapes, self._bends[donors]) + self._precursor_changes(rng, donors)
         return Traits(timing, levels, shapes)
 
