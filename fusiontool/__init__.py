@@ -1,3 +1,3 @@
 """Synthetic tokamak discharges and hot-spot detection in reactor video."""
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from fusiontool.hotspot.classes import CLASSES, HOT
+from fusiontool.hotspot.classes import CLASSES, HOT, HOT_SPOT
 from fusiontool.hotspot.tracking.store import VideoTracks
 
 PROBABILITY_COLUMNS = [f"p_{name}" for name in CLASSES]
+# Below this probability of a hot spot, the model overrules a track's heating.
+SURELY_HARMLESS = 0.01
 
 
 def decide(probabilities: np.ndarray, threshold: float | None) -> np.ndarray:
@@ -32,6 +34,31 @@ def with_labels(
     return pd.concat([events.iloc[:, :2], verdicts, events.iloc[:, 2:]], axis=1)
 
 
+def with_alarms(
+    events: pd.DataFrame, video: VideoTracks, frames: pd.DataFrame, alarms: pd.DataFrame | None
+) -> pd.DataFrame:
+    """Add one video's `unfamiliar` and `alarm` columns, and let heating decide where it must.
+
+    `frames` say where the view was `unfamiliar`, and the `heating_limit`. A track that heated
+    beyond that is a hot spot, unless the view was familiar and the model is sure that it is none.
+    An alarm whose track ends as no hot spot is `withdrawn`.
+    """
+    detections = video.detections
+    there = frames.iloc[detections["frame"]].set_index(detections["track"])
+    is_over = detections["heating"].to_numpy() >= there["heating_limit"]
+
+    def by_track(flags: pd.Series) -> np.ndarray:
+        return flags.groupby("track").mean().reindex(events["track"]).to_numpy(float)
+
+    is_hot = (by_track(is_over) > 0) & (events["p_hot_spot"] >= SURELY_HARMLESS)
+    is_hot |= by_track(is_over & there["unfamiliar"]) > 0
+    unfamiliar = by_track(there["unfamiliar"]) > 0.5
+    has_alarmed = events["track"].isin([] if alarms is None else alarms["track"])
+    labels = events["label"].mask(is_hot | (has_alarmed & unfamiliar), HOT_SPOT)
+    alarm = labels.eq(HOT_SPOT).map({True: "raised", False: "withdrawn"}).where(has_alarmed)
+    return events.assign(label=labels, unfamiliar=unfamiliar, alarm=alarm)
+
+
 def _describe(video: VideoTracks) -> pd.DataFrame:
     events = video.detections.groupby("track", as_index=False).agg(
         first_frame=("frame", "min"),
@@ -42,8 +69,10 @@ def _describe(video: VideoTracks) -> pd.DataFrame:
         x1=("x1", "max"),
         y1=("y1", "max"),
         peak=("peak", "max"),
+        heating=("heating", "max"),
     )
     times = video.frames["time"].to_numpy()
     events.insert(0, "video", video.name)
     events = events.assign(start_time=times[events.first_frame], end_time=times[events.last_frame])
-    return events.assign(x_offset=video.offset[0], y_offset=video.offset[1])
+    events = events.assign(x_offset=video.offset[0], y_offset=video.offset[1])
+    return events.assign(heating=events.pop("heating"))

@@ -15,9 +15,16 @@ from fusiontool.hotspot.live.delays import AlarmScorer
 from fusiontool.hotspot.live.replay import Replay, timing
 from fusiontool.hotspot.recurrence import CameraMap, camera_maps
 from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
-from fusiontool.hotspot.tracking.store import VideoTracks
+from fusiontool.hotspot.tracking.store import VideoTracks, per_minute
 
-ALARM_HEADLINES = ("hot_spots", "in_time", "median_delay", "harmless_tracks", "false_alarms")
+ALARM_HEADLINES = (
+    "hot_spots",
+    "in_time",
+    "median_delay",
+    "harmless_tracks",
+    "false_alarms",
+    "false_alarms_per_minute",
+)
 
 
 @dataclass(frozen=True)
@@ -40,15 +47,17 @@ class Findings:
     scores: dict[str, Any] | None
     online: Online | None
     maps: list[CameraMap]
+    unfamiliar: Mapping[str, str]
 
     @classmethod
     def of(
         cls,
         config: HotspotConfig,
+        labels: Mapping[str, pd.DataFrame],
         videos: Sequence[VideoTracks],
         events: pd.DataFrame,
-        labels: Mapping[str, pd.DataFrame],
         replays: Mapping[str, Replay],
+        unfamiliar: Mapping[str, str],
     ) -> "Findings":
         examples = outcomes = scores = None
         if labelled := [video for video in videos if video.name in labels]:
@@ -63,6 +72,7 @@ class Findings:
             scores,
             online,
             camera_maps(videos, events, config.train.names),
+            unfamiliar,
         )
 
     def labels_of(self, video: VideoTracks) -> dict[int, str]:
@@ -84,10 +94,18 @@ class Findings:
             v.name: {c: int(counts.get((v.name, c), 0)) for c in CLASSES} for v in self.videos
         }
         summary: dict[str, Any] = {"videos": videos}
+        summary["blank"] = {video.name: video.blank for video in self.videos if video.blank}
+        summary["unfamiliar"] = dict(self.unfamiliar)
         if self.scores:
             summary |= headline(self.scores, "scores")
         if online := self.online:
-            summary["online"] = {"alarms": len(online.alarms), **online.rule, **online.timing}
+            summary["online"] = {
+                "alarms": len(online.alarms),
+                "withdrawn": int((self.events["alarm"] == "withdrawn").sum()),
+                "alarms_per_minute": per_minute(len(online.alarms), self.videos),
+                **online.rule,
+                **online.timing,
+            }
             if online.scores:
                 summary["online"] |= {name: online.scores[name] for name in ALARM_HEADLINES}
         return summary
@@ -100,6 +118,5 @@ def _online(
     alarms = by_video.reset_index("video").reset_index(drop=True)
     rule, scores = next(iter(replays.values())).rule, None
     if examples is not None:
-        verdicts = {name: replay.verdicts for name, replay in replays.items()}
-        scores = AlarmScorer(examples, verdicts, rule).scores(config.alarm.deadline, config.seed)
+        scores = AlarmScorer(examples, replays, rule).scores(config.alarm.deadline, config.seed)
     return Online(alarms, rule.settings, timing(list(replays.values())), scores)

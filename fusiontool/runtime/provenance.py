@@ -17,7 +17,7 @@ from fusiontool.runtime.hdf5 import Sink, open_hdf5
 from fusiontool.runtime.inputs import fingerprint
 from fusiontool.runtime.outputs import atomic, together, write_json
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # Among the settings. A command raises its revision when it gives other results than before.
 REVISION = "revision"
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from fusiontool.hotspot.classes import CLASSES
 from fusiontool.hotspot.config import VIEW_KEYS, HotspotConfig
+from fusiontool.hotspot.learning.familiarity import Familiarity, Ranges, view_ranges
 from fusiontool.hotspot.learning.split import discharge_of
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.hotspot.video.scale import full_scale
@@ -27,6 +28,7 @@ class ModelCard(BaseModel, frozen=True):
 
     `classes` are those that training saw. A track is a hot spot from the probability `threshold`
     on; without one, the likeliest class wins. `extraction` holds config keys and their values.
+    `views` and `heating_limit` are those of `Familiarity`.
     """
 
     method: Literal["temporal", "published"]
@@ -42,6 +44,9 @@ class ModelCard(BaseModel, frozen=True):
     extraction: dict[str, Any] = {}
     discharges: list[str] = []
     names: str | None = None
+    without_labels: bool = False
+    views: Ranges = {}
+    heating_limit: float | None = None
 
     @classmethod
     def of(
@@ -59,6 +64,7 @@ class ModelCard(BaseModel, frozen=True):
             hot_spot_against_rest=config.train.hot_spot_against_rest,
             bit_depth=int(scale).bit_length() if scale > 1 else None,
             names=config.train.names,
+            views=view_ranges(videos),
             extraction=_extraction(config.model_dump(mode="json")),
             discharges=sorted({discharge_of(video.name, config.train.names) for video in videos}),
             **{"frame_rate": usual_frame_rate(videos)} | particulars,
@@ -78,6 +84,9 @@ class ModelCard(BaseModel, frozen=True):
     def known(self) -> np.ndarray:
         """The positions of `classes` in `CLASSES`."""
         return np.array([CLASSES.index(name) for name in self.classes])
+
+    def familiarity(self) -> Familiarity:
+        return Familiarity(self.views, self.heating_limit)
 
     def applied_to(self, config: HotspotConfig) -> HotspotConfig:
         """`config` with the model's detector and tracker, unless it sets a key itself."""

@@ -1,7 +1,8 @@
 """The tracks of labelled videos, each with its true class and its group."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from fusiontool.hotspot.classes import ANOMALY, CLASSES, NO_HOT_SPOT
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.events import event_table
 from fusiontool.hotspot.labels.read import check_fit
 from fusiontool.hotspot.learning.matching import match_labels
 from fusiontool.hotspot.learning.scores import MISSED
@@ -25,11 +27,15 @@ class Examples:
     """`tracks` has a row per track of each video in turn, and `objects` one per labelled object.
 
     Both have a `video`, a `group` and a `truth`, which is empty for a track without a label.
+    Labels that `are_assumed` are no one's judgement: every track is taken for harmless. `implant`
+    makes further examples from the same videos, with files in the folder that it is given.
     """
 
     videos: Sequence[VideoTracks]
     tracks: pd.DataFrame
     objects: pd.DataFrame
+    are_assumed: bool = False
+    implant: "Callable[[Path], Examples] | None" = None
 
     @classmethod
     def match(
@@ -51,6 +57,14 @@ class Examples:
         return cls(
             videos, *(pd.concat(part, ignore_index=True) for part in zip(*tables, strict=True))
         )
+
+    @classmethod
+    def harmless(cls, videos: Sequence[VideoTracks], config: HotspotConfig) -> "Examples":
+        tracks = event_table(videos)[["video", "track", "detections"]]
+        groups = [discharge_of(name, config.train.names) for name in tracks["video"]]
+        tracks = tracks.assign(group=pd.Series(groups, dtype=str), object=None, truth=NO_HOT_SPOT)
+        objects = pd.DataFrame(columns=["video", "tracks", *TRUTH_COLUMNS])
+        return cls(videos, tracks, objects, are_assumed=True)
 
     @property
     def classes(self) -> np.ndarray:
@@ -107,7 +121,9 @@ class Examples:
         return outcomes.assign(share_of_video=1 / outcomes["video"].map(everything))
 
     def require_two_classes(self, config: HotspotConfig) -> None:
-        if len(classes := set(self.tracks["truth"].dropna())) < 2:
+        """Implants supply hot spots, so harmless tracks alone will do for `temporal`."""
+        classes = set(self.tracks["truth"].dropna())
+        if len(classes) < 2 and not (config.method == "temporal" and classes == {NO_HOT_SPOT}):
             raise InputError(
                 f"Training needs tracks of two classes, but those that overlap the labels "
                 f"have: {listing(classes)}. If everything unlabelled is harmless, set "

@@ -47,7 +47,9 @@ def score(outcomes: pd.DataFrame, seed: int) -> dict[str, Any]:
     for name, weights in averages.items():
         edges = _average(bounds["f1"], weights)
         intervals[name] = _interval(_average(resampled["f1"], weights), *edges)  # type: ignore[assignment]
+    unlabelled_hot = int((unknown["label"] == HOT_SPOT).sum())
     false_alarms = int(((known["label"] == HOT_SPOT) & (known["truth"] != HOT_SPOT)).sum())
+    false_alarms += unlabelled_hot
     return {
         "classes": classes,
         **{name: _number(_average(measured["f1"], weights)) for name, weights in averages.items()},
@@ -61,7 +63,7 @@ def score(outcomes: pd.DataFrame, seed: int) -> dict[str, Any]:
         "false_alarms": false_alarms,
         "false_alarms_per_video": false_alarms / round(float(known["share_of_video"].sum()), 6),
         "unlabelled_tracks": len(unknown),
-        "unlabelled_called_hot_spot": int((unknown["label"] == HOT_SPOT).sum()),
+        "unlabelled_called_hot_spot": unlabelled_hot,
     }
 
 

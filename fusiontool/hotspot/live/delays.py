@@ -10,29 +10,40 @@ from fusiontool.hotspot.classes import ANOMALY, CLASSES, HOT_SPOT, NO_HOT_SPOT
 from fusiontool.hotspot.learning.alarms import AlarmRule, first_alarms, sustained_peaks
 from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.scores import score, wilson
+from fusiontool.hotspot.live.replay import Replay
+from fusiontool.hotspot.tracking.store import per_minute
 
 TRADE_OFF_POINTS = 40
 # An alarm earlier than this before a hot spot's first label was about something else in its place.
 MOST_FRAMES_EARLY = 25
+_ORDER = ["track", "frame"]
 
 
 class AlarmScorer:
-    """Delays count from an object's labelled first frame, not from its first detection."""
+    """Delays count from an object's labelled first frame, not from its first detection.
 
-    def __init__(
-        self, examples: Examples, verdicts: Mapping[str, pd.DataFrame], rule: AlarmRule
-    ) -> None:
+    Every track that is no labelled hot spot counts as harmless, with or without a label.
+    """
+
+    def __init__(self, examples: Examples, replays: Mapping[str, Replay], rule: AlarmRule) -> None:
         self._examples, self._rule = examples, rule
         self._times = {video.name: video.frames["time"].to_numpy() for video in examples.videos}
         rows = examples.tracks[["video", "track"]].reset_index(names="row")
-        table = pd.concat(verdicts[name].assign(video=name) for name in self._times).merge(rows)
-        table = table.assign(track=table["row"]).sort_values(["track", "frame"], ignore_index=True)
-        self._peaks = sustained_peaks(table, rule.persistence)
+
+        def by_row(part: str) -> pd.DataFrame:
+            parts = (getattr(replays[name], part).assign(video=name) for name in self._times)
+            table = pd.concat(parts).merge(rows)
+            return table.assign(track=table["row"]).sort_values(_ORDER, ignore_index=True)
+
+        table, heating = by_row("verdicts"), by_row("alarms").query("reason == 'heating'")
+        # No threshold keeps heating from raising an alarm.
+        peaks = [sustained_peaks(table, rule.persistence), heating[_ORDER].assign(peak=1.0)]
+        self._peaks = pd.concat(peaks).sort_values(_ORDER, ignore_index=True)
         is_anomaly = 1.0 * (table["likeliest"] == CLASSES.index(ANOMALY))
         anomalies = sustained_peaks(table.assign(score=is_anomaly), rule.persistence)
         self._anomalies = first_alarms(anomalies, 0.5)["track"]
         truth = examples.tracks["truth"]
-        self._is_harmless = (truth.notna() & (truth != HOT_SPOT)).to_numpy()
+        self._is_harmless = (truth != HOT_SPOT).to_numpy(bool, na_value=True)
 
     def scores(self, deadline: float, seed: int) -> dict[str, Any]:
         examples, threshold = self._examples, self._rule.threshold
@@ -68,6 +79,7 @@ class AlarmScorer:
             "mean_delay_of_alarmed": _finite(delays["seconds"].mean()),
             "harmless_tracks": harmless,
             "false_alarms": false,
+            "false_alarms_per_minute": per_minute(false, self._examples.videos),
             **_share("false_rate", false, harmless),
         }
 

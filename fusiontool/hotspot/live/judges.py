@@ -133,7 +133,7 @@ class TemporalJudge:
         self._queue_looks(now)
         rounds, rest = divmod(now.frame, FRAMES_PER_ROUND)
         seconds = 0.0 if rest else self._next_round(rounds % ROUNDS_PER_IDLE_LOOK == 0)
-        verdicts = self._judge(now.confirmed, states[[t.number is not None for t in now.seen]])
+        verdicts = self._judge(now.confirmed, states[[track.is_event for track in now.seen]])
         return verdicts._replace(seconds_aside=seconds)
 
     def _judge(self, tracks: list[Track], states: np.ndarray) -> Verdicts:
@@ -162,7 +162,7 @@ class TemporalJudge:
             impressions, votes, seconds = self._round.result()
             for sight, impression, vote in zip(self._chosen, impressions, votes, strict=True):
                 sight.impression, sight.vote = impression, vote
-        queue = [s for track, s in self._sights.items() if s.waiting and track.number is not None]
+        queue = [s for track, s in self._sights.items() if s.waiting and track.is_event]
         queue.sort(key=lambda sight: (sight.impression.looks > 0, -sight.suspicion))
         chosen = [sight for sight in queue if sight.suspicion >= SUSPICIOUS][: self._looks]
         if is_idle_turn and (idle := [sight for sight in queue if sight.suspicion < SUSPICIOUS]):

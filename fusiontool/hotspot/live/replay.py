@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 
 class Alarm(NamedTuple):
-    """`time` is None without a clock. The box is the track's in that frame."""
+    """`time` is None without a clock. The box is the track's in that frame.
+
+    The `reason` is `model`, or `heating` for what keeps brightening in one place.
+    """
 
     frame: int
     track: int
@@ -28,12 +31,12 @@ class Alarm(NamedTuple):
     x1: int
     y1: int
     time: float | None
-    p_hot_spot: float
+    p_hot_spot: float | None
+    reason: str
 
 
-ALARM = np.dtype(
-    [(name, "f8" if name in ("time", "p_hot_spot") else "i8") for name in Alarm._fields]
-)
+_TYPES = {"time": "f8", "p_hot_spot": "f8", "reason": "S16"}
+ALARM = np.dtype([(name, _TYPES.get(name, "i8")) for name in Alarm._fields])
 VERDICT = np.dtype([("track", "i4"), ("frame", "i4"), ("score", "f8"), ("likeliest", "i1")])
 
 
@@ -48,11 +51,10 @@ class Replay(NamedTuple):
 
     @classmethod
     def read(cls, file: h5py.File) -> "Replay":
-        tables = (pd.DataFrame(file[name][()]) for name in ("alarms", "verdicts"))
+        alarms, verdicts = (pd.DataFrame(file[name][()]) for name in ("alarms", "verdicts"))
+        alarms["reason"] = file["alarms"]["reason"].astype(str)
         rule = AlarmRule(*(file.attrs[name].item() for name in AlarmRule._fields))
-        return cls(
-            rule, next(tables), next(tables), file["frame_seconds"][()], file.attrs["seconds"]
-        )
+        return cls(rule, alarms, verdicts, file["frame_seconds"][()], file.attrs["seconds"])
 
 
 @contextmanager

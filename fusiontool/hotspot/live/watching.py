@@ -32,19 +32,20 @@ class Watch:
         self._live, self._config, self._announce = live, config, announce
         self._waiting: queue.Queue[tuple[Arrival, Future[FrameEvents]] | Exception | None]
         self._waiting = queue.Queue(MOST_FRAMES_WAITING)
-        self._follow, self._latencies = Follower(config.track), Latencies()
-        self._conditions = {"behind": False, "stalled": False, "crowded": False}
+        self._frames, self._latencies = 0, Latencies()
+        self._conditions = dict.fromkeys(("behind", "stalled", "crowded", "unfamiliar"), False)
         self._counts = dict.fromkeys(("alarms", *self._conditions), 0)
 
     def run(self, source: Source, pool: Executor) -> None:
-        stop, monitor = Event(), None
+        stop, follow, monitor = Event(), None, None
         # A daemon, because nothing can interrupt a read from a silent pipe.
         reader = Thread(target=self._read, args=(source, pool, stop), daemon=True)
         reader.start()
         try:
             for arrival, detecting in self._arrivals():
+                follow = follow or Follower(self._detector(arrival), self._config.track)
                 monitor = monitor or self._live.monitor(arrival.pixels.shape)
-                self._decide(monitor, arrival, detecting.result())
+                self._decide(follow, monitor, arrival, detecting.result())
         finally:
             stop.set()
             reader.join(10 * CHECK_SECONDS)
@@ -52,7 +53,11 @@ class Watch:
     def summary(self) -> dict[str, Any]:
         """A frame's time runs from its arrival to its decision."""
         counts = {k if k == "alarms" else f"times_{k}": n for k, n in self._counts.items()}
-        return {"frames": self._follow.frames, **counts, **self._latencies.summary()}
+        return {"frames": self._frames, **counts, **self._latencies.summary()}
+
+    def _detector(self, arrival: Arrival) -> Detector:
+        offset = self._config.video.offset or arrival.offset
+        return Detector(self._config.detect, arrival.pixels.shape, offset)
 
     def _read(self, source: Source, pool: Executor, stop: Event) -> None:
         def hand_over(item: Any) -> bool:
@@ -67,7 +72,7 @@ class Watch:
         detect = None
         try:
             for arrival in source(stop):
-                detect = detect or Detector(self._config.detect, arrival.pixels.shape)
+                detect = detect or self._detector(arrival)
                 if not hand_over((arrival, pool.submit(detect, arrival.pixels))):
                     return
             hand_over(None)
@@ -82,7 +87,7 @@ class Watch:
             except queue.Empty:
                 silence = time.perf_counter() - last
                 # Before its first frame a source has not stalled: the discharge has not begun.
-                if self._follow.frames and silence > settings.stall:
+                if self._frames and silence > settings.stall:
                     self._set("stalled", True, seconds=round(silence, 3))
                 if settings.give_up and silence > settings.give_up:
                     raise FusiontoolError(f"No frame came for {settings.give_up:g} s.") from None
@@ -95,8 +100,14 @@ class Watch:
             yield item
             last = time.perf_counter()
 
-    def _decide(self, monitor: Monitor, arrival: Arrival, events: FrameEvents) -> None:
-        for alarm in monitor(self._follow(arrival.pixels, arrival.time, events)).alarms:
+    def _decide(
+        self, follow: Follower, monitor: Monitor, arrival: Arrival, events: FrameEvents
+    ) -> None:
+        alarms = monitor(follow(arrival.pixels, arrival.time, events)).alarms
+        self._frames, familiarity = follow.frames, monitor.familiarity
+        why = {"why": familiarity.differences} if familiarity.is_unfamiliar else {}
+        self._set("unfamiliar", familiarity.is_unfamiliar, **why)
+        for alarm in alarms:
             self._counts["alarms"] += 1
             self._announce({"event": "alarm", **alarm._asdict()})
         lag, most = time.perf_counter() - arrival.arrived, self._config.watch.lag
@@ -105,13 +116,13 @@ class Watch:
         is_late = lag > most or self._waiting.qsize() >= MOST_FRAMES_WAITING - 1
         if is_late or (lag < most / 2 and self._waiting.qsize() < MOST_FRAMES_WAITING / 2):
             self._set("behind", is_late, seconds=round(lag, 3))
-        if self._follow.frames == RATE_SHOWS_BY and arrival.time > 0:
+        if self._frames == RATE_SHOWS_BY and arrival.time > 0:
             self._live.card.check_rate("The source", (RATE_SHOWS_BY - 1) / arrival.time)
         self._set("crowded", events.capped)
 
-    def _set(self, condition: str, holds: bool, **details: float) -> None:
+    def _set(self, condition: str, holds: bool, **details: Any) -> None:
         if holds != self._conditions[condition]:
             self._conditions[condition] = holds
             self._counts[condition] += holds
             event = condition if holds else f"no_longer_{condition}"
-            self._announce({"event": event, "frames": self._follow.frames, **details})
+            self._announce({"event": event, "frames": self._frames, **details})

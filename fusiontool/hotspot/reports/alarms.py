@@ -49,6 +49,8 @@ def _scores(page: Page, scores: Mapping[str, Any]) -> None:
             share("false_rate"),
         ],
     ]
+    if (rate := scores["false_alarms_per_minute"]) is not None:
+        page.paragraph(f"False alarms per minute: {rate:.3g}, tracks without a label included.")
     page.table(["", "Count", "Of", "Share (95% interval)"], rows)
     caption = (
         "What each track was ever called while it lasted: hot_spot if it raised an alarm, or else "

@@ -27,9 +27,17 @@ def events_page(findings: Findings, map_pictures: Mapping[str, bytes]) -> Page:
         f"{counts.get(HOT_SPOT, 0)} hot spots and {counts.get(ANOMALY, 0)} anomalies. "
         "fusiontool is a research aid, not a certified machine-protection system."
     )
-    note_capped_frames(page, videos)
+    note_faulty_videos(page, videos)
+    if unfamiliar := [f"{name} has {how}" for name, how in findings.unfamiliar.items()]:
+        page.paragraph(
+            f"Some views are unlike the model's training: {listing(unfamiliar)}. There its "
+            "probabilities mean little, and whatever keeps brightening in one place counts as a "
+            "hot spot. Train a model on that view, which needs no labels."
+        )
     if online := findings.online:
-        alarm_section(page, online.alarms, online.timing, online.scores)
+        withdrawn = events[events["alarm"] == "withdrawn"][["video", "track"]]
+        alarms = online.alarms.merge(withdrawn.assign(later="withdrawn"), how="left")
+        alarm_section(page, alarms.fillna({"later": "hot spot"}), online.timing, online.scores)
     if (outcomes := findings.outcomes) is not None and (scores := findings.scores):
         page.heading("Scores")
         page.paragraph(f"On {listing(outcomes['video'].unique())}, which the model has not seen.")
@@ -48,7 +56,9 @@ def events_page(findings: Findings, map_pictures: Mapping[str, bytes]) -> Page:
     return page
 
 
-def note_capped_frames(page: Page, videos: Sequence[VideoTracks]) -> None:
+def note_faulty_videos(page: Page, videos: Sequence[VideoTracks]) -> None:
+    if blank := [f"{video.name} is {video.blank}" for video in videos if video.blank]:
+        page.paragraph(f"The camera showed nothing: {listing(blank)} throughout.")
     if capped := [video.name for video in videos if video.frames["capped"].any()]:
         page.paragraph(f"Crowded frames lost their faintest events in {listing(capped)}.")
 

@@ -1,21 +1,50 @@
 """The page that `hotspot train` writes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fusiontool.hotspot.classes import CLASSES
+from fusiontool.hotspot.classes import CLASSES, HOT_SPOT
 from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.scores import MISSED
-from fusiontool.hotspot.reports.events import event_section, note_capped_frames
+from fusiontool.hotspot.reports.events import event_section, note_faulty_videos
 from fusiontool.hotspot.reports.scores import CLASS_COLOURS, score_section
+from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.report.page import Page
 from fusiontool.report.plots import as_png, panels, plot_style
 from fusiontool.runtime.errors import listing
 
 MOST_MISSES_SHOWN = 100
+WITHOUT_LABELS = (
+    "There are no labels, so the videos are taken for harmless, and the model learns from events "
+    "implanted in them. `fusiontool hotspot sensitivity` tells what it would catch."
+)
+
+
+def unlabelled_page(
+    metrics: Mapping[str, Any], videos: Sequence[VideoTracks], suspects: pd.DataFrame
+) -> Page:
+    page = Page("Hot-spot model")
+    page.paragraph(WITHOUT_LABELS)
+    page.paragraph(
+        f"It learnt from {metrics['harmless_tracks']} tracks of {listing(metrics['videos'], 4)}, "
+        f"and from {metrics['implanted_tracks']} implanted ones. Tracks in these videos that look "
+        f"like hot spots: {len(suspects)}."
+    )
+    if len(suspects):
+        page.paragraph(
+            "They were not learnt as harmless, so their like will raise alarms. If they are "
+            "harmless, label them with `fusiontool hotspot review` and train again."
+        )
+        suspects = suspects.assign(label=HOT_SPOT)
+        event_section(page, "To review", videos, suspects)
+    note_faulty_videos(page, videos)
+    page.heading("Fit")
+    rows = [[key.replace("_", " "), as_words(value)] for key, value in metrics["model"].items()]
+    page.table(["", "Value"], rows)
+    return page
 
 
 def training_page(
@@ -71,7 +100,7 @@ def _detector(page: Page, metrics: Mapping[str, Any], examples: Examples) -> Non
         rows = [list(item.values()) for item in missed[:MOST_MISSES_SHOWN]]
         caption = f"{len(rows)} of the {len(missed)} objects that have no track, hot spots first."
         page.table(["Video", "Track in the label file", "Class"], rows, caption)
-    note_capped_frames(page, examples.videos)
+    note_faulty_videos(page, examples.videos)
     page.figure(track_lengths(examples.tracks), "Detections per track, by labelled class.")
 
 

@@ -38,6 +38,7 @@ OUTPUT_KEYS = ("train.names", "classify.clips", "classify.coco")
 SCORING_KEYS = ("seed", "train.unlabelled", "label_names")
 ALWAYS_WRITTEN = ["events.csv", "boxes.csv", "recurrence.csv", "events.html"]
 ONLINE_FILES = ["alarms.csv", "timing.json"]
+REVISION = 1
 SCORE_FILE, COCO_FILE = "scores.json", "boxes.coco.json"
 
 
@@ -79,8 +80,7 @@ def classify(
 
     failures = judging.run(paths, force).failures
     paths = {name: path for name, path in paths.items() if name not in failures}
-    videos, events, replays = judging.read(list(paths))
-    findings = Findings.of(config, videos, events, labels, replays)
+    findings = Findings.of(config, labels, *judging.read(list(paths)))
     record = record_of(paths, online)
     maps = {found.camera: draw_map(found) for found in findings.maps if len(found.sites)}
     summary = {**findings.summary(), "maps": list(map(_map_file, maps))}
@@ -114,7 +114,9 @@ def _record(
     files = [*trained.files, *(label_files(config, required=False) if scored else [])]
     upstream = {f"tracks/{name}.h5": tracks_record(config, path) for name, path in paths.items()}
     command = "hotspot classify --online" if online else "hotspot classify"
-    return Provenance.of(command, config, keys, files, {"model": trained.record, **upstream})
+    return Provenance.of(
+        command, config, keys, files, {"model": trained.record, **upstream}, REVISION
+    )
 
 
 def _write(

@@ -45,7 +45,9 @@ EXTRACT_KEYS = (
 )
 # Models of format 1 refer to records without these keys, so they count only where they are set.
 LATER_KEYS = {"train.crops", "video.time_unit", "video.offset"}
-FIRST_FORMAT_WITH_LOOKS = 2
+# Older tracks lack looks or the change channel, and are extracted anew. Models that were trained on
+# them stay valid, so this is no revision of the record.
+FIRST_CURRENT_FORMAT = 4
 SECONDS_PER_VIDEO, BYTES_PER_SECOND = 0.3, 300e6
 TRACK_COLUMNS = [*BOX_COLUMNS, "time", *(n for n in DETECTION.names or () if n not in BOX_COLUMNS)]
 
@@ -170,7 +172,7 @@ def reading_seconds(video: Path) -> float:
 
 
 def _is_usable(stored: Provenance | None) -> bool:
-    return stored is not None and stored.format_version >= FIRST_FORMAT_WITH_LOOKS
+    return stored is not None and stored.format_version >= FIRST_CURRENT_FORMAT
 
 
 def extract_one(
@@ -187,6 +189,8 @@ def extract_one(
     ):
         summary = extract_video(video, config, file, pool, advance, observe)
         stamp(file, record.with_summary(summary))
+    if (shows := summary["shows"]) in ("black", "constant"):
+        log.warning("%s is %s throughout: the camera showed nothing.", video.name, shows)
     if capped := summary["capped_frames"]:
         log.warning("%s: %d frames had more events than detect.max_per_frame.", video.name, capped)
 

@@ -45,7 +45,9 @@ class Fits:
         self._trainer: Trainer | None = None
         settings = config.train
         most = settings.rounds or (1 if config.method == "published" else None)
-        splits = list(islice(examples.hold_outs(settings.holdout, config.seed), most))
+        # Assumed labels are nothing to score against.
+        share = 0 if examples.are_assumed else settings.holdout
+        splits = list(islice(examples.hold_outs(share, config.seed), most)) if share else []
         self._rounds = len(splits)
         # What each fit leaves out. The last one is delivered.
         self._held_out = [*splits, []] if settings.refit or not splits else splits
@@ -88,7 +90,7 @@ class Fits:
         if held_out:
             log.info("Round %d of %d, without %s", index + 1, self._rounds, listing(held_out, 4))
         else:
-            log.info("Fitting the model on all labelled tracks")
+            log.info("Fitting the model on all videos")
         training = examples.labelled_rows(without=held_out)
         model, notes = self._trainer.fit(training)
         fit = {"training_tracks": len(training), "notes": notes, "threshold": model.card.threshold}

@@ -1,7 +1,8 @@
-"""The labelled videos that `train` and `sweep` learn from."""
+"""The videos that `train` and `sweep` learn from."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +11,7 @@ from fusiontool.hotspot.classes import CLASSES
 from fusiontool.hotspot.config import SPLIT_KEYS, HotspotConfig, model_keys
 from fusiontool.hotspot.labels.read import label_files, read_labels
 from fusiontool.hotspot.learning.examples import Examples
+from fusiontool.hotspot.learning.implanted import implanted_examples
 from fusiontool.hotspot.learning.split import confined_classes, group_of, name_part
 from fusiontool.hotspot.stages.extract import (
     ensure_tracks,
@@ -22,6 +24,8 @@ from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.progress import log
 from fusiontool.runtime.provenance import Provenance
 
+TRAINING_REVISION = 1
+
 
 class UnreadableVideosError(InputError):
     """Unlike a fault in the settings, this may have passed by the next run."""
@@ -29,12 +33,16 @@ class UnreadableVideosError(InputError):
 
 @dataclass(frozen=True)
 class LabelledVideos:
+    """Without `labels`, all that the videos show is taken for harmless."""
+
     paths: dict[str, Path]
     labels: dict[str, pd.DataFrame]
 
     @classmethod
     def of(cls, config: HotspotConfig) -> "LabelledVideos":
         """Those of the config's `videos` that its label file has rows for."""
+        if not config.labels and config.method == "temporal":
+            return cls(videos_under(config, "videos"), {})
         files, paths = label_files(config), videos_under(config, "videos")
         labels = read_labels(files, paths, config.label_names)
         if config.train.split_by != "track":
@@ -43,27 +51,38 @@ class LabelledVideos:
                 group_of(name, config.train)
         return cls({name: paths[name] for name in labels}, labels)
 
-    def record(self, command: str, config: HotspotConfig, keys: Iterable[str]) -> Provenance:
+    def record(
+        self, command: str, config: HotspotConfig, keys: Iterable[str], revision: int = 0
+    ) -> Provenance:
         """The record of something learnt from these videos with the config's `keys`."""
-        files = [*label_files(config), *filter(None, [config.train.weights])]
+        files = [
+            *label_files(config, required=bool(self.labels)),
+            *filter(None, [config.train.weights]),
+        ]
         tracks = {f"tracks/{n}.h5": tracks_record(config, path) for n, path in self.paths.items()}
-        return Provenance.of(command, config, keys, files, tracks)
+        return Provenance.of(command, config, keys, files, tracks, revision)
 
     def training_record(self, config: HotspotConfig) -> Provenance:
         """The record that a current model carries."""
         keys = (*model_keys(config), *SPLIT_KEYS, "train.rounds", "train.refit")
-        return self.record("hotspot train", config, keys)
+        return self.record("hotspot train", config, keys, TRAINING_REVISION)
 
     def examples(self, config: HotspotConfig) -> Examples:
         """Extracts what is not yet extracted."""
         if failures := ensure_tracks(config, self.paths).failures:
             raise UnreadableVideosError(
-                f"Training needs every labelled video. Unreadable: {listing(failures)}."
+                f"Training needs every video. Unreadable: {listing(failures)}."
             )
         videos = [VideoTracks.read(tracks_path(config, name)) for name in self.paths]
-        examples = Examples.match(videos, self.labels, config)
-        examples.require_two_classes(config)
-        return examples
+        if self.labels:
+            examples = Examples.match(videos, self.labels, config)
+            examples.require_two_classes(config)
+        elif all(video.blank for video in videos):
+            blank = listing(f"{video.name} is {video.blank}" for video in videos)
+            raise InputError(f"There is nothing to learn from: {blank} throughout.")
+        else:
+            examples = Examples.harmless(videos, config)
+        return replace(examples, implant=partial(implanted_examples, examples, self.paths, config))
 
     def caveats(self, config: HotspotConfig, examples: Examples) -> list[str]:
         """What may make the scores of this config's split too good."""

@@ -47,7 +47,7 @@ def review(config: HotspotConfig, force: bool = False, model: Path | None = None
     if trained:
         judging = Judging.of(config, trained)
         failures |= judging.run({name: paths[name] for name in upstream}).failures
-        videos, events, _ = judging.read([name for name in upstream if name not in failures])
+        videos, events, *_ = judging.read([name for name in upstream if name not in failures])
     else:
         videos = [VideoTracks.read(tracks_path(config, name)) for name in upstream]
         events = event_table(videos)

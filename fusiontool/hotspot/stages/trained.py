@@ -31,9 +31,15 @@ class TrainedModel:
 
     @classmethod
     def find(cls, config: HotspotConfig, given: Path | None) -> "TrainedModel":
-        """A config that names labels must match its own model. Any other is taken as it is."""
+        """A config's own model must match the labels or videos that it was trained on.
+
+        Any other is taken as it is.
+        """
         folder = given or config.output / "model"
-        if given is None and label_files(config, required=False):
+        is_trainable = label_files(config, required=False) or (
+            config.videos and not config.labels and _is_without_labels(folder)
+        )
+        if given is None and is_trainable:
             wanted = LabelledVideos.of(config).training_record(config)
             record: Provenance | None = require_current(wanted, folder / MODEL_RECORD)
         else:
@@ -54,6 +60,8 @@ class TrainedModel:
         from fusiontool.hotspot.learning.device import choose_compute
         from fusiontool.hotspot.learning.methods import load_model
 
+        if not self.card.views:
+            log.warning("This model is too old to notice an unfamiliar view. Train it again.")
         compute = choose_compute(config.device, config.jobs)
         with _reading(self.folder):
             return load_model(self.folder, self.card, compute)
@@ -73,6 +81,11 @@ class TrainedModel:
         video = VideoTracks.read(tracks_path(config, name))
         scale = self.card.full_scale(video.pixel_type, video.brightest, config)
         return replace(video, full_scale=scale)
+
+
+def _is_without_labels(folder: Path) -> bool:
+    record = read_provenance(folder / MODEL_RECORD)
+    return record is not None and not record.config.get("labels")
 
 
 @contextmanager

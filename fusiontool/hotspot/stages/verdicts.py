@@ -5,11 +5,11 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from fusiontool.hotspot.config import HotspotConfig
-from fusiontool.hotspot.events import event_table, with_labels
+from fusiontool.hotspot.events import event_table, with_alarms, with_labels
+from fusiontool.hotspot.learning.familiarity import follow_familiarity
 from fusiontool.hotspot.live.replay import Replay, replaying
 from fusiontool.hotspot.stages.extract import (
     extract_all,
@@ -24,7 +24,7 @@ from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.runtime.hdf5 import open_hdf5, reading
 from fusiontool.runtime.outputs import prepare_outputs
 from fusiontool.runtime.parallel import cpu_budget
-from fusiontool.runtime.progress import progress
+from fusiontool.runtime.progress import log, progress
 from fusiontool.runtime.provenance import Provenance, create_hdf5, current, stamp
 from fusiontool.runtime.shards import Shard
 from fusiontool.runtime.tasks import Batch, Locally, Task
@@ -34,14 +34,20 @@ if TYPE_CHECKING:
     from fusiontool.hotspot.live.monitor import LiveModel
 
 SECONDS_PER_VIDEO = {"temporal": 1.0, "published": 10.0}
+# A video is called unfamiliar if more of its frames are.
+UNFAMILIAR_SHARE = 0.05
 
 
 class Verdicts(NamedTuple):
-    """`events` has a row per track of the `videos`. Only an online run has `replays`."""
+    """`events` has a row per track of the `videos`. Only an online run has `replays`.
+
+    `unfamiliar` says how each video differs that is unlike the model's training.
+    """
 
     videos: list[VideoTracks]
     events: pd.DataFrame
     replays: dict[str, Replay]
+    unfamiliar: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -92,16 +98,22 @@ class Judging:
 
     def read(self, names: list[str]) -> Verdicts:
         videos = [self.trained.read_tracks(self.config, name) for name in names]
-        probabilities, replays = [], {}
+        card, tables, replays, unfamiliar = self.trained.card, [], {}, {}
         for video in videos:
-            self.trained.card.check_rate(video.name, video.frame_rate)
+            card.check_rate(video.name, video.frame_rate)
             with open_hdf5(path := self._path(video.name)) as file, reading(path):
-                probabilities.append(file["probabilities"][()])
+                events = with_labels(
+                    event_table([video]), file["probabilities"][()], card.threshold
+                )
                 if self.online:
                     replays[video.name] = Replay.read(file)
-        threshold = self.trained.card.threshold
-        events = with_labels(event_table(videos), np.concatenate(probabilities), threshold)
-        return Verdicts(videos, events, replays)
+            frames = follow_familiarity(video, card.familiarity())
+            if frames["unfamiliar"].mean() > UNFAMILIAR_SHARE:
+                unfamiliar[video.name] = how = frames["differences"].mode()[0]
+                log.warning("%s is unlike the model's training: it has %s.", video.name, how)
+            alarms = replays[video.name].alarms if self.online else None
+            tables.append(with_alarms(events, video, frames, alarms))
+        return Verdicts(videos, pd.concat(tables, ignore_index=True), replays, unfamiliar)
 
     def _path(self, name: str) -> Path:
         return self.config.output / ".verdicts" / f"{name}.h5"

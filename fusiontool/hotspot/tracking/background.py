@@ -17,6 +17,7 @@ CELLS_PER_NOISE_TILE = 4
 LINES_SAMPLED = 48
 # Texture raises the threshold by at most this factor, so that it cannot hide a bright event.
 MOST_CLUTTER_IN_NOISE = 5.0
+TEXTURE_IN_SPREADS = 3.0
 # Light this far above the usual background is an event however wide it is: in multiples of that
 # background, and at least in multiples of the noise.
 GLARE_IN_LEVELS, GLARE_IN_NOISE = 2.0, 50.0
@@ -32,6 +33,7 @@ class Background(NamedTuple):
     """The background of bin (y, x) is level[y // CELL, x // CELL] + rows[y] + columns[x].
 
     `noise` is the standard deviation of a bin, per cell. `light` is the frame's mean.
+    `least_noise` is the deviation of a pixel in the frame's quiet parts, texture left out.
     """
 
     level: np.ndarray
@@ -39,6 +41,7 @@ class Background(NamedTuple):
     columns: np.ndarray
     noise: np.ndarray
     light: float
+    least_noise: float
 
 
 def bin_frame(frame: np.ndarray) -> np.ndarray:
@@ -48,7 +51,7 @@ def bin_frame(frame: np.ndarray) -> np.ndarray:
     return binned
 
 
-def estimate_background(binned: np.ndarray, size: int, is_integer: bool) -> Background:
+def estimate_background(frame: np.ndarray, binned: np.ndarray, size: int) -> Background:
     """`size` is the width in pixels from which light counts as background."""
     means, roughness = _cell_statistics(binned)
     level = _open(means, radius=size // (2 * BIN * CELL))
@@ -63,14 +66,46 @@ def estimate_background(binned: np.ndarray, size: int, is_integer: bool) -> Back
     clutter = min(
         _lower_spread(by_column), _lower_spread(by_row), MOST_CLUTTER_IN_NOISE * noise.mean()
     )
-    floor = float(max(clutter, ROUNDING_NOISE if is_integer else 1e-6 * np.abs(means).max()))
+    rounding = ROUNDING_NOISE if frame.dtype.kind != "f" else 1e-6 * np.abs(means).max() + 1e-30
+    least = np.float32(max(rounding, BINNED_NOISE_RATIO * _clipped_noise(frame)))
+    floor, noise = float(max(clutter, least)), np.maximum(noise, least)
+    lift, spread = _local_texture(means - level)
     return Background(
-        level=level + centre,
+        level=level + np.minimum(centre, np.maximum(lift, 0)),
         rows=_stripes(by_row - centre, floor),
         columns=_stripes(by_column - centre, floor),
-        noise=np.maximum(noise, np.float32(floor)),
+        noise=np.maximum(noise, np.minimum(np.float32(floor), spread)),
         light=float(means.mean()),
+        least_noise=float(np.quantile(noise[::4, ::4], 0.1, method="lower")) / BINNED_NOISE_RATIO,
     )
+
+
+def _local_texture(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The typical residual and its spread around each cell: on a dark wall, neither applies."""
+    lift = cv2.medianBlur(residuals, 5)
+    spread = cv2.medianBlur(np.abs(residuals - lift), 5)
+    return lift, np.float32(TEXTURE_IN_SPREADS) * spread + np.abs(lift)
+
+
+@compiled
+def _clipped_noise(frame: np.ndarray) -> float:
+    """The noise of a camera whose black level is cut off, or 0 for any other.
+
+    Most of its pixels are then equal, so only the lone ones that rise above black tell the noise.
+    """
+    rows = frame[:: max(len(frame) // LINES_SAMPLED, 1)]
+    black, lone, dark = rows.min(), np.empty(rows.size, np.float32), 0
+    count = 0
+    for row in rows:
+        for x in range(1, len(row) - 1):
+            if row[x - 1] == black and row[x + 1] == black:
+                lone[count] = row[x] - black
+                count, dark = count + (row[x] > black), dark + 1
+    # Hot pixels and neutron hits are rarer than this.
+    if count < max(0.005 * dark, 10):
+        return 0.0
+    ranked = np.sort(lone[:count])
+    return 1.5 * (ranked[9 * count // 10] - ranked[count // 2])
 
 
 def _open(means: np.ndarray, radius: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Find the bright events in one frame."""
+"""The frame channel: find what stands out in one frame by itself."""
 
 import time
 from typing import NamedTuple
@@ -19,55 +19,74 @@ from fusiontool.runtime.errors import InputError
 class FrameEvents(NamedTuple):
     """`detections` has a row of `Detection` fields each. `capped` says that some were dropped.
 
-    `light` is the frame's mean, and `seconds` is the CPU time that detecting took.
+    `light` is the frame's mean, and `least_noise` its pixels' deviation in quiet parts.
+    `finite_pixels` has 0 for NaN. `seconds` is the CPU time that detecting took.
     """
 
     detections: np.ndarray
     is_fragment: np.ndarray
     light: float
+    least_noise: float
+    finite_pixels: np.ndarray
     capped: bool
     seconds: float
 
 
 class Detector:
-    """Keeps no state between frames, so threads can share it and take frames in any order."""
+    """Keeps no state between frames, so threads can share it and take frames in any order.
 
-    def __init__(self, config: DetectConfig, frame_shape: tuple[int, int]) -> None:
-        self._config = config
-        self._watched = bin_frame(_watched_pixels(config, frame_shape)) == 1
+    `offset` is the place (x, y) of the frames on the sensor. `watched` flags bins.
+    """
+
+    def __init__(
+        self, config: DetectConfig, frame_shape: tuple[int, int], offset: tuple[int, int] = (0, 0)
+    ) -> None:
+        pixels = watched_pixels(config, frame_shape, offset)
+        self.config, self.watched = config, bin_frame(pixels) == 1
 
     def __call__(self, frame: np.ndarray) -> FrameEvents:
-        started = time.thread_time()
-        config, is_integer = self._config, frame.dtype.kind != "f"
-        if not is_integer:
+        started, config = time.thread_time(), self.config
+        if frame.dtype.kind == "f":
             frame = np.nan_to_num(frame, nan=0, posinf=0, neginf=0)
         binned = bin_frame(frame)
-        background = estimate_background(binned, config.background_size, is_integer)
+        background = estimate_background(frame, binned, config.background_size)
         seed = config.threshold / BINNED_NOISE_RATIO
-        regions = find_regions(frame, binned, background, self._watched, seed)
+        regions = find_regions(frame, binned, background, self.watched, seed)
         regions = regions[regions[:, AREA] >= config.min_area]
         regions[:, NOISE] /= BINNED_NOISE_RATIO
         kept = regions[: config.max_per_frame]
-        events = (kept, find_fragments(kept), background.light, len(kept) < len(regions))
-        return FrameEvents(*events, seconds=time.thread_time() - started)
+        return FrameEvents(
+            detections=kept,
+            is_fragment=find_fragments(kept),
+            light=background.light,
+            least_noise=background.least_noise,
+            finite_pixels=frame,
+            capped=len(kept) < len(regions),
+            seconds=time.thread_time() - started,
+        )
 
 
-def _watched_pixels(config: DetectConfig, shape: tuple[int, int]) -> np.ndarray:
-    watched = np.ones(shape, np.uint8)
+def watched_pixels(
+    config: DetectConfig, shape: tuple[int, int], offset: tuple[int, int]
+) -> np.ndarray:
+    """1 where neither `detect.mask` nor `detect.ignore` hides a pixel of the frames, else 0."""
+    watched, (left, top) = np.ones(shape, np.uint8), offset
     if config.mask is not None:
         image = cv2.imread(str(config.mask), cv2.IMREAD_ANYDEPTH)
         if image is None:
             raise InputError(f"detect.mask: {config.mask} is not an image, such as a PNG.")
-        if image.shape != shape:
+        is_of_sensor = any(offset) and image.shape != shape
+        part = image[top : top + shape[0], left : left + shape[1]] if is_of_sensor else image
+        if part.shape != shape:
             raise InputError(
                 f"detect.mask: {config.mask} has {image.shape[1]} x {image.shape[0]} pixels, "
-                f"but the frames have {shape[1]} x {shape[0]}."
+                f"but the frames have {shape[1]} x {shape[0]}, at ({left}, {top}) on the sensor."
             )
-        watched[image == 0] = 0
+        watched[part == 0] = 0
     for x0, y0, x1, y1 in config.ignore:
         if x1 <= x0 or y1 <= y0:
             raise InputError(f"detect.ignore: {[x0, y0, x1, y1]} is not [x0, y0, x1, y1].")
-        watched[y0:y1, x0:x1] = 0
+        watched[max(y0 - top, 0) : max(y1 - top, 0), max(x0 - left, 0) : max(x1 - left, 0)] = 0
     if not watched.any():
         raise InputError("detect.mask and detect.ignore leave no pixel to watch.")
     return watched

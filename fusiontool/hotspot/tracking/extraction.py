@@ -24,6 +24,8 @@ from fusiontool.runtime.parallel import one_ahead
 from fusiontool.runtime.progress import Advance
 
 MOST_PATCHES_HELD = 32
+# A frame is black if its mean is below this share of 8 bits, or of 10 in a 16-bit file.
+BLACK_SHARE = 0.01
 
 
 @dataclass
@@ -52,10 +54,33 @@ class _Recorder:
     def close(self, tracks: Iterable[Track]) -> None:
         for track in tracks:
             history = self._histories.pop(track)
-            if track.number is not None:
+            if track.number is not None and not track.is_scenery:
                 rows = np.frombuffer(history.rows).reshape(-1, 1 + FIELDS)
                 crops = history.patches.equispaced(self._crops)
                 self._writer.add(track.number, rows, crops, history.looks)
+
+
+class _Blankness:
+    """Whether a video is black or constant throughout, judged by some of its pixels."""
+
+    def __init__(self) -> None:
+        self._first: np.ndarray | None = None
+        self._frames, self._is_black, self.varies = 0, True, False
+
+    @property
+    def name(self) -> str:
+        if self._is_black:
+            return "black"
+        return "" if self.varies or self._frames == 1 else "constant"
+
+    def update(self, frame: np.ndarray) -> None:
+        if self.varies and not self._is_black:
+            return
+        pixels, self._frames = frame[::3, ::3], self._frames + 1
+        self._first = pixels.copy() if self._first is None else self._first
+        self.varies |= not np.array_equal(pixels, self._first)
+        white = 0 if frame.dtype.kind == "f" else 255 if frame.itemsize == 1 else 1023
+        self._is_black &= bool(np.abs(pixels.mean()) <= BLACK_SHARE * white)
 
 
 def extract_video(
@@ -63,16 +88,17 @@ def extract_video(
     config: HotspotConfig,
     file: h5py.File,
     pool: Executor,
-    advance: Advance,
+    advance: Advance = lambda _: None,
     observe: Callable[[Observation], object] | None = None,
 ) -> dict[str, Any]:
     """Fill `file` with the video's tracks, and return a summary. `observe` gets each frame too."""
-    detect, follow = Detector(config.detect, video.frame_shape), Follower(config.track)
+    detect = Detector(config.detect, video.frame_shape, video.offset)
+    follow = Follower(detect, config.track)
     writer = TrackWriter(file, video.pixel_type)
     recorder = _Recorder(writer, config.train.crops)
     frames = np.zeros(video.length, FRAME)
     frames["time"] = np.nan if video.times is None else video.times
-    most_tracks, overview = -1, np.empty(0)
+    most_tracks, overview, blankness = -1, np.empty(0), _Blankness()
     detected = (zip(block, pool.map(detect, block), strict=True) for block in video.blocks(pool))
     with one_ahead(detected, config.jobs) as blocks:
         for frame, events in chain.from_iterable(blocks):
@@ -81,20 +107,29 @@ def extract_video(
                 observe(now)
             recorder.close(now.ended)
             recorder.remember(now)
-            frames["light"][now.frame], frames["capped"][now.frame] = events.light, events.capped
+            frames[now.frame] = (
+                now.time,
+                now.light,
+                events.capped,
+                *follow.changes.shift,
+                *now.view,
+            )
+            blankness.update(events.finite_pixels)
             if (confirmed := len(now.confirmed)) > most_tracks:
                 most_tracks, overview = confirmed, frame.copy()
             advance(1)
-    recorder.close(follow.tracker.tracks)
+    recorder.close(follow.living)
     file["frames"], file["overview"] = frames, overview
     file.attrs["frame_shape"] = video.frame_shape
     file.attrs["offset"] = video.offset
     file.attrs["brightest"] = writer.brightest
     file.attrs["full_scale"] = full_scale(overview.dtype, writer.brightest, config.video.bit_depth)
+    file.attrs["blank"] = blank = "" if writer.tracks and blankness.varies else blankness.name
     return {
         "frames": video.length,
         "size": "{1} x {0}".format(*video.frame_shape),
         "tracks": writer.tracks,
         "capped_frames": int(frames["capped"].sum()),
         "dropped_frames": follow.drops.count,
+        "shows": blank or "a scene",
     }

@@ -1,6 +1,7 @@
 """One frame after the other: the step that stored and live video share."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -10,10 +11,23 @@ import cv2
 import numpy as np
 
 from fusiontool.hotspot.config import TrackConfig
-from fusiontool.hotspot.tracking.detector import FrameEvents
-from fusiontool.hotspot.tracking.tracker import Track, Tracker
-from fusiontool.hotspot.video.scale import Drops
+from fusiontool.hotspot.tracking.background import BIN
+from fusiontool.hotspot.tracking.boxes import covered, overlap
+from fusiontool.hotspot.tracking.change import ChangeChannel, View
+from fusiontool.hotspot.tracking.detector import Detector, FrameEvents
+from fusiontool.hotspot.tracking.heating import SUSPECT_HEATING, Heating
+from fusiontool.hotspot.tracking.regions import FLUX, HEATING, RISE
+from fusiontool.hotspot.tracking.scenery import QUIET_LIFE, Scenery
+from fusiontool.hotspot.tracking.tracker import Step, Track, Tracker
+from fusiontool.hotspot.video.scale import USUAL_FRAME_RATE, Drops
+from fusiontool.runtime.jit import compiled
 from fusiontool.runtime.parallel import thread_pool
+
+# A change is a bright event itself if their boxes overlap this much, or if the event is mostly new
+# light and they lie within each other. Otherwise it is on or beside the event, with its own track.
+SAME_EXTENT, MOSTLY_NEW, MOST_LIGHT_BEYOND = 0.5, 0.6, 4.0
+# An event with less new light than this share is part of the wall, and starts no track.
+OLD = 0.3
 
 
 class Observation(NamedTuple):
@@ -26,26 +40,105 @@ class Observation(NamedTuple):
     time: float
     pixels: np.ndarray
     light: float
+    view: View
     seen: list[Track]
     ended: list[Track]
     seconds: float
 
     @property
     def confirmed(self) -> list[Track]:
-        return [track for track in self.seen if track.number is not None]
+        return [track for track in self.seen if track.is_event]
 
 
 class Follower:
-    def __init__(self, config: TrackConfig) -> None:
-        self.tracker, self.frames, self.drops = Tracker(config), 0, Drops()
+    """Adds the change channel to what the `detector` found in each frame, and tracks both."""
+
+    def __init__(self, detector: Detector, config: TrackConfig) -> None:
+        self.tracker = Tracker(config, BIN**2 * detector.watched.sum())
+        self.frames, self.drops, self._time = 0, Drops(), 0.0
+        self.changes = ChangeChannel(detector.config, detector.watched)
+        self._heatings: dict[Track, Heating] = defaultdict(Heating)
+        self._scenery = Scenery()
 
     def __call__(self, pixels: np.ndarray, clock: float, events: FrameEvents) -> Observation:
         started = time.thread_time()
         self.tracker.skip(self.drops.before(clock))
-        step = self.tracker.update(self.frames, events.detections, events.is_fragment)
+        seconds = self.drops.usual_step or 1 / USUAL_FRAME_RATE
+        self._time += seconds
+        changes = self.changes(events.finite_pixels, seconds, events.least_noise)
+        new_shares = self.changes.new_shares(events.detections)
+        detections = _join(events.detections, new_shares > MOSTLY_NEW, changes)
+        is_fragment, is_old = np.zeros((2, len(detections)), bool)
+        is_fragment[: len(new_shares)], is_old[: len(new_shares)] = (
+            events.is_fragment,
+            new_shares < OLD,
+        )
+        is_old &= detections[:, RISE] == 0
+        seen, ended = self._review(
+            self.tracker.update(self.frames, detections, is_fragment, is_old)
+        )
         self.frames += 1
         seconds = events.seconds + time.thread_time() - started
-        return Observation(self.frames - 1, float(clock), pixels, events.light, *step, seconds)
+        frame = (self.frames - 1, float(clock), pixels, events.light, self.changes.view)
+        return Observation(*frame, seen, ended, seconds)
+
+    @property
+    def living(self) -> list[Track]:
+        """The tracks that no observation has yet called ended."""
+        return [track for track in self.tracker.tracks if not track.is_scenery]
+
+    def _review(self, step: Step) -> Step:
+        """Start anew the tracks that begin to heat, and end those that prove to be scenery.
+
+        The tracker goes on following scenery, which would otherwise start new tracks.
+        """
+        seen, ended = step
+        for index, track in enumerate(seen):
+            if track.detection[RISE] == 0:
+                track.quiet_hits += 1
+            elif (
+                self._measure_heating(track, seen) >= SUSPECT_HEATING
+                and track.quiet_hits >= QUIET_LIFE
+            ):
+                seen[index] = self.tracker.restart(track)
+                self._heatings[seen[index]] = self._heatings[track]
+                ended.append(track)
+        for track in ended:
+            self._heatings.pop(track, None)
+        events = [track for track in seen if not track.is_scenery]
+        ended = [track for track in ended if not track.is_scenery]
+        self._scenery.update(seen, self.changes.plasma.step)
+        ended += [track for track in events if track.is_scenery]
+        return Step([track for track in events if not track.is_scenery], ended)
+
+    def _measure_heating(self, track: Track, seen: list[Track]) -> float:
+        heating, detection = self._heatings[track], track.detection
+        detection[HEATING] = heating.update(self._time, detection, self.changes.step_in(detection))
+        if heating.is_steady_mirror:
+            others = (t.detection for t in seen if t is not track and t.detection[RISE])
+            self.changes.absorb(detection, spared=others)
+            del self._heatings[track]
+        return float(detection[HEATING])
+
+
+@compiled
+def _join(events: np.ndarray, is_new: np.ndarray, changes: np.ndarray) -> np.ndarray:
+    """A change that is a bright event gives it its `rise`. The others become detections.
+
+    `is_new` says which events are mostly new light.
+    """
+    is_own = np.ones(len(changes), np.bool_)
+    for index, change in enumerate(changes):
+        best, most = -1, 0.0
+        for other, event in enumerate(events):
+            shared = overlap(change, event)
+            is_part = is_new[other] and change[FLUX] < MOST_LIGHT_BEYOND * event[FLUX]
+            is_part &= max(covered(change, event), covered(event, change)) > SAME_EXTENT
+            if shared > most and (is_part or shared >= SAME_EXTENT):
+                best, most = other, shared
+        if best >= 0:
+            events[best, RISE], is_own[index] = max(events[best, RISE], change[RISE]), False
+    return np.concatenate((events, changes[is_own]))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Group the bins that stand above the background into regions, and measure them."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,8 @@ class Detection(NamedTuple):
     """A bright region in one frame. Lengths are in pixels, and light in counts over background.
 
     `x1` and `y1` are exclusive. `length` and `width` are those of the bar with the same second
-    moments, and `angle` is its direction in radians from the x axis.
+    moments, and `angle` is its direction in radians from the x axis. `rise` is how far it stands
+    above the same place's past, in deviations, or 0. `heating` is the rise that its track has held.
     """
 
     x0: float
@@ -39,18 +41,37 @@ class Detection(NamedTuple):
     length: float
     width: float
     angle: float
+    rise: float = 0.0
+    heating: float = 0.0
 
 
 FIELDS = len(Detection._fields)
-X0, Y0, X1, Y1, X, Y, AREA, FLUX, PEAK, NOISE, LENGTH, WIDTH, ANGLE = range(FIELDS)
+X0, Y0, X1, Y1, X, Y, AREA, FLUX, PEAK, NOISE, LENGTH, WIDTH, ANGLE, RISE, HEATING = range(FIELDS)
 
 
 def find_regions(
     frame: np.ndarray, binned: np.ndarray, background: Background, watched: np.ndarray, seed: float
 ) -> np.ndarray:
     """Return a row of `Detection` fields for each region with a peak of `seed` times its noise."""
-    level, rows, columns, noise, _ = background
-    places, heights = _bright_bins(binned, level, rows, columns, noise, watched, GROW_RATIO * seed)
+    level, rows, columns, noise, *_ = background
+    find = partial(_bright_bins, binned, level, rows, columns, noise, watched, GROW_RATIO * seed)
+    places, heights = find()
+    if _bridge_lines(frame, binned, places, heights, noise, seed):
+        places, heights = find()
+    return group_bins(frame, binned, places, heights, noise, seed)
+
+
+def group_bins(
+    frame: np.ndarray | None,
+    binned: np.ndarray,
+    places: np.ndarray,
+    heights: np.ndarray,
+    noise: np.ndarray,
+    seed: float,
+) -> np.ndarray:
+    """Group the bins at `places` into regions. Without a `frame`, whole bins are measured."""
+    if not len(heights):
+        return np.zeros((0, FIELDS))
     order = np.argsort(-heights)
     places, heights = places.take(order, axis=0), heights.take(order)
     peaks, saddles = _flood(places, heights, noise, binned.shape, seed)
@@ -116,6 +137,49 @@ def _bright_bins(
 
 
 @compiled
+def _bridge_lines(
+    frame: np.ndarray,
+    binned: np.ndarray,
+    places: np.ndarray,
+    heights: np.ndarray,
+    noise: np.ndarray,
+    seed: float,
+) -> bool:
+    """Raise the bins that a thin line crosses with one pixel only, which their median drops.
+
+    Returns whether there were any.
+    """
+    is_bridged = False
+    for index in range(len(heights)):
+        y, x, height = (
+            int(np.int64(places[index, 0])),
+            int(np.int64(places[index, 1])),
+            heights[index],
+        )
+        level = binned[y, x]
+        # A line that fills two of a bin's pixels gives it half its height.
+        bright = level + height / 2
+        if height < seed * noise[y // CELL, x // CELL] or _brightest_in(frame, y, x) < bright:
+            continue
+        ends = [(y, x)]
+        while ends:
+            y, x = ends.pop()
+            for row in range(max(y - 1, 0), min(y + 2, binned.shape[0])):
+                for column in range(max(x - 1, 0), min(x + 2, binned.shape[1])):
+                    is_gap = binned[row, column] < level - height / 2
+                    if is_gap and _brightest_in(frame, row, column) >= bright:
+                        binned[row, column], is_bridged = level, True
+                        ends.append((row, column))
+    return is_bridged
+
+
+@compiled
+def _brightest_in(frame: np.ndarray, row: int, column: int) -> float:
+    y, x = BIN * row, BIN * column
+    return max(frame[y, x], frame[y, x + 1], frame[y + 1, x], frame[y + 1, x + 1])
+
+
+@compiled
 def _flood(
     places: np.ndarray, heights: np.ndarray, noise: np.ndarray, shape: tuple[int, int], seed: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -165,7 +229,7 @@ def _root(peaks: np.ndarray, index: int) -> int:
 
 @compiled
 def _measure(
-    frame: np.ndarray,
+    frame: np.ndarray | None,
     binned: np.ndarray,
     places: np.ndarray,
     heights: np.ndarray,
@@ -197,8 +261,10 @@ def _measure(
         edge = max(edge, GROW_RATIO * seed * region[NOISE])
         for y in range(BIN * row, BIN * row + BIN):
             for x in range(BIN * column, BIN * column + BIN):
-                # Capping at the peak keeps a hot pixel inside the region from weighing in.
-                light = np.float64(min(frame[y, x] - base, peak))
+                light = np.float64(heights[index])
+                if frame is not None:
+                    # Capping at the peak keeps a hot pixel inside the region from weighing in.
+                    light = np.float64(min(frame[y, x] - base, peak))
                 if light >= edge:
                     region[X0], region[Y0] = min(region[X0], x), min(region[Y0], y)
                     region[X1], region[Y1] = max(region[X1], x + 1), max(region[Y1], y + 1)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fusiontool.hotspot.tracking.boxes import CORNERS
+from fusiontool.hotspot.tracking.change import View
 from fusiontool.hotspot.tracking.crops import Patch
 from fusiontool.hotspot.tracking.regions import Detection
 from fusiontool.hotspot.video.scale import brightest, frame_rate
@@ -22,7 +23,10 @@ DETECTION = np.dtype(
 )
 _CROP_FIELDS = ("track", "frame", "left", "top", *CORNERS, "rows", "columns", "offset")
 CROP = np.dtype([(name, "i8") for name in _CROP_FIELDS])
-FRAME = np.dtype([("time", "f8"), ("light", "f4"), ("capped", "?")])
+_SCENE_FIELDS = ("shift_x", "shift_y", *View._fields)
+FRAME = np.dtype(
+    [("time", "f8"), ("light", "f4"), ("capped", "?"), *((name, "f4") for name in _SCENE_FIELDS)]
+)
 
 
 class TrackWriter:
@@ -68,7 +72,10 @@ def _append(dataset: h5py.Dataset, values: np.ndarray) -> None:
 
 @dataclass(frozen=True)
 class VideoTracks:
-    """A stored video. `detections` is sorted by track and frame; `frames` has a row per frame."""
+    """A stored video. `detections` is sorted by track and frame; `frames` has a row per frame.
+
+    A video that shows nothing is `blank`: black or constant.
+    """
 
     name: str
     path: Path
@@ -79,21 +86,23 @@ class VideoTracks:
     brightest: float
     full_scale: float
     offset: tuple[int, int] = (0, 0)
+    blank: str | None = None
 
     @classmethod
     def read(cls, path: Path) -> "VideoTracks":
         with open_hdf5(path) as file, reading(path):
-            detections = pd.DataFrame(file["detections"][()])
+            detections = _table(file["detections"], DETECTION)
             return cls(
                 name=path.stem,
                 path=path,
                 detections=detections.sort_values(["track", "frame"], ignore_index=True),
-                frames=pd.DataFrame(file["frames"][()]),
+                frames=_table(file["frames"], FRAME),
                 frame_shape=tuple(file.attrs["frame_shape"].tolist()),
                 pixel_type=file["crop_pixels"].dtype,
                 brightest=float(file.attrs.get("brightest", file.attrs["full_scale"])),
                 full_scale=float(file.attrs["full_scale"]),
                 offset=tuple(file.attrs.get("offset", np.zeros(2, int)).tolist()),
+                blank=file.attrs.get("blank") or None,
             )
 
     @property
@@ -118,6 +127,17 @@ class VideoTracks:
         """The frame with the most tracks, as a backdrop for the events."""
         with open_hdf5(self.path) as file, reading(self.path):
             return file["overview"][()]
+
+
+def per_minute(count: int, videos: Iterable[VideoTracks]) -> float | None:
+    """None if a video has no clock."""
+    seconds = sum(len(video.frames) / (video.frame_rate or np.nan) for video in videos)
+    return None if np.isnan(seconds) else 60 * count / seconds
+
+
+def _table(dataset: h5py.Dataset, dtype: np.dtype) -> pd.DataFrame:
+    """Files of format 3 and older lack the change channel's columns, which are then 0."""
+    return pd.DataFrame(dataset[()]).reindex(columns=dtype.names, fill_value=0)
 
 
 def _patch(crop: tuple[int, ...], pixels: h5py.Dataset) -> Patch:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import hypot
+from math import hypot, pi
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,10 @@ SAME_PLACE = 0.25
 # A fast object's gate widens by this share of the distance that it should have flown.
 GATE_PER_DISTANCE = 0.35
 GAP_OF_FAST_TRACK = 6
-GAP_OF_UNCONFIRMED_TRACK = 1
+GAP_OF_UNCONFIRMED_TRACK = 2
+# Neutron hits and speckle are no larger. A track of such specks counts once chance would give its
+# links less often than this.
+SPECK_AREA, CHANCE = 16, 1e-6
 STEADY_HITS = 4
 # After this many detections on one spot an object is tied to it, and can only drift.
 SETTLING_HITS, DRIFT_RATE = 10, 0.05
@@ -33,7 +36,9 @@ class Track:
     """An object's latest state. It gets its `number` once it is more than a speckle.
 
     `origin` is its first detection. `home` is the box near which its last `stays` detections lay.
-    The camera has `dropped` frames since its latest.
+    The camera has `dropped` frames since its latest. Specks would have fallen where its detections
+    lie with the probability `chance`. In `quiet_hits` of them it had no `rise`. `Scenery`
+    sets the last two fields.
     """
 
     detection: np.ndarray
@@ -46,6 +51,18 @@ class Track:
     is_fast: bool = False
     number: int | None = None
     dropped: int = 0
+    chance: float = 1.0
+    quiet_hits: int = 0
+    is_in_crowd: bool = False
+    is_scenery: bool = False
+
+    @property
+    def is_event(self) -> bool:
+        return self.number is not None and not self.is_in_crowd
+
+    @property
+    def is_speck(self) -> bool:
+        return max(self.origin[AREA], self.detection[AREA]) <= SPECK_AREA
 
     @property
     def is_settled(self) -> bool:
@@ -66,9 +83,9 @@ class Step(NamedTuple):
 class Tracker:
     """Optimal assignment within a gate around each track's predicted place."""
 
-    def __init__(self, config: TrackConfig) -> None:
-        self._config = config
-        self._confirmed = 0
+    def __init__(self, config: TrackConfig, pixels: int = 1280 * 1024) -> None:
+        self._config, self._pixels = config, pixels
+        self._confirmed, self._specks = 0, 0.0
         self.tracks: list[Track] = []
 
     def skip(self, frames: int) -> None:
@@ -77,26 +94,48 @@ class Tracker:
             track.dropped += frames
 
     def update(
-        self, frame: int, detections: np.ndarray, is_fragment: np.ndarray | None = None
+        self,
+        frame: int,
+        detections: np.ndarray,
+        is_fragment: np.ndarray | None = None,
+        is_old: np.ndarray | None = None,
     ) -> Step:
         """Take a frame's detections. Gaps count by `frame`, so empty frames may be left out.
 
         A fragment starts no track, but can continue one that was there before its neighbour.
+        An old detection, which is part of the wall, can continue any track but starts none.
         """
         ended = [track for track in self.tracks if self._is_lost(track, frame - track.frame - 1)]
         if gone := set(ended):
             self.tracks = [track for track in self.tracks if track not in gone]
         is_fragment = np.zeros(len(detections), bool) if is_fragment is None else is_fragment
         left, gate = detections[~is_fragment], self._config.gate
-        left = left[self._link(self.tracks, frame, left, _following_costs, gate)]
+        is_left = self._link(self.tracks, frame, left, _following_costs, gate)
+        left = left[is_left if is_old is None else is_left & ~is_old[~is_fragment]]
         recent = [t for t in self.tracks if t.hits >= STEADY_HITS and 0 < frame - t.frame <= 2]
         self._link(recent, frame, detections[is_fragment], _following_costs, gate)
         # An object seen once has no velocity yet, so it may have leapt anywhere within reach.
-        newcomers = [track for track in self.tracks if track.hits == 1 and track.frame == frame - 1]
-        leap = self._config.max_speed * (1 + min(newcomers[0].dropped, 2) if newcomers else 1)
-        left = left[self._link(newcomers, frame, left, _leaping_costs, leap)]
+        # Debris that tumbles is not seen in every frame.
+        for elapsed in range(1, GAP_OF_UNCONFIRMED_TRACK + 2):
+            new = [t for t in self.tracks if t.hits == 1 and t.frame == frame - elapsed]
+            new = [track for track in new if elapsed == 1 or not track.is_speck]
+            leap = self._config.max_speed * (1 + min(new[0].dropped, 2) if new else 1)
+            left = left[self._link(new, frame, left, _leaping_costs, leap)]
         self.tracks += [Track(found, frame, found, found[:4].copy()) for found in left]
-        return Step([track for track in self.tracks if track.frame == frame], ended)
+        seen = [track for track in self.tracks if track.frame == frame]
+        self._specks += 0.2 * (sum(t.number is None and t.is_speck for t in seen) - self._specks)
+        return Step(seen, ended)
+
+    def restart(self, track: Track) -> Track:
+        """End a track, and let a new one take over from its latest detection."""
+        found = track.detection
+        new = Track(found, track.frame, found, found[:4].copy(), SETTLING_HITS, hits=2)
+        self.tracks[self.tracks.index(track)] = new
+        self._confirm(new)
+        return new
+
+    def _confirm(self, track: Track) -> None:
+        track.number, self._confirmed = self._confirmed, self._confirmed + 1
 
     def _is_lost(self, track: Track, missed: int) -> bool:
         if track.dropped > GAP_OF_FAST_TRACK and track.is_flying:
@@ -106,7 +145,8 @@ class Tracker:
     def _gap(self, track: Track) -> int:
         """Frames for which a track may go without a detection."""
         if track.number is None:
-            return 0 if track.is_fast else min(GAP_OF_UNCONFIRMED_TRACK, self._config.max_gap)
+            gap = 1 - track.is_fast if track.is_speck else GAP_OF_UNCONFIRMED_TRACK
+            return min(gap, self._config.max_gap)
         longest = self._config.max_gap
         return min(GAP_OF_FAST_TRACK, longest) if track.is_flying else longest
 
@@ -143,8 +183,10 @@ class Tracker:
         is_convincing = track.hits > 1 or (
             elapsed == 1 and (stayed or _is_streak_pair(track.detection, detection))
         )
-        if track.number is None and is_convincing:
-            track.number, self._confirmed = self._confirmed, self._confirmed + 1
+        if track.number is None:
+            track.chance *= self._chance_of_link(track, elapsed, vx, vy)
+            if is_convincing and (track.chance < CHANCE or not track.is_speck):
+                self._confirm(track)
         track.is_fast = not stayed and hypot(vx, vy) > self._config.gate / 2
         # The centre of an object that stays in place jitters as its shape changes.
         weight, (ux, uy) = VELOCITY_SMOOTHING if stayed else 1.0, track.velocity
@@ -152,6 +194,12 @@ class Tracker:
         track.detection, track.frame, track.hits = detection, frame, track.hits + 1
         track.dropped = 0
         track.stays = _update_home(track.home, track.stays, detection, self._config.gate)
+
+    def _chance_of_link(self, track: Track, elapsed: int, vx: float, vy: float) -> float:
+        """That a speck falls as near to where the track was expected, and 1 px more."""
+        ux, uy = track.velocity
+        miss = elapsed * min(hypot(vx, vy), hypot(vx - ux, vy - uy))
+        return min(elapsed * max(self._specks, 1) / self._pixels * pi * (miss + 1) ** 2, 1)
 
 
 @compiled

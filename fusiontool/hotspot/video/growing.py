@@ -17,7 +17,14 @@ from fusiontool.hotspot.config import HotspotConfig, VideoConfig
 from fusiontool.hotspot.video.blocks import read_frame
 from fusiontool.hotspot.video.piped import Arrival, nominal_time
 from fusiontool.hotspot.video.scale import STEPS_REMEMBERED
-from fusiontool.hotspot.video.stack import Clock, Stack, clock_candidates, find_clock, find_frames
+from fusiontool.hotspot.video.stack import (
+    Clock,
+    Stack,
+    clock_candidates,
+    find_clock,
+    find_frames,
+    sensor_offset,
+)
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.hdf5 import reading
 from fusiontool.runtime.progress import log
@@ -41,15 +48,15 @@ def growing_frames(path: Path, config: HotspotConfig, stop: Event) -> Iterator[A
             writer = _Writer(file, raw)
             stack = _find_stack(path, file, config.video, writer.is_active())
             stamps, done = _Stamps(path, stack, config), 0
+            offset = sensor_offset(stack.dataset)
             while not stop.is_set():
                 # Asked first, so that the frames written just before closing are not lost.
                 is_active = writer.is_active()
                 stack.dataset.refresh()
                 arrived = time.perf_counter()
                 for seconds in stamps.of(range(done, stack.length), last_may_wait=is_active):
-                    yield Arrival(
-                        read_frame(stack.dataset, done, stack.time_last), seconds, arrived
-                    )
+                    pixels = read_frame(stack.dataset, done, stack.time_last)
+                    yield Arrival(pixels, seconds, arrived, offset)
                     done += 1
                 if not is_active:
                     # This raises if a writer without SWMR has been at work meanwhile.

@@ -17,11 +17,15 @@ PIPE_BYTES = 2**20
 
 
 class Arrival(NamedTuple):
-    """`time` is the video's, in seconds or NaN. `arrived` is by `time.perf_counter`."""
+    """`time` is the video's, in seconds or NaN. `arrived` is by `time.perf_counter`.
+
+    `offset` is the frame's place on the sensor, if the source says so.
+    """
 
     pixels: np.ndarray
     time: float
     arrived: float
+    offset: tuple[int, int] = (0, 0)
 
 
 def nominal_time(frame: int, config: HotspotConfig) -> float:

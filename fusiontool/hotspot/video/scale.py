@@ -6,6 +6,8 @@ from statistics import median
 import numpy as np
 
 STEPS_REMEMBERED = 15
+# Taken for a video without a clock, where a time in seconds is needed.
+USUAL_FRAME_RATE = 100.0
 
 
 def brightest(pixels: np.ndarray) -> float:
@@ -41,6 +43,11 @@ class Drops:
     def __init__(self) -> None:
         self._steps: deque[float] = deque(maxlen=STEPS_REMEMBERED)
         self._time, self.count = float("nan"), 0
+
+    @property
+    def usual_step(self) -> float | None:
+        """Seconds from frame to frame, or None without a clock."""
+        return median(self._steps) if self._steps else None
 
     def before(self, time: float) -> int:
         """How many are missing just before the frame at `time`."""

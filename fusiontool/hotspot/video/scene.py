@@ -53,14 +53,14 @@ def plasma_light(rng: np.random.Generator, frames: int) -> np.ndarray:
     """The discharge's brightness, about 1: a start, heating steps, flicker and bursts."""
     time = np.arange(frames)
     steps = np.cumsum(rng.random(frames) < 1 / 70)
-    heating = _lag(rng.uniform(0.75, 1.2, steps[-1] + 1)[steps], 3)
-    flicker = 0.12 * _lag(rng.standard_normal(frames), 4, start=0)
-    bursts = _lag((rng.random(frames) < 0.03) * rng.uniform(0.2, 0.7, frames), 2, start=0)
+    heating = lag(rng.uniform(0.75, 1.2, steps[-1] + 1)[steps], 3)
+    flicker = 0.12 * lag(rng.standard_normal(frames), 4, start=0)
+    bursts = lag((rng.random(frames) < 0.03) * rng.uniform(0.2, 0.7, frames), 2, start=0)
     start = 1 - rng.choice([0, 0.95]) * np.exp(-time / rng.uniform(3, 8))
     return start * heating * (1 + flicker + bursts)
 
 
-def _lag(values: np.ndarray, frames: float, start: float | None = None) -> np.ndarray:
+def lag(values: np.ndarray, frames: float, start: float | None = None) -> np.ndarray:
     """Follow `values` with a first-order delay."""
     memory = np.exp(-1 / frames)
     before = values[0] if start is None else start
@@ -164,7 +164,7 @@ def make_events(rng: np.random.Generator, view: View, light: np.ndarray) -> list
         add(ANOMALY, "streak", 0.7, either)
         return events
     flights = 1 + rng.poisson(2.5 * np.sqrt(view.crowding) * len(light) / 300)
-    return events + [_flight(rng, view.dark.shape, len(light)) for _ in range(flights)]
+    return events + [flight(rng, view.dark.shape, len(light)) for _ in range(flights)]
 
 
 def _heating(rng: np.random.Generator, light: np.ndarray) -> np.ndarray:
@@ -173,7 +173,7 @@ def _heating(rng: np.random.Generator, light: np.ndarray) -> np.ndarray:
     since = np.maximum(time - rng.uniform(0.05, 0.65) * len(light), 0)
     rise = rng.uniform(1.5, 4) if rng.random() < 0.7 else rng.uniform(10, 35)
     fade = np.exp(-np.maximum(since - rng.uniform(100, 260), 0) / rng.uniform(5, 10))
-    power = _lag(light, rng.uniform(10, 40), start=1) * (0.8 + 0.25 * (1 - np.exp(-since / 80)))
+    power = lag(light, rng.uniform(10, 40), start=1) * (0.8 + 0.25 * (1 - np.exp(-since / 80)))
     flicker = 1 + 0.015 * rng.standard_normal(len(light))
     return (1 - np.exp(-since / rise)) * fade * power * flicker
 
@@ -191,7 +191,7 @@ def _visibility(rng: np.random.Generator, frames: int, lasting: float) -> np.nda
     return shimmer * (1 - np.exp(-since / rng.uniform(2, 30)))
 
 
-def _flight(rng: np.random.Generator, shape: tuple[int, ...], frames: int) -> Event:
+def flight(rng: np.random.Generator, shape: tuple[int, ...], frames: int) -> Event:
     """Debris is a thin streak that speeds up and fades. A pellet is a slower, broad cloud."""
     is_debris = rng.random() < 0.7
     life = min(int(rng.integers(8, 15) if is_debris else rng.integers(12, 40)), frames - 1)

@@ -20,6 +20,14 @@ class Sprite(NamedTuple):
         rows, columns = self.image.shape
         return Sprite(self.image, round(x - columns / 2), round(y - rows / 2))
 
+    def moved(self, dx: float, dy: float) -> "Sprite":
+        if abs(dx) + abs(dy) < 0.1:
+            return self
+        left, top = int(np.floor(dx)), int(np.floor(dy))
+        shift = np.array([[1, 0, dx - left], [0, 1, dy - top]], np.float32)
+        image = cv2.warpAffine(self.image, shift, [side + 1 for side in self.image.shape[::-1]])
+        return Sprite(image, self.left + left, self.top + top)
+
     def within(self, shape: tuple[int, ...]) -> tuple[tuple[slice, slice], np.ndarray]:
         """The part of a frame that the sprite covers, and the part of the image that lies there."""
         rows, columns = self.image.shape
@@ -65,6 +73,25 @@ def spot(rng: np.random.Generator, raggedness: float = 1.0) -> Sprite:
     torn = radius * (1 + 0.14 * raggedness * smooth_noise(rng, radius.shape, width / 4))
     mottle = 1 + 0.11 * raggedness * smooth_noise(rng, radius.shape, width / 6)
     return _finished(mottle / (1 + np.abs(torn) ** 10) + 0.2 * np.exp(-(radius**2) / 1.6))
+
+
+def patch(rng: np.random.Generator, width: float) -> Sprite:
+    """Any glow of about this `width` at half height: round or long, soft or sharp, even or torn."""
+    stretch = np.sqrt(rng.choice([1, 1.3, 2, 4]))
+    along, across = _axes(1.8 * width * stretch + 2, rng.uniform(0, np.pi))
+    radius = np.hypot(along / stretch, across * stretch) * 2 / width
+    raggedness = rng.choice([0, 0.05, 0.15]) * (width > 8)
+    radius *= np.abs(1 + raggedness * smooth_noise(rng, radius.shape, width / 4))
+    mottle = np.abs(1 + raggedness * smooth_noise(rng, radius.shape, width / 6))
+    halo = rng.choice([0, 0.15]) * 0.5 ** (radius**2 / 2)
+    return _finished(mottle * 0.5 ** np.minimum(radius ** rng.choice([2, 2, 3, 8]), 99) + halo)
+
+
+def bloomed(rng: np.random.Generator, sprite: Sprite) -> Sprite:
+    """With the charge that a saturated sensor spills along its columns."""
+    reach = rng.uniform(0.1, 0.4) * len(sprite.image) + 1
+    image = np.pad(sprite.image, [(int(3 * reach),) * 2, (0, 0)])
+    return _finished(image + 0.5 * cv2.GaussianBlur(image, (1, 0), sigmaX=0, sigmaY=reach))
 
 
 def tiny_spot() -> Sprite:

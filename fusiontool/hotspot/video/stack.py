@@ -92,13 +92,13 @@ def open_stack(path: Path, config: VideoConfig) -> Iterator[Video]:
                     "%s: its times have no unit, and count only with video.time_unit.", path
                 )
             stack = Stack.of(path, dataset, clock, config)
-            times, offset = clock.seconds() if clock else None, _offset(dataset)
+            times, offset = clock.seconds() if clock else None, sensor_offset(dataset)
         layout = f"{dataset.name} with time {'last' if stack.time_last else 'first'}"
         frames = (stack.length, stack.frame_shape, usual_type(dataset.dtype), blocks)
         yield Video(path, layout, *frames, times, clock.stamps.name if clock else None, offset)
 
 
-def _offset(frames: h5py.Dataset) -> tuple[int, int]:
+def sensor_offset(frames: h5py.Dataset) -> tuple[int, int]:
     """Where EDICAM's region of interest begins. Not all files say."""
     settings = frames.file.get(f"/Settings{frames.parent.name}") if _is_edicam(frames) else None
     if not isinstance(settings, h5py.Group):

@@ -44,6 +44,7 @@ class Experts(NamedTuple):
 
     def votes(self, timing: np.ndarray, looks: np.ndarray, fold: int | None = None) -> np.ndarray:
         """Log-probabilities (expert, row, class), given the `appearance_votes` of each row."""
+        timing = np.ascontiguousarray(timing[:, : self.history.centre.shape[2]])
         trees = self.trees[-1 if fold is None else fold].probabilities(timing)
         history = self.history.votes(timing, fold)
         return np.array([np.log(trees + LEAST_PROBABILITY), history, looks])
@@ -70,9 +71,9 @@ class Experts(NamedTuple):
         return cls([Trees.load(folder / TREES_FILE)], history, appearance)
 
 
-def class_shares(classes: np.ndarray) -> np.ndarray:
+def class_shares(totals: np.ndarray) -> np.ndarray:
     """The weight of each class in training: halfway to equal. The blend takes that bias out."""
-    roots = np.sqrt(np.bincount(classes))
+    roots = np.sqrt(totals)
     return roots / roots.sum()
 
 
@@ -83,12 +84,13 @@ def fit_experts(
     pool: Executor,
     rng: np.random.Generator,
 ) -> Experts:
-    """`shown` (member, track) flags what each member learns from, and `classes` have no gaps.
+    """`shown` (member, track) says how much each member learns from it. `classes` have no gaps.
 
-    Every track counts alike however long it is: half as a whole, and half through its prefixes.
+    A track's length does not count: half its weight is on the whole, and half on its prefixes.
     """
-    learnt = classes[shown[-1]]
-    by_track = shown * (len(learnt) * class_shares(learnt) / np.bincount(learnt))[classes]
+    is_learnt = shown[-1] > 0
+    totals = np.bincount(classes[is_learnt], shown[-1][is_learnt])
+    by_track = shown * (totals.sum() * class_shares(totals) / totals)[classes]
 
     def rows_of(
         tracks: np.ndarray, shares: np.ndarray

@@ -44,10 +44,14 @@ _COUNT = len(NAMES)
 def feature_matrix(
     states: np.ndarray, has_ended: np.ndarray, frame_shape: tuple[int, int] | None
 ) -> np.ndarray:
-    """Return (state, feature): `NAMES`, `has_ended` and, given a `frame_shape`, the place in it."""
+    """Return (state, feature): `NAMES`, `has_ended`, given a `frame_shape` the place in it, and
+    the change channel's measures. Those come last, since models of format 3 and older lack them.
+    """
     columns = [history_features(states), has_ended]
     if frame_shape is not None:
         columns += [states["x"] / frame_shape[1], states["y"] / frame_shape[0]]
+    columns += [np.log1p(states[name]) for name in ("rise", "heating", "top_heating")]
+    columns.append(states["risen_hits"] / states["hits"])
     return np.column_stack(columns).astype(np.float32)
 
 

@@ -8,7 +8,18 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from fusiontool.hotspot.tracking.regions import AREA, FLUX, LENGTH, NOISE, PEAK, WIDTH, X, Y
+from fusiontool.hotspot.tracking.regions import (
+    AREA,
+    FLUX,
+    HEATING,
+    LENGTH,
+    NOISE,
+    PEAK,
+    RISE,
+    WIDTH,
+    X,
+    Y,
+)
 from fusiontool.runtime.jit import compiled
 
 SHAPE = ("area", "peak_over_noise", "peak_over_light", "length", "elongation", "fill", "solidity")
@@ -38,6 +49,7 @@ STATE = np.dtype(
         *((name, "f8") for name in ("hits", "frame", "start", "time", "path", "gain", "glow")),
         *((name, "f8") for name in ("first_flux", "flux", "top_flux", "top_time")),
         *((name, "f8") for name in ("first_x", "first_y", "x", "y", "first_area", "area")),
+        *((name, "f8") for name in ("rise", "risen_hits", "heating", "top_heating")),
         ("wall", "f8"),
         ("others", "f8"),
         ("means", "f8", (len(HORIZONS), _TERMS)),
@@ -208,5 +220,8 @@ def _add_detection(state: np.void, found: np.ndarray, time: float, light: float)
     if flux >= state["top_flux"]:
         state["top_flux"], state["top_time"] = flux, time
     state["path"] += moved
+    state["rise"], state["heating"] = found[RISE], found[HEATING]
+    state["risen_hits"] += found[RISE] > 0
+    state["top_heating"] = max(state["top_heating"], found[HEATING])
     state["time"], state["flux"], state["area"] = time, flux, area
     state["x"], state["y"] = found[X], found[Y]

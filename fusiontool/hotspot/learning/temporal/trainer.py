@@ -1,19 +1,22 @@
-"""Fit the temporal model on some of the labelled tracks."""
+"""Fit the temporal model on some of the labelled tracks, and on events implanted beside them."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fusiontool.hotspot.classes import HOT
+from fusiontool.hotspot.classes import CLASSES, HOT
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.events import PROBABILITY_COLUMNS, event_table
 from fusiontool.hotspot.learning.alarms import alarm_rules, cautious
 from fusiontool.hotspot.learning.card import ModelCard, usual_frame_rate
 from fusiontool.hotspot.learning.device import Compute
 from fusiontool.hotspot.learning.examples import Examples
+from fusiontool.hotspot.learning.familiarity import heating_limit
 from fusiontool.hotspot.learning.temporal.appearance import Backbone
 from fusiontool.hotspot.learning.temporal.calibration import (
     Blend,
@@ -31,90 +34,160 @@ from fusiontool.hotspot.learning.temporal.moments import (
     replay,
     track_ages,
 )
+from fusiontool.hotspot.tracking.heating import SUSPECT_HEATING
+from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import progress
 from fusiontool.runtime.seeds import random_stream
 
+# An implant counts this much beside labelled tracks of its class, which know the machine better.
+IMPLANT_WEIGHT = float(__import__("os").environ.get("W", 0.2))
+# Without labels, a track with this much heating is harmless only if the implants say so.
+DOUBTFUL_HEATING = 2 * SUSPECT_HEATING
+
+
+class _Lesson(NamedTuple):
+    """What one fit learns from. All but `known` have an entry per track, filmed or implanted.
+
+    `classes` are places among the `known` ones, and `folds` the tracks' folds, or else -1.
+    `calibrates` flags the tracks on which the blend and the thresholds are set.
+    """
+
+    known: np.ndarray
+    classes: np.ndarray
+    weights: np.ndarray
+    folds: np.ndarray
+    calibrates: np.ndarray
+
+    @property
+    def hot(self) -> int | None:
+        return self.known.tolist().index(HOT) if HOT in self.known else None
+
 
 class TemporalTrainer:
-    """Keeps every track's features, which no label enters."""
+    """Keeps every track's features, which no label enters. Implanted tracks follow the filmed."""
 
     def __init__(
         self, examples: Examples, config: HotspotConfig, weights: Path, compute: Compute
     ) -> None:
-        self._examples, self._config = examples, config
+        self._filmed, self._config = examples, config
         self._backbone = Backbone.pretrained(weights, config.temporal.crop_size, compute)
         self._frame_rate = usual_frame_rate(examples.videos)
-        parts, position = [], config.temporal.position
-        with progress("Describing videos", len(examples.videos)) as advance:
-            for video in examples.videos:
-                parts.append(describe(video, self._backbone, self._frame_rate, position, True))
-                advance(1)
-        self._moments = Moments.join(parts)
+        assert examples.implant
+        with TemporaryDirectory(prefix="fusiontool-") as folder:
+            self._implanted = implanted = examples.implant(Path(folder))
+            tracks = pd.concat([examples.tracks, implanted.tracks], ignore_index=True)
+            self._all = Examples([*examples.videos, *implanted.videos], tracks, examples.objects)
+            parts, position = [], config.temporal.position
+            with progress("Describing videos", len(self._all.videos)) as advance:
+                for video in self._all.videos:
+                    parts.append(describe(video, self._backbone, self._frame_rate, position, True))
+                    advance(1)
+        self._moments, self._events = Moments.join(parts), event_table(examples.videos)
+        self._suspects = np.zeros(0, int)
 
     def fit(self, rows: np.ndarray) -> tuple[TemporalModel, dict[str, Any]]:
-        """Fit on `rows`. The blend and the threshold come from folds within them.
-
-        The experts' votes on tracks that they learnt from would be too sure.
-        """
-        config = self._config
-        known, classes, fold_of = self._assign(rows)
-        shown = np.isin(np.arange(len(classes)), rows) & (
-            fold_of != np.array([*range(fold_of.max() + 1), np.inf])[:, None]
-        )
-        with thread_pool(config.jobs) as pool:
-            rng = random_stream(config.seed, "train")
-            experts = fit_experts(self._moments, classes, shown, pool, rng)
-        table = self._moments.table
-        ends = table[table["is_last"] & (fold_of[table["track"]] >= 0)]
-        truth, votes = classes[ends["track"]], self._unseen_votes(experts, fold_of, ends)
-        blend, threshold = fit_blend(votes, truth, np.ones(len(ends))), None
-        if HOT in known:
-            hot = known.tolist().index(HOT)
-            chances = np.exp(blend.log_probabilities(votes))[:, hot]
-            threshold = recall_threshold(chances, truth == hot, config.temporal.recall_weight)
-        card = ModelCard.of(
-            config,
-            self._examples.videos_of(rows),
-            known,
-            threshold=threshold,
-            frame_rate=self._frame_rate,
-            **config.temporal.model_dump(include={"crop_size", "position"}),
-        )
-        notes = {
-            "threshold": threshold,
-            "expert_weights": dict(zip(NAMES, blend.weights.tolist(), strict=True)),
-            "calibration_tracks": len(ends),
-        }
-        return TemporalModel(card, self._backbone, experts, blend), notes
+        """Fit on `rows`, and on the implants in their videos."""
+        if not self._filmed.are_assumed:
+            return self._fit(rows)
+        doubtful = rows[self._events["heating"].to_numpy()[rows] >= DOUBTFUL_HEATING]
+        model, notes = self._fit(np.setdiff1d(rows, doubtful))
+        chances = self.probabilities(model, doubtful)
+        self._suspects = doubtful[is_suspect := chances[:, HOT] >= 0.5]
+        if len(self._suspects) < len(doubtful):
+            model, notes = self._fit(np.setdiff1d(rows, self._suspects))
+        suspects = self._events.iloc[self._suspects][["video", "track"]].copy()
+        suspects[PROBABILITY_COLUMNS] = chances[is_suspect]
+        return model, {**notes, "suspects": suspects.to_dict("records")}
 
     def probabilities(self, model: TemporalModel, rows: np.ndarray) -> np.ndarray:
         return model.classify(*self._moments.ends(rows))
 
     def deliver(self, model: TemporalModel, rows: np.ndarray) -> TemporalModel:
-        """Add what live alarms need, by replaying the same folds frame by frame."""
-        known, classes, fold_of = self._assign(rows)
-        table = self._moments.table
-        young = table[~table["is_last"] & (fold_of[table["track"]] >= 0)]
-        weights = 1 / young.groupby("track")["track"].transform("size").to_numpy()
-        votes = self._unseen_votes(model.experts, fold_of, young)
-        blend, rules = fit_blend(votes, classes[young["track"]], weights), []
-        if HOT in known:
-            hot = known.tolist().index(HOT)
-            scores = pd.concat(self._replay(model.experts, blend, fold_of, hot))
-            scores["is_hot"] = classes[scores["track"]] == hot
-            rules = alarm_rules(scores, self._frame_rate)
-        unseen_look = np.log(class_shares(classes[rows])).tolist()
-        harmless = int(((fold_of >= 0) & (self._examples.classes != HOT)).sum())
-        return replace(model, live=LiveCalibration(blend, unseen_look, rules, harmless))
+        """Add what live alarms need, by replaying the same folds frame by frame.
 
-    def _assign(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The classes among `rows`, and each track's place among them and its fold, or else -1."""
-        classes, fold_of = np.full((2, len(self._examples.tracks)), -1)
-        known, classes[rows] = np.unique(self._examples.classes[rows], return_inverse=True)
-        for number, fold in enumerate(self._examples.folds(rows, self._config.seed)):
-            fold_of[rows[fold]] = number
-        return known, classes, fold_of
+        False alarms count on filmed tracks alone: an implanted reflection in steady light cannot
+        be told from a hot spot, and would make every alarm wait.
+        """
+        lesson, table = self._lesson(np.setdiff1d(rows, self._suspects)), self._moments.table
+        young = table[~table["is_last"] & lesson.calibrates[table["track"]]]
+        weights = 1 / young.groupby("track")["track"].transform("size").to_numpy()
+        votes = self._unseen_votes(model.experts, lesson.folds, young)
+        blend, rules = fit_blend(votes, lesson.classes[young["track"]], weights), []
+        is_hot = self._all.classes == HOT
+        is_replayed = lesson.calibrates & (is_hot | (np.arange(len(is_hot)) < len(self._events)))
+        if lesson.hot is not None:
+            folds = np.where(is_replayed, lesson.folds, -1)
+            nothing = pd.DataFrame({"track": [], "frame": []}, dtype=int).assign(score=0.0)
+            scores = pd.concat([nothing, *self._replay(model.experts, blend, folds, lesson.hot)])
+            rules = alarm_rules(scores.assign(is_hot=is_hot[scores["track"]]), self._frame_rate)
+        is_learnt = lesson.weights > 0
+        shares = class_shares(np.bincount(lesson.classes[is_learnt], lesson.weights[is_learnt]))
+        harmless = int((is_replayed & ~is_hot).sum())
+        return replace(model, live=LiveCalibration(blend, np.log(shares).tolist(), rules, harmless))
+
+    def _fit(self, rows: np.ndarray) -> tuple[TemporalModel, dict[str, Any]]:
+        """The blend and the threshold come from folds within what is learnt.
+
+        The experts' votes on tracks that they learnt from would be too sure.
+        """
+        config, lesson, table = self._config, self._lesson(rows), self._moments.table
+        members = np.array([*range(lesson.folds.max() + 1), np.inf])[:, None]
+        with thread_pool(config.jobs) as pool:
+            shown, rng = (
+                lesson.weights * (lesson.folds != members),
+                random_stream(config.seed, "train"),
+            )
+            experts = fit_experts(self._moments, lesson.classes, shown, pool, rng)
+        ends = table[table["is_last"] & lesson.calibrates[table["track"]]]
+        truth, votes = (
+            lesson.classes[ends["track"]],
+            self._unseen_votes(experts, lesson.folds, ends),
+        )
+        blend, threshold = fit_blend(votes, truth, np.ones(len(ends))), None
+        if (hot := lesson.hot) is not None:
+            chances = np.exp(blend.log_probabilities(votes))[:, hot]
+            threshold = recall_threshold(chances, truth == hot, config.temporal.recall_weight)
+        filmed, harmless = self._filmed, rows[self._filmed.classes[rows] != HOT]
+        card = ModelCard.of(
+            config,
+            filmed.videos if filmed.are_assumed else filmed.videos_of(rows),
+            lesson.known,
+            threshold=threshold,
+            frame_rate=self._frame_rate,
+            without_labels=filmed.are_assumed,
+            heating_limit=heating_limit(self._events["heating"].to_numpy()[harmless]),
+            **config.temporal.model_dump(include={"crop_size", "position"}),
+        )
+        notes = {
+            "threshold": threshold,
+            "heating_limit": card.heating_limit,
+            "expert_weights": dict(zip(NAMES, blend.weights.tolist(), strict=True)),
+            "calibration_tracks": len(ends),
+            "implanted_tracks": int((lesson.weights[len(self._events) :] > 0).sum()),
+        }
+        return TemporalModel(card, self._backbone, experts, blend), notes
+
+    def _lesson(self, rows: np.ndarray) -> _Lesson:
+        """Implants of a class that no labelled track has count in full, also in calibration."""
+        everything, filmed, config = self._all, self._filmed, self._config
+        implants = len(filmed.tracks) + self._implanted.labelled_rows()
+        if not filmed.are_assumed and config.train.split_by != "track":
+            implants = implants[np.isin(everything.groups[implants], filmed.groups[rows])]
+        labelled = [] if filmed.are_assumed else filmed.classes[rows]
+        is_needed = ~np.isin(everything.classes[implants], labelled)
+        learnt, weights = np.concatenate([rows, implants]), np.zeros(len(everything.tracks))
+        weights[rows], weights[implants] = 1, np.where(is_needed, 1, IMPLANT_WEIGHT)
+        classes, folds = np.full((2, len(weights)), -1)
+        known, classes[learnt] = np.unique(everything.classes[learnt], return_inverse=True)
+        if len(known) < 2:
+            raise InputError(
+                f"Training needs tracks of two classes, but has only {[CLASSES[k] for k in known]}:"
+                " the videos are too short or blank to implant events in."
+            )
+        for number, fold in enumerate(everything.folds(learnt, config.seed)):
+            folds[learnt[fold]] = number
+        return _Lesson(known, classes, weights, folds, (folds >= 0) & (weights == 1))
 
     def _unseen_votes(
         self,
@@ -140,12 +213,14 @@ class TemporalTrainer:
     ) -> Iterator[pd.DataFrame]:
         """Yield the `score` that each track in a fold would have had live, at each detection."""
         first = 0
-        for video in self._examples.videos:
+        for video in self._all.videos:
             table = track_ages(video)
             table["track"] += first
             first += len(video.numbers)
             table["look"] = latest_looks(table, self._moments.looks)
             wanted = ((table["hits"] > 1) & (fold_of[table["track"]] >= 0)).to_numpy()
+            if not wanted.any():
+                continue
             never, position = np.zeros(len(table)), self._config.temporal.position
             for rows, timing in replay(video, wanted, never, self._frame_rate, position):
                 votes = self._unseen_votes(experts, fold_of, table.iloc[rows], timing)

@@ -1,0 +1,76 @@
+"""Whether a view is like those that a model was trained on, and what follows if it is not.
+
+In a familiar view the model is trusted, and `heating` alarms only beyond any that was harmless in
+training. In an unfamiliar one, whatever keeps brightening in one place alarms.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from fusiontool.hotspot.tracking.change import View
+from fusiontool.hotspot.tracking.heating import SUSPECT_HEATING
+from fusiontool.hotspot.tracking.store import VideoTracks
+
+# A measure is unusual if it lies this factor outside the training's range.
+MARGIN = 1.7
+# A view is unfamiliar while most of the last frames are unusual. A faulty frame is not enough.
+FRAMES_REMEMBERED = 15
+# Heating alarms in a familiar view from this multiple of the most that was harmless.
+OVER_HARMLESS_HEATING = 1.5
+
+Ranges = dict[str, tuple[float, float]]
+
+
+def view_ranges(videos: Sequence[VideoTracks]) -> Ranges:
+    """The range of each measure of `View`, without each video's rare frames."""
+    ends = pd.concat(video.frames[list(View._fields)].quantile([0.02, 0.98]) for video in videos)
+    return {name: (float(values.min()), float(values.max())) for name, values in ends.items()}
+
+
+def heating_limit(harmless: np.ndarray) -> float:
+    """From the highest `heating` of each harmless track."""
+    return max(SUSPECT_HEATING, OVER_HARMLESS_HEATING * float(harmless.max(initial=0)))
+
+
+class Familiarity:
+    """Follows one video, given the training's `ranges` and its `limit` of heating, if any.
+
+    A model of format 3 or older has neither, and finds every view familiar.
+    """
+
+    def __init__(self, ranges: Ranges, limit: float | None) -> None:
+        self._ranges, self._familiar_limit = ranges, limit or np.inf
+        self._recent: deque[list[str]] = deque(maxlen=FRAMES_REMEMBERED)
+        self.is_unfamiliar = False
+
+    @property
+    def heating_limit(self) -> float:
+        return SUSPECT_HEATING if self.is_unfamiliar else self._familiar_limit
+
+    @property
+    def differences(self) -> str | None:
+        """How an unfamiliar view differs, such as `more texture`."""
+        most = max(self._recent, key=len)
+        return " and ".join(most) if self.is_unfamiliar else None
+
+    def update(self, view: View) -> None:
+        self._recent.append(
+            [
+                f"{'more' if value > high else 'less'} {name}"
+                for name, (low, high) in self._ranges.items()
+                if not low / MARGIN <= (value := getattr(view, name)) <= high * MARGIN
+            ]
+        )
+        self.is_unfamiliar = 2 * sum(map(bool, self._recent)) > len(self._recent)
+
+
+def follow_familiarity(video: VideoTracks, familiarity: Familiarity) -> pd.DataFrame:
+    """For each frame, whether it is `unfamiliar`, the `differences` and the `heating_limit`."""
+    rows = []
+    for view in video.frames[list(View._fields)].itertuples(index=False):
+        familiarity.update(view)
+        rows.append((familiarity.is_unfamiliar, familiarity.differences, familiarity.heating_limit))
+    return pd.DataFrame(rows, columns=["unfamiliar", "differences", "heating_limit"])

@@ -1,0 +1,308 @@
+"""The change channel: find what is brighter than the same place used to be.
+
+The past is kept as a *reference* image, in bins. Each frame is steadied, and compared with the
+reference times a gain plus an offset, which stand for the plasma's light and the camera's gain.
+What is left is the *excess*. Its deviation is measured in time, so a wall's texture is no noise.
+A change must last three frames, which speckle and fast debris do not.
+"""
+
+from collections.abc import Iterable
+from math import log
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from fusiontool.hotspot.config import DetectConfig
+from fusiontool.hotspot.tracking import reference, shake
+from fusiontool.hotspot.tracking.background import BIN, CELL
+from fusiontool.hotspot.tracking.light import Light, Plasma, fit_light, measure_unrest
+from fusiontool.hotspot.tracking.regions import (
+    AREA,
+    FLUX,
+    GROW_RATIO,
+    NOISE,
+    PEAK,
+    RISE,
+    X0,
+    X1,
+    Y0,
+    Y1,
+    X,
+    Y,
+    group_bins,
+)
+from fusiontool.runtime.jit import compiled
+
+# A change starts at this many deviations for each unit of `detect.threshold`.
+DEVIATIONS_PER_THRESHOLD = 1.5
+# No change is reported in the first frames. Where the plasma evolves, the reference stays so young.
+LEARNING_FRAMES = 8
+# The reference forgets over this time, and moves by at most `MOST_PULL` deviations within it.
+MEMORY_SECONDS, LEAST_MEMORY_FRAMES, MOST_PULL = 10.0, 400, 3.0
+# No deviation counts as less than these multiples of the quietest cells', of a neighbour's, and of
+# the noise from pixel to pixel, which a compressed video keeps while it holds each pixel still.
+OVER_QUIETEST, OVER_NEIGHBOUR, OVER_PIXEL_NOISE = 1.4, 0.7, 0.12
+# A change must be this much stronger than any darkening beside it. Else something has only moved.
+OVER_DARKENING = 1.5
+# As a share of the light around it, a change must be this many times the plasma's unrest.
+OVER_UNREST = 15.0
+# As a share of a bright structure on or beside which it lies, this many times the light's flicker.
+OVER_FLICKER = 7.0
+# A younger reference may have learnt an event that has no track yet.
+SETTLED_FRAMES = 30
+FRAMES_BETWEEN_SURVEYS, FRAMES_BETWEEN_VIEWS = 32, 4
+SAMPLED_BINS = 1500
+NEIGHBOURS = np.ones((3, 3), np.uint8)
+
+
+class Step(NamedTuple):
+    """How a change's excess grew since the last frame, in e-foldings, and the plasma's light too.
+
+    `underneath` is the light that was at its place before, in multiples of the excess.
+    """
+
+    own: float
+    light: float
+    underneath: float
+
+
+class View(NamedTuple):
+    """What kind of scene a frame shows. Each measure is 1 in a plain, steady one.
+
+    `contrast` is the range of its broad light and `texture` the usual height of its fine detail,
+    each over the pixels' noise. `turbulence` is how much more its liveliest parts vary in time.
+    """
+
+    contrast: float = 1.0
+    texture: float = 1.0
+    turbulence: float = 1.0
+
+
+class ChangeChannel:
+    """Follows one video, and must get its frames in order. `watched` flags bins.
+
+    `shift` is the latest frame's shake, and `deviation` is per cell.
+    """
+
+    def __init__(self, config: DetectConfig, watched: np.ndarray) -> None:
+        self._config, self._watched = config, watched
+        images = np.zeros((6, *watched.shape), np.float32)
+        self._smoothed, self.reference, self._white_share, *excesses = images
+        self._excesses = tuple(excesses)
+        cells = (-(-watched.shape[0] // CELL), -(-watched.shape[1] // CELL))
+        self._variance, self._ages, self.deviation = np.zeros((3, *cells), np.float32)
+        self._frames, self._white = 0, np.inf
+        self._landmarks, self._ranked = np.zeros((0, 5)), np.zeros(0, np.int64)
+        self.plasma, self.shift, self.view = Plasma(), np.zeros(2), View()
+
+    def __call__(self, frame: np.ndarray, seconds: float, least_noise: float) -> np.ndarray:
+        """Return a row of `Detection` fields for each change. `seconds` have passed since the last.
+
+        `least_noise` is that from pixel to pixel in the frame's quiet parts.
+        """
+        self.shift = shake.measure_shift(frame, self._landmarks, self.shift)
+        shake.steadied(frame, self.shift, self._smoothed)
+        self._prepare_reference(frame)
+        self._frames += 1
+        limits, around = self._compare(seconds, least_noise)
+        self._learn(limits, around, seconds)
+        return self._regions(frame, limits)
+
+    def new_shares(self, detections: np.ndarray) -> np.ndarray:
+        """The share of each one's light that is excess, or NaN where the reference is too young."""
+        return _new_shares(detections, self._excesses[0], self._ages, self.shift)
+
+    def step_in(self, detection: np.ndarray) -> Step:
+        box, (gain, _, black) = self._bins_of(detection), self.plasma.light
+        level, previous, beneath = reference.weighted_levels(self._excesses, self.reference, box)
+        return Step(log(level / previous), self.plasma.step, gain * (beneath - black) / level)
+
+    def absorb(self, detection: np.ndarray, spared: Iterable[np.ndarray]) -> None:
+        """Make a change part of the reference, so that a spot on top of it is a change again."""
+        share = np.zeros_like(self.reference)
+        for found, margin, value in ((detection, 3 * CELL, 1), *((s, CELL, 0) for s in spared)):
+            left, top, right, bottom = self._bins_of(found, margin)
+            share[top:bottom, left:right] = value
+        lasting = np.minimum(self._excesses[0], 2 * np.minimum(*self._excesses[1:]).clip(0))
+        self.reference += share * lasting / np.float32(self.plasma.light.gain)
+
+    def _bins_of(self, detection: np.ndarray, margin: int = 0) -> tuple[int, int, int, int]:
+        (x0, y0, x1, y1), (dx, dy) = detection[:4].tolist(), self.shift.tolist()
+        height, width = self.reference.shape
+        return (
+            max(int((x0 - dx) / BIN) - margin, 0),
+            max(int((y0 - dy) / BIN) - margin, 0),
+            min(int((x1 - dx) / BIN) + margin + 1, width),
+            min(int((y1 - dy) / BIN) + margin + 1, height),
+        )
+
+    def _prepare_reference(self, frame: np.ndarray) -> None:
+        if self._frames < 2:
+            # Speckle is in one frame only.
+            np.minimum(self.reference if self._frames else np.inf, self._smoothed, self.reference)
+        if is_rebased := self.plasma.has_left_reference:
+            self._rebase()
+        is_learning = self._frames < LEARNING_FRAMES
+        if is_learning or is_rebased or self._frames % FRAMES_BETWEEN_SURVEYS == 0:
+            self._choose_bins()
+            if frame.dtype.kind != "f":
+                self._find_white(frame, is_learning or self.plasma.is_evolving)
+
+    def _rebase(self) -> None:
+        """Bring the reference up to the present light, and let it learn anew.
+
+        No gain is exact over so wide a range, so each structure may be up to twice as bright.
+        """
+        gain, offset, lift, white = self._light_terms(self.plasma.light)
+        expected = np.minimum(gain * self.reference + offset + lift * self._white_share, white)
+        self.plasma.rebase()
+        structure = np.maximum(expected - np.float32(self.plasma.light.black), 0)
+        surplus = np.minimum(np.maximum(np.minimum(*self._excesses[:2]), 0), structure)
+        self.reference[:], self._ages[:] = expected + surplus, 1
+        for excess in self._excesses:
+            excess -= surplus
+
+    def _choose_bins(self) -> None:
+        """Those by which shake and light are measured."""
+        self._landmarks, values = shake.find_landmarks(self.reference), self.reference.ravel()
+        sampled = np.linspace(0, values.size - 1, min(SAMPLED_BINS, values.size)).astype(np.int64)
+        self._ranked = sampled[np.argsort(values[sampled])]
+
+    def _find_white(self, frame: np.ndarray, is_learning: bool) -> None:
+        """Note what is clipped or burnt in, since that stays white when the light falls."""
+        self._white = max(2.0 ** int(frame.max()).bit_length() - 1, 255)
+        if is_learning:
+            shake.steadied((frame >= 0.9 * self._white).view("u1"), self.shift, self._white_share)
+            # Speckle is white too, but is not in the reference.
+            self._white_share *= self._white_share * self._white <= 1.5 * self.reference
+
+    def _light_terms(self, light: Light) -> np.ndarray:
+        lift = max(self._white * (1 - light.gain) - light.offset, 0) if self._white < np.inf else 0
+        return np.array([light.gain, light.offset, lift, self._white], np.float32)
+
+    def _compare(self, seconds: float, noise: float) -> tuple[np.ndarray, np.ndarray]:
+        """Work out the excess. Return, per cell, that at which a change starts, and the light."""
+        past, now = (image.ravel()[self._ranked] for image in (self.reference, self._smoothed))
+        light = Light(*fit_light(past, now, least := OVER_PIXEL_NOISE * noise))
+        self._excesses = (self._excesses[-1], *self._excesses[:-1])
+        images = (self._smoothed, self.reference, self._white_share)
+        deepest, brightest, squares, counts, found, surplus = reference.compare(
+            *images, self._light_terms(light), self._excesses[0]
+        )
+        reference.learn_variance(self._variance, squares, counts, self._frames, least)
+        least = self._measure_deviation(least)
+        black = np.float32(light.black_in_frame)
+        unrest = measure_unrest(surplus, found - surplus - black, least)
+        self.plasma.update(light, unrest, seconds)
+        around = cv2.dilate(usual := cv2.medianBlur(found, 5), NEIGHBOURS)
+        if self._frames % FRAMES_BETWEEN_VIEWS == 1:
+            self.view = View(
+                contrast=1 + float(np.ptp(_quantiles(usual, 0.05, 0.95))) / noise,
+                texture=1 + 3 * _quantiles(brightest - found + surplus, 0.75)[0] / noise,
+                turbulence=_quantiles(self.deviation, 0.9)[0] / least,
+            )
+        limits = np.maximum(
+            np.float32(self._seed) * self.deviation,
+            np.float32(OVER_DARKENING) * cv2.dilate(deepest, NEIGHBOURS),
+        )
+        nearby = cv2.dilate(np.maximum(brightest, found), NEIGHBOURS, iterations=2)
+        nearby = nearby - cv2.erode(usual, NEIGHBOURS, iterations=2)
+        limits = np.maximum(limits, np.float32(OVER_FLICKER * self.plasma.flicker) * nearby)
+        restless = np.float32(OVER_UNREST * self.plasma.unrest) * (around - black)
+        if self.plasma.is_evolving:
+            self._ages[restless > limits] = LEARNING_FRAMES - 1
+        is_learning = self._frames <= LEARNING_FRAMES
+        return np.maximum(limits, np.float32(np.inf) if is_learning else restless), around
+
+    @property
+    def _seed(self) -> float:
+        return self._config.threshold * DEVIATIONS_PER_THRESHOLD
+
+    def _measure_deviation(self, least: float) -> float:
+        """Return the least of any cell."""
+        own = cv2.sqrt(self._variance)
+        least = max(OVER_QUIETEST * _quantiles(own, 0.25)[0], least)
+        beside = np.float32(OVER_NEIGHBOUR) * cv2.dilate(own, NEIGHBOURS)
+        self.deviation = np.maximum(np.maximum(own, beside), np.float32(least))
+        return least
+
+    def _learn(self, limits: np.ndarray, around: np.ndarray, seconds: float) -> None:
+        """A young reference holds only what also stands out in the frame itself.
+
+        Otherwise each place that the plasma's edge had once passed would stay a change.
+        """
+        self._ages = np.minimum(self._ages + 1, max(MEMORY_SECONDS / seconds, LEAST_MEMORY_FRAMES))
+        is_young, faintest = self._ages <= LEARNING_FRAMES, np.float32(GROW_RATIO) * limits
+        cells = (
+            np.float32(1 / self.plasma.light.gain) / self._ages,
+            np.float32(MOST_PULL) * self.deviation,
+            is_young,
+            np.where(is_young, limits, faintest),
+            np.where(is_young, around + faintest, np.float32(-np.inf)),
+        )
+        reference.learn_reference(
+            self.reference, self._smoothed, self._excesses, np.array(cells, np.float32)
+        )
+
+    def _regions(self, frame: np.ndarray, limits: np.ndarray) -> np.ndarray:
+        # Shake brings in at the rim what the reference has never seen.
+        rim, faintest = int(np.abs(self.shift).max() / BIN + 1.4), np.float32(GROW_RATIO) * limits
+        places, heights = reference.lasting_bins(self._excesses, faintest, self._watched, rim)
+        noise = limits / np.float32(self._seed)
+        regions = group_bins(None, self._smoothed, places, heights, noise, self._seed)
+        if not len(regions):
+            return regions
+        regions[:, RISE] = regions[:, PEAK] / regions[:, NOISE]
+        regions[:, NOISE] /= shake.SMOOTHED_NOISE_RATIO
+        _move(regions, self.shift, frame.shape)
+        regions = regions[regions[:, AREA] >= self._config.min_area][: self._config.max_per_frame]
+        return regions[~_are_bad_pixels(frame, regions)]
+
+
+def _quantiles(cells: np.ndarray, *shares: float) -> list[float]:
+    """Of a sample, and several times as fast as NumPy's."""
+    ranked = np.sort(cells.ravel()[:: max(cells.size // SAMPLED_BINS, 1) | 1])
+    return [float(ranked[int(share * len(ranked))]) for share in shares]
+
+
+@compiled
+def _new_shares(
+    detections: np.ndarray, excess: np.ndarray, ages: np.ndarray, shift: np.ndarray
+) -> np.ndarray:
+    shares = np.full(len(detections), np.nan)
+    for index, found in enumerate(detections):
+        left, top = (
+            max(int((found[X0] - shift[0]) / BIN) - 1, 0),
+            max(int((found[Y0] - shift[1]) / BIN) - 1, 0),
+        )
+        right, bottom = int((found[X1] - shift[0]) / BIN) + 2, int((found[Y1] - shift[1]) / BIN) + 2
+        share = BIN**2 * excess[top:bottom, left:right].sum() / found[FLUX]
+        age = ages[min(top // CELL, ages.shape[0] - 1), min(left // CELL, ages.shape[1] - 1)]
+        if age >= SETTLED_FRAMES or share > 0.5:
+            shares[index] = share
+    return shares
+
+
+@compiled
+def _move(regions: np.ndarray, shift: np.ndarray, shape: tuple[int, int]) -> None:
+    """From the reference's pixels to the frame's."""
+    for region in regions:
+        for low, high, centre, axis in ((X0, X1, X, 0), (Y0, Y1, Y, 1)):
+            side = shape[1 - axis]
+            region[low] = min(max(region[low] + round(shift[axis]), 0), side - 1)
+            region[high] = min(max(region[high] + round(shift[axis]), region[low] + 1), side)
+            region[centre] += shift[axis]
+
+
+@compiled
+def _are_bad_pixels(frame: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    """Flag the changes that one pixel explains, such as a pixel that has begun to blink."""
+    flags = np.zeros(len(regions), np.bool_)
+    for index, region in enumerate(regions):
+        if region[AREA] <= (3 * BIN) ** 2:
+            pixels = frame[int(region[Y0]) : int(region[Y1]), int(region[X0]) : int(region[X1])]
+            ranked = np.sort(pixels.astype(np.float32).ravel())
+            # Smoothing leaves a sixth of a lone pixel's height, or less.
+            flags[index] = len(ranked) > 1 and ranked[-1] - ranked[-2] > 4 * region[PEAK]
+    return flags

@@ -1,0 +1,109 @@
+"""How the light of a whole view changes: with flicker and gain steps, or as the plasma evolves."""
+
+from collections import deque
+from math import exp, log
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from fusiontool.runtime.jit import compiled
+
+# In e-foldings per frame. A larger step of the light is an ELM or a change of gain.
+LARGEST_FLICKER = 0.15
+# What lasts longer is no ELM and no faulty frame.
+LONGEST_ELM_SECONDS, LONGEST_ELM_FRAMES = 0.12, 6
+# Unrest is the share by which the lit parts of a view miss the reference. Above this much the
+# plasma is evolving.
+EVOLVING_UNREST, MOST_HELD_UNREST = 0.04, 0.1
+# Unrest is remembered while the light drifts by this many e-foldings in a second, and then fades.
+DRIFTING, CALMING_SECONDS = 0.05, 0.5
+# In e-foldings. A reference that is this far from the present light is brought up to it.
+MOST_LASTING_GAIN = 0.3
+FLICKER_FRAMES = 64
+
+
+class Light(NamedTuple):
+    """A frame is `gain` times the reference plus `offset`. `black` is the reference's floor."""
+
+    gain: float = 1.0
+    offset: float = 0.0
+    black: float = 0.0
+
+    @property
+    def black_in_frame(self) -> float:
+        return self.gain * self.black + self.offset
+
+
+class Plasma:
+    """The course of a view's `light`. `step` is its latest change in e-foldings."""
+
+    def __init__(self) -> None:
+        self.light, self.step, self.unrest = Light(), 0.0, 0.0
+        self._recent: deque[tuple[float, float]] = deque()
+        self._steps: deque[float] = deque(maxlen=FLICKER_FRAMES)
+        self._drift = self._held_unrest = 0.0
+
+    @property
+    def is_evolving(self) -> bool:
+        return self._held_unrest > EVOLVING_UNREST
+
+    @property
+    def has_left_reference(self) -> bool:
+        return min((gain for gain, _ in self._recent), default=0) > MOST_LASTING_GAIN
+
+    @property
+    def flicker(self) -> float:
+        """The usual size of a step."""
+        return median(self._steps)
+
+    def rebase(self) -> None:
+        """The reference has been brought up to the present light."""
+        self.light = Light(black=self.light.black_in_frame)
+        self._recent[-1] = (0.0, self._recent[-1][1])
+
+    def update(self, light: Light, unrest: float, seconds: float) -> None:
+        self.step, self.light = log(light.gain / self.light.gain), light
+        self._steps.append(abs(self.step))
+        self._drift = self._drift * exp(-seconds) + self.step
+        self._recent.append((abs(log(light.gain)), unrest))
+        while len(self._recent) > max(LONGEST_ELM_SECONDS / seconds, LONGEST_ELM_FRAMES):
+            self._recent.popleft()
+        if abs(self._drift) < DRIFTING:
+            self._held_unrest *= exp(-seconds / CALMING_SECONDS)
+        lasting = min(min(each for _, each in self._recent), MOST_HELD_UNREST)
+        self._held_unrest = max(self._held_unrest, lasting)
+        self.unrest = max(unrest, self._held_unrest)
+
+
+@compiled
+def fit_light(reference: np.ndarray, now: np.ndarray, noise: float) -> tuple[float, float, float]:
+    """The fields of `Light`, by Tukey's resistant line through bins sorted by `reference`.
+
+    Least squares would hang on the brightest structure, and take its heating for more light. A
+    plain wall says little about the slope, so there the gain tends to the ratio of the levels.
+    """
+    third = len(reference) // 3
+    black, bright = np.median(reference[:third]), np.median(reference[-third:])
+    level, contrast, doubt = np.median(reference), bright - black, (10 * noise) ** 2 + 1e-30
+    ratio = np.median(now) / level if level > 10 * noise else 1.0
+    gain = ratio
+    for _ in range(2):
+        rest = now - gain * reference
+        tilt = np.median(rest[-third:]) - np.median(rest[:third])
+        gain += (tilt * contrast + (ratio - gain) * doubt) / (contrast**2 + doubt)
+    gain = min(max(gain, 0.05), 20.0)
+    return gain, np.median(now - gain * reference), black
+
+
+@compiled
+def measure_unrest(excess: np.ndarray, lit: np.ndarray, noise: float) -> float:
+    """From cells' mean `excess`, and the light over black that the reference has there.
+
+    It is a median, so that a hot area cannot raise it and thereby hide.
+    """
+    stride = max(excess.size // 1000, 1) | 1
+    excess, lit = excess.ravel()[::stride], lit.ravel()[::stride]
+    is_lit = lit >= np.sort(lit)[3 * len(lit) // 5]
+    misfit = np.maximum(np.abs(excess[is_lit]) - noise / 2, 0)
+    return np.median(misfit / (np.maximum(lit[is_lit], 0) + 10 * noise))
