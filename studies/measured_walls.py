@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import h5py
 import numpy as np
 from scipy import ndimage
@@ -165,11 +166,12 @@ def film(
                 shaking = rng.choice([0.0, 0.1, 0.5, 1.2])
             sway = (0.6 * sway + 0.8 * shaking * rng.normal(size=2)).clip(-3, 3)
         scene = wall.frames[min(index, 2 * len(wall.frames) - 1 - index)] - wall.black
-        scene = scene + sum(s.heights[frame] * s.image for s in spots if s.mirrors)
-        scene *= 1 + flicker + elm * divertor
-        scene += sum(s.heights[frame] * s.image for s in spots if not s.mirrors)
+        scene = scene + sum(float(s.heights[frame]) * s.image for s in spots if s.mirrors)
+        scene *= float(1 + flicker) + float(elm) * divertor
+        scene += sum(float(s.heights[frame]) * s.image for s in spots if not s.mirrors)
         if sway.any():
-            scene = ndimage.shift(scene, sway, order=1, mode="nearest")
+            move, size = np.column_stack([np.eye(2), sway]), scene.shape[::-1]
+            scene = cv2.warpAffine(scene, move, size, borderMode=cv2.BORDER_REPLICATE)
         scene = gain * (scene + wall.black + wall.noise * rng.standard_normal(scene.shape, "f4"))
         for _ in range(rng.poisson(3 * disturbed)):
             y, x, height, width = rng.integers([0, 0, 1, 1], [*scene.shape, 4, 4])

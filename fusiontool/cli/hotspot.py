@@ -48,7 +48,7 @@ def review(
 
 
 add_sharded_stage(
-    app, "hotspot", "train", "Train on labelled tracks; writes model/ and report.html."
+    app, "hotspot", "train", "Train with or without labels; writes model/ and report.html."
 )
 add_sharded_stage(
     app, "hotspot", "sweep", "Compare a grid of models; writes sweep.csv and sweep.html."
@@ -68,6 +68,18 @@ def classify(
     """Label every track; writes events.csv and events.html."""
     options = {"force": force, "model": model, "online": online}
     run_stage("hotspot", "classify", config, overrides, as_json, shard, **options)
+
+
+@app.command()
+def sensitivity(
+    config: ConfigFile,
+    model: ModelFolder = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+    force: Force = False,
+) -> None:
+    """Implant hot spots to see what would alarm; writes sensitivity.html."""
+    run_stage("hotspot", "sensitivity", config, overrides, as_json, force=force, model=model)
 
 
 @app.command()

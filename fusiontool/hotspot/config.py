@@ -59,7 +59,8 @@ class VideoConfig(Section):
 
 class DetectConfig(Section):
     threshold: PositiveFloat = 4.0
-    """Height above the background at which an event starts, in units of the pixel noise."""
+    """Height above the background at which an event starts, in units of the pixel noise. A change
+    starts at 1.5 times as many of its deviations in time."""
     min_area: PositiveInt = 5
     """Fewest pixels of an event."""
     background_size: Annotated[int, Field(ge=16, le=4096)] = 104
@@ -67,9 +68,9 @@ class DetectConfig(Section):
     max_per_frame: Annotated[int, Field(ge=1, le=5000)] = 200
     """Keep only this many of a frame's events, the brightest, and flag the frame."""
     mask: ConfigPath | None = None
-    """An image of the frames' size whose black pixels are ignored."""
+    """An image of the frames' or the sensor's size whose black pixels are ignored."""
     ignore: list[Rectangle] = []
-    """Rectangles `[x0, y0, x1, y1]` to ignore."""
+    """Rectangles `[x0, y0, x1, y1]` to ignore, in the sensor's pixels."""
 
 
 class TrackConfig(Section):
@@ -192,6 +193,9 @@ class SimulateConfig(Section):
     """Rows of a frame."""
     cue: Cue = "timing"
     """What tells hot spots from reflections of the same size. With `appearance`, nothing moves."""
+    wall: Literal["plain", "rough"] = "plain"
+    """`rough` adds tiles, a strike line, shake, gain steps, ELMs, more speckle, and hot spots on
+    bright structures and whole areas."""
 
 
 class HotspotConfig(Experiment):
@@ -201,7 +205,7 @@ class HotspotConfig(Experiment):
     """Files, folders or globs. A video's name is its file's stem, or its folder's name."""
     labels: OneOrMore[ConfigPath] = []
     """Files, folders or globs of labels: tables `video,frame,track,x0,y0,x1,y1,label`, the
-    thesis's JSON or COCO. Training needs them."""
+    thesis's JSON or COCO. Without them, `temporal` takes `videos` for harmless."""
     label_names: dict[str, Literal["no_hot_spot", "hot_spot", "anomaly"]] = {}
     """The class for each other word in the labels, such as `UFO: anomaly`."""
     frame_rate: PositiveFloat | None = None

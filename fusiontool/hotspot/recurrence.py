@@ -35,13 +35,17 @@ def camera_maps(
     videos: Sequence[VideoTracks], events: pd.DataFrame, names: str | None
 ) -> list[CameraMap]:
     """`names` is the pattern that finds camera and discharge in a video's name."""
-    by_camera = defaultdict(list)
-    for video in videos:
-        # Without a camera in their names, videos are one view if only numbers tell them apart.
-        unnamed = "{} ({} x {})".format(re.sub(r"\d+", "N", video.name), *video.frame_shape[::-1])
-        by_camera[name_part(video.name, "camera", names) or unnamed].append(video)
     hot = events[events["label"] == HOT_SPOT].groupby("video")["track"].agg(list)
-    return [_map(camera, views, hot, names) for camera, views in sorted(by_camera.items())]
+    return [_map(camera, views, hot, names) for camera, views in by_camera(videos, names).items()]
+
+
+def by_camera(videos: Sequence[VideoTracks], names: str | None) -> dict[str, list[VideoTracks]]:
+    """Without a camera in their names, videos are one view if only numbers tell them apart."""
+    cameras = defaultdict(list)
+    for video in videos:
+        unnamed = "{} ({} x {})".format(re.sub(r"\d+", "N", video.name), *video.frame_shape[::-1])
+        cameras[name_part(video.name, "camera", names) or unnamed].append(video)
+    return dict(sorted(cameras.items()))
 
 
 def _map(

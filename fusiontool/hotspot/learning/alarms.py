@@ -59,8 +59,13 @@ def first_alarms(peaks: pd.DataFrame, threshold: float) -> pd.DataFrame:
     return peaks[peaks["peak"] > threshold].drop_duplicates("track")
 
 
-def alarm_rules(scores: pd.DataFrame, frame_rate: float | None) -> list[AlarmRule]:
-    """The fastest rule for each of `FALSE_RATES`, from validation tracks' every `score`."""
+def alarm_rules(
+    scores: pd.DataFrame, frame_rate: float | None, extrapolates: bool = True
+) -> list[AlarmRule]:
+    """The fastest rule for each of `FALSE_RATES`, from validation tracks' every `score`.
+
+    Unless it `extrapolates`, a few harmless tracks raise no threshold far above their own scores.
+    """
     scores = scores.sort_values(["track", "frame"], ignore_index=True)
     scores["age"] = scores["frame"] - scores.groupby("track")["frame"].transform("first")
     hot, harmless = scores[scores["is_hot"]], scores[~scores["is_hot"]]
@@ -70,13 +75,13 @@ def alarm_rules(scores: pd.DataFrame, frame_rate: float | None) -> list[AlarmRul
         highest = sustained_peaks(harmless, persistence).groupby("track")["peak"].max().to_numpy()
         peaks = sustained_peaks(hot, persistence)
         for rate, found in candidates.items():
-            rule = AlarmRule(_threshold(highest, rate), persistence, rate)
+            rule = AlarmRule(_threshold(highest, rate, extrapolates), persistence, rate)
             delays = first_alarms(peaks, rule.threshold)["age"].clip(upper=HOPELESS)
             found.append((float((delays**2 - HOPELESS**2).sum()), rule))
     return [min(found, key=lambda pair: pair[0])[1] for found in candidates.values()]
 
 
-def _threshold(peaks: np.ndarray, rate: float) -> float:
+def _threshold(peaks: np.ndarray, rate: float, extrapolates: bool) -> float:
     """The score that the share `rate` of harmless tracks' `peaks` exceed.
 
     For calibrated scores that share falls in proportion to the odds. So each of the highest peaks
@@ -86,6 +91,7 @@ def _threshold(peaks: np.ndarray, rate: float) -> float:
     if len(peaks):
         top = np.sort(peaks)[::-1][: max(LEAST_TAIL_TRACKS, round(2 * rate * len(peaks)))]
         shares = np.arange(1, len(top) + 1) / len(peaks)
+        rate = rate if extrapolates else max(rate, 1 / (3 * len(peaks)))
         odds = max(odds, float(np.median(top / (1 - top + 1e-9) * shares / rate)))
     return odds / (1 + odds)
 

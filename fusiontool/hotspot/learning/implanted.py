@@ -1,8 +1,8 @@
 """Examples that no one had to film or label: events implanted in the training videos."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import h5py
@@ -18,6 +18,7 @@ from fusiontool.hotspot.tracking.extraction import extract_video
 from fusiontool.hotspot.tracking.following import detection_pool
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.hotspot.video.implants import (
+    BRIGHTEST,
     VISIBLE,
     Implant,
     Wall,
@@ -27,8 +28,6 @@ from fusiontool.hotspot.video.implants import (
 )
 from fusiontool.hotspot.video.read import open_video
 from fusiontool.hotspot.video.scale import USUAL_FRAME_RATE
-from fusiontool.hotspot.video.video import Video
-from fusiontool.runtime.parallel import SameThread
 from fusiontool.runtime.progress import progress
 from fusiontool.runtime.seeds import random_stream
 
@@ -40,28 +39,26 @@ LEAST_FRAMES = 12
 LEAST_OVERLAP = 0.15
 
 
-@contextmanager
-def opened_wall(
-    path: Path, tracks: VideoTracks, config: HotspotConfig
-) -> Iterator[tuple[Video, Wall]]:
-    """Open a video whose `tracks` are known, with what is needed to implant events in it."""
+def survey_wall(path: Path, tracks: VideoTracks, config: HotspotConfig) -> Wall:
+    """What is needed to implant events in the video at `path`, whose `tracks` are known."""
     with open_video(path, config.video, config.frame_rate) as video:
-        usual, noise = usual_and_noise(video, SameThread())
-        frames, black = tracks.frames[:MOST_FRAMES], np.quantile(usual[::4, ::4], 0.02)
-        lit = np.maximum(frames["light"].to_numpy(float) - black, noise.mean())
-        white = tracks.full_scale if video.pixel_type.kind != "f" else np.ptp(usual) + usual.max()
-        yield (
-            video,
-            Wall(
-                usual=usual,
-                noise=noise,
-                light=np.minimum(lit / np.quantile(lit, 0.6), 3),
-                shifts=frames[["shift_x", "shift_y"]].to_numpy(),
-                white=float(white),
-                watched=watched_pixels(config.detect, video.frame_shape, video.offset),
-                frame_rate=tracks.frame_rate or USUAL_FRAME_RATE,
-            ),
-        )
+        usual, noise = usual_and_noise(video, min(video.length, MOST_FRAMES))
+    frames, black = tracks.frames[:MOST_FRAMES], np.quantile(usual[::4, ::4], 0.02)
+    lit = np.maximum(frames["light"].to_numpy(float) - black, noise.mean())
+    is_float = video.pixel_type.kind == "f"
+    return Wall(
+        usual=usual,
+        noise=noise,
+        light=np.minimum(lit / np.quantile(lit, 0.6), 3),
+        shifts=frames[["shift_x", "shift_y"]].to_numpy(),
+        white=float(
+            usual.max() + np.ptp(usual) + BRIGHTEST * noise.mean()
+            if is_float
+            else tracks.full_scale
+        ),
+        watched=watched_pixels(config.detect, video.frame_shape, video.offset),
+        frame_rate=tracks.frame_rate or USUAL_FRAME_RATE,
+    )
 
 
 def implanted_examples(
@@ -74,15 +71,12 @@ def implanted_examples(
     wanted = WANTED_WITHOUT_LABELS if examples.are_assumed else WANTED_WITH_LABELS
     sources, count = _in_turns(examples), 0
     passes: list[tuple[VideoTracks, pd.DataFrame, pd.DataFrame]] = []
-    walls: dict[str, Wall] = {}
+    # Large walls would fill the memory.
+    wall_of = lru_cache(8)(lambda k: survey_wall(paths[sources[k][0].name], sources[k][0], config))
     with progress("Implanting events", wanted) as advance, detection_pool(config.jobs) as pool:
         while sources and count < wanted and len(passes) < MOST_PASSES:
-            source, group = sources[len(passes) % len(sources)]
-            if source.name not in walls:
-                with opened_wall(paths[source.name], source, config) as (_, wall):
-                    # With many videos no wall is needed twice, and large ones fill the memory.
-                    walls = {**walls, source.name: wall} if len(walls) < 8 else {source.name: wall}
-            wall, rng = walls[source.name], random_stream(config.seed, "implants", len(passes))
+            (source, group), wall = sources[turn := len(passes) % len(sources)], wall_of(turn)
+            rng = random_stream(config.seed, "implants", len(passes))
             implants = plan(rng, wall, wanted // min(max(len(sources), 2), 5))
             target = folder / f"{len(passes)}.h5"
             with (
@@ -134,7 +128,7 @@ def _match(video: VideoTracks, implants: Sequence[Implant]) -> tuple[pd.DataFram
     return tracks.drop(columns="born").reset_index(), pd.DataFrame(objects, columns=columns)
 
 
-def overlaps_with(implant: Implant, rows: pd.DataFrame, shape: tuple[int, int]) -> np.ndarray:
+def overlaps_with(implant: Implant, rows: pd.DataFrame, shape: tuple[int, ...]) -> np.ndarray:
     """The intersection over union of each row's box with the implant's in that `frame`.
 
     Both are widened a little, since a tiny spot's box is only known to a pixel or two.

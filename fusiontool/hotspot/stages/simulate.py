@@ -9,8 +9,9 @@ from typing import Any
 from fusiontool.hotspot.classes import CLASSES
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
+from fusiontool.hotspot.video.rough import RoughCamera, hard_events, roughened, with_elms
 from fusiontool.hotspot.video.scene import make_events, make_view, plasma_light
-from fusiontool.hotspot.video.simulate import film, label_rows, write_edicam
+from fusiontool.hotspot.video.simulate import Camera, film, label_rows, write_edicam
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.folder import stage
 from fusiontool.runtime.outputs import atomic, prepare_outputs, require_space
@@ -74,8 +75,14 @@ def _render(
     view = make_view(random_stream(config.seed, "view", camera), shape, settings.cue)
     light = plasma_light(random_stream(config.seed, "light", discharge), settings.frames)
     rng = random_stream(config.seed, "events", name)
-    events = make_events(rng, view, light)
+    if settings.wall == "rough":
+        view = roughened(random_stream(config.seed, "wall", camera), view)
+        light = with_elms(random_stream(config.seed, "ELMs", discharge), light)
+        events = [*make_events(rng, view, light), *hard_events(rng, view, light)]
+        mount: Camera = RoughCamera(rng, settings.frames)
+    else:
+        events, mount = make_events(rng, view, light), Camera()
     with create_hdf5(folder / f"{name}.h5") as file:
-        write_edicam(file, film(rng, view, events, light), (*shape, settings.frames))
+        write_edicam(file, film(rng, view, events, light, mount), (*shape, settings.frames))
         stamp(file, record)
     return [(name, *row) for row in sorted(label_rows(view, events, light))]

@@ -16,9 +16,10 @@ import numpy as np
 from fusiontool.hotspot.config import DetectConfig
 from fusiontool.hotspot.tracking import reference, shake
 from fusiontool.hotspot.tracking.background import BIN, CELL
-from fusiontool.hotspot.tracking.light import Light, Plasma, fit_light, measure_unrest
+from fusiontool.hotspot.tracking.light import EVOLVING_UNREST, Light, Plasma, fit_light, measure_unrest
 from fusiontool.hotspot.tracking.regions import (
     AREA,
+    EDGE_RATIO,
     FLUX,
     GROW_RATIO,
     NOISE,
@@ -49,6 +50,9 @@ OVER_DARKENING = 1.5
 OVER_UNREST = 15.0
 # As a share of a bright structure on or beside which it lies, this many times the light's flicker.
 OVER_FLICKER = 7.0
+TOLERATED_SECONDS = 60.0
+# A halo reaches this share of a change's size beyond its box.
+HALO_REACH = 0.35
 # A younger reference may have learnt an event that has no track yet.
 SETTLED_FRAMES = 30
 FRAMES_BETWEEN_SURVEYS, FRAMES_BETWEEN_VIEWS = 32, 4
@@ -57,11 +61,12 @@ NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 class Step(NamedTuple):
-    """How a change's excess grew since the last frame, in e-foldings, and the plasma's light too.
+    """A change's mean `excess`, and how that and the plasma's light grew, in e-foldings.
 
     `underneath` is the light that was at its place before, in multiples of the excess.
     """
 
+    excess: float
     own: float
     light: float
     underneath: float
@@ -79,6 +84,16 @@ class View(NamedTuple):
     turbulence: float = 1.0
 
 
+class _Cells(NamedTuple):
+    """Near each cell: the deepest `darkening`, the broad light `around`, and the height of any
+    `structure` above that light.
+    """
+
+    darkening: np.ndarray
+    around: np.ndarray
+    structure: np.ndarray
+
+
 class ChangeChannel:
     """Follows one video, and must get its frames in order. `watched` flags bins.
 
@@ -91,7 +106,7 @@ class ChangeChannel:
         self._smoothed, self.reference, self._white_share, *excesses = images
         self._excesses = tuple(excesses)
         cells = (-(-watched.shape[0] // CELL), -(-watched.shape[1] // CELL))
-        self._variance, self._ages, self.deviation = np.zeros((3, *cells), np.float32)
+        self._variance, self._ages, self._tolerated, self.deviation = np.zeros((4, *cells), np.float32)
         self._frames, self._white = 0, np.inf
         self._landmarks, self._ranked = np.zeros((0, 5)), np.zeros(0, np.int64)
         self.plasma, self.shift, self.view = Plasma(), np.zeros(2), View()
@@ -105,9 +120,10 @@ class ChangeChannel:
         shake.steadied(frame, self.shift, self._smoothed)
         self._prepare_reference(frame)
         self._frames += 1
-        limits, around = self._compare(seconds, least_noise)
-        self._learn(limits, around, seconds)
-        return self._regions(frame, limits)
+        cells = self._compare(seconds, least_noise)
+        edges, limits = self._limits(cells)
+        self._learn(limits, cells.around, seconds)
+        return self._regions(frame, edges, limits)
 
     def new_shares(self, detections: np.ndarray) -> np.ndarray:
         """The share of each one's light that is excess, or NaN where the reference is too young."""
@@ -116,7 +132,7 @@ class ChangeChannel:
     def step_in(self, detection: np.ndarray) -> Step:
         box, (gain, _, black) = self._bins_of(detection), self.plasma.light
         level, previous, beneath = reference.weighted_levels(self._excesses, self.reference, box)
-        return Step(log(level / previous), self.plasma.step, gain * (beneath - black) / level)
+        return Step(level, log(level / previous), self.plasma.step, gain * (beneath - black) / level)
 
     def absorb(self, detection: np.ndarray, spared: Iterable[np.ndarray]) -> None:
         """Make a change part of the reference, so that a spot on top of it is a change again."""
@@ -126,6 +142,12 @@ class ChangeChannel:
             share[top:bottom, left:right] = value
         lasting = np.minimum(self._excesses[0], 2 * np.minimum(*self._excesses[1:]).clip(0))
         self.reference += share * lasting / np.float32(self.plasma.light.gain)
+
+    def tolerate(self, detection: np.ndarray, height: float) -> None:
+        """A faint change that came and went was the plasma wandering, and may come again."""
+        left, top, right, bottom = (edge // CELL for edge in self._bins_of(detection, CELL))
+        cells = self._tolerated[top : bottom + 1, left : right + 1]
+        np.maximum(cells, np.float32(height), cells)
 
     def _bins_of(self, detection: np.ndarray, margin: int = 0) -> tuple[int, int, int, int]:
         (x0, y0, x1, y1), (dx, dy) = detection[:4].tolist(), self.shift.tolist()
@@ -150,7 +172,7 @@ class ChangeChannel:
                 self._find_white(frame, is_learning or self.plasma.is_evolving)
 
     def _rebase(self) -> None:
-        """Bring the reference up to the present light, and let it learn anew.
+        """Bring the reference up to the present light, and let it learn anew but under changes.
 
         No gain is exact over so wide a range, so each structure may be up to twice as bright.
         """
@@ -159,9 +181,13 @@ class ChangeChannel:
         self.plasma.rebase()
         structure = np.maximum(expected - np.float32(self.plasma.light.black), 0)
         surplus = np.minimum(np.maximum(np.minimum(*self._excesses[:2]), 0), structure)
-        self.reference[:], self._ages[:] = expected + surplus, 1
+        self.reference[:] = expected + surplus
         for excess in self._excesses:
             excess -= surplus
+        left = cv2.resize(
+            np.minimum(*self._excesses[:2]), self._ages.shape[::-1], None, 0, 0, cv2.INTER_AREA
+        )
+        self._ages[cv2.dilate(left, NEIGHBOURS) < self._seed * self.deviation] = 1
 
     def _choose_bins(self) -> None:
         """Those by which shake and light are measured."""
@@ -181,39 +207,57 @@ class ChangeChannel:
         lift = max(self._white * (1 - light.gain) - light.offset, 0) if self._white < np.inf else 0
         return np.array([light.gain, light.offset, lift, self._white], np.float32)
 
-    def _compare(self, seconds: float, noise: float) -> tuple[np.ndarray, np.ndarray]:
-        """Work out the excess. Return, per cell, that at which a change starts, and the light."""
+    def _compare(self, seconds: float, noise: float) -> _Cells:
+        """Work out the excess, and bring the deviation and the plasma's course up to date."""
         past, now = (image.ravel()[self._ranked] for image in (self.reference, self._smoothed))
         light = Light(*fit_light(past, now, least := OVER_PIXEL_NOISE * noise))
         self._excesses = (self._excesses[-1], *self._excesses[:-1])
         images = (self._smoothed, self.reference, self._white_share)
-        deepest, brightest, squares, counts, found, surplus = reference.compare(
+        deepest, brightest, squares, counts, found, excess = reference.compare(
             *images, self._light_terms(light), self._excesses[0]
         )
         reference.learn_variance(self._variance, squares, counts, self._frames, least)
-        least = self._measure_deviation(least)
-        black = np.float32(light.black_in_frame)
-        unrest = measure_unrest(surplus, found - surplus - black, least)
+        least, expected = self._measure_deviation(least), found - excess
+        unrest = measure_unrest(excess, expected - np.float32(light.black_in_frame), least)
         self.plasma.update(light, unrest, seconds)
-        around = cv2.dilate(usual := cv2.medianBlur(found, 5), NEIGHBOURS)
+        broad = cv2.medianBlur(found, 5)
         if self._frames % FRAMES_BETWEEN_VIEWS == 1:
             self.view = View(
-                contrast=1 + float(np.ptp(_quantiles(usual, 0.05, 0.95))) / noise,
-                texture=1 + 3 * _quantiles(brightest - found + surplus, 0.75)[0] / noise,
+                contrast=1 + float(np.ptp(_quantiles(broad, 0.05, 0.95))) / noise,
+                texture=1 + 3 * _quantiles(brightest - expected, 0.75)[0] / noise,
                 turbulence=_quantiles(self.deviation, 0.9)[0] / least,
             )
-        limits = np.maximum(
-            np.float32(self._seed) * self.deviation,
-            np.float32(OVER_DARKENING) * cv2.dilate(deepest, NEIGHBOURS),
+        # Otherwise a wide hot area would be its own surroundings.
+        most = np.inf
+        if self.plasma.unrest < EVOLVING_UNREST:
+            most = 2 * cv2.medianBlur(expected, 5) - np.float32(light.black_in_frame)
+        return _Cells(
+            darkening=cv2.dilate(deepest, NEIGHBOURS),
+            around=cv2.dilate(np.minimum(broad, most), NEIGHBOURS),
+            structure=np.subtract(
+                cv2.dilate(np.maximum(brightest, found), NEIGHBOURS),
+                cv2.erode(broad, NEIGHBOURS, iterations=2),
+            ),
         )
-        nearby = cv2.dilate(np.maximum(brightest, found), NEIGHBOURS, iterations=2)
-        nearby = nearby - cv2.erode(usual, NEIGHBOURS, iterations=2)
-        limits = np.maximum(limits, np.float32(OVER_FLICKER * self.plasma.flicker) * nearby)
-        restless = np.float32(OVER_UNREST * self.plasma.unrest) * (around - black)
-        if self.plasma.is_evolving:
-            self._ages[restless > limits] = LEARNING_FRAMES - 1
-        is_learning = self._frames <= LEARNING_FRAMES
-        return np.maximum(limits, np.float32(np.inf) if is_learning else restless), around
+
+    def _limits(self, cells: _Cells) -> tuple[np.ndarray, np.ndarray]:
+        """Per cell, the excess down to which a change reaches, and that at which one starts.
+
+        Only the second heeds what is nearby, or a spot's halo would fall apart into changes.
+        """
+        plasma, noisy = self.plasma, np.float32(self._seed) * self.deviation
+        if self._frames <= LEARNING_FRAMES:
+            return noisy + np.inf, noisy + np.inf
+        lit = cells.around - np.float32(plasma.light.black_in_frame)
+        restless = np.float32(OVER_UNREST * plasma.unrest) * lit
+        nearby = np.maximum(
+            np.float32(OVER_DARKENING) * cells.darkening,
+            np.float32(OVER_FLICKER * plasma.flicker) * cells.structure,
+        )
+        if plasma.is_evolving:
+            self._ages[restless > noisy] = LEARNING_FRAMES - 1
+        usual = np.maximum(noisy, restless)
+        return np.float32(GROW_RATIO) * usual, np.maximum(np.maximum(usual, nearby), self._tolerated)
 
     @property
     def _seed(self) -> float:
@@ -233,6 +277,7 @@ class ChangeChannel:
         Otherwise each place that the plasma's edge had once passed would stay a change.
         """
         self._ages = np.minimum(self._ages + 1, max(MEMORY_SECONDS / seconds, LEAST_MEMORY_FRAMES))
+        self._tolerated *= np.float32(1 - min(seconds / TOLERATED_SECONDS, 0.01))
         is_young, faintest = self._ages <= LEARNING_FRAMES, np.float32(GROW_RATIO) * limits
         cells = (
             np.float32(1 / self.plasma.light.gain) / self._ages,
@@ -245,10 +290,10 @@ class ChangeChannel:
             self.reference, self._smoothed, self._excesses, np.array(cells, np.float32)
         )
 
-    def _regions(self, frame: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    def _regions(self, frame: np.ndarray, edges: np.ndarray, limits: np.ndarray) -> np.ndarray:
         # Shake brings in at the rim what the reference has never seen.
-        rim, faintest = int(np.abs(self.shift).max() / BIN + 1.4), np.float32(GROW_RATIO) * limits
-        places, heights = reference.lasting_bins(self._excesses, faintest, self._watched, rim)
+        rim = int(np.abs(self.shift).max() / BIN + 1.4)
+        places, heights = reference.lasting_bins(self._excesses, edges, self._watched, rim)
         noise = limits / np.float32(self._seed)
         regions = group_bins(None, self._smoothed, places, heights, noise, self._seed)
         if not len(regions):
@@ -257,7 +302,7 @@ class ChangeChannel:
         regions[:, NOISE] /= shake.SMOOTHED_NOISE_RATIO
         _move(regions, self.shift, frame.shape)
         regions = regions[regions[:, AREA] >= self._config.min_area][: self._config.max_per_frame]
-        return regions[~_are_bad_pixels(frame, regions)]
+        return regions[~(_are_bad_pixels(frame, regions) | _are_halos(regions))]
 
 
 def _quantiles(cells: np.ndarray, *shares: float) -> list[float]:
@@ -293,6 +338,19 @@ def _move(regions: np.ndarray, shift: np.ndarray, shape: tuple[int, int]) -> Non
             region[low] = min(max(region[low] + round(shift[axis]), 0), side - 1)
             region[high] = min(max(region[high] + round(shift[axis]), region[low] + 1), side)
             region[centre] += shift[axis]
+
+
+@compiled
+def _are_halos(regions: np.ndarray) -> np.ndarray:
+    """Flag the faint changes at the edge of a far brighter one. `regions` go brightest first."""
+    flags = np.zeros(len(regions), np.bool_)
+    for index, faint in enumerate(regions):
+        for bright in regions[:index]:
+            reach = HALO_REACH * max(bright[X1] - bright[X0], bright[Y1] - bright[Y0], 40)
+            is_beside = bright[X0] - reach < faint[X] < bright[X1] + reach
+            is_beside &= bright[Y0] - reach < faint[Y] < bright[Y1] + reach
+            flags[index] |= is_beside and faint[PEAK] < EDGE_RATIO * bright[PEAK]
+    return flags
 
 
 @compiled

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from itertools import chain
@@ -18,7 +18,7 @@ from fusiontool.hotspot.tracking.following import Follower, Observation
 from fusiontool.hotspot.tracking.regions import FIELDS
 from fusiontool.hotspot.tracking.store import FRAME, TrackWriter
 from fusiontool.hotspot.tracking.tracker import Track
-from fusiontool.hotspot.video.scale import full_scale
+from fusiontool.hotspot.video.scale import Drops, full_scale
 from fusiontool.hotspot.video.video import Video
 from fusiontool.runtime.parallel import one_ahead
 from fusiontool.runtime.progress import Advance
@@ -51,6 +51,9 @@ class _Recorder:
             if is_look(track.hits):
                 history.looks.append(patch)
 
+    def close_all(self) -> None:
+        self.close(list(self._histories))
+
     def close(self, tracks: Iterable[Track]) -> None:
         for track in tracks:
             history = self._histories.pop(track)
@@ -76,11 +79,23 @@ class _Blankness:
     def update(self, frame: np.ndarray) -> None:
         if self.varies and not self._is_black:
             return
-        pixels, self._frames = frame[::3, ::3], self._frames + 1
+        pixels, self._frames = np.nan_to_num(frame[::3, ::3]), self._frames + 1
         self._first = pixels.copy() if self._first is None else self._first
         self.varies |= not np.array_equal(pixels, self._first)
         white = 0 if frame.dtype.kind == "f" else 255 if frame.itemsize == 1 else 1023
         self._is_black &= bool(np.abs(pixels.mean()) <= BLACK_SHARE * white)
+
+
+def observations(video: Video, config: HotspotConfig, pool: Executor) -> Iterator[Observation]:
+    """The `pool` reads and detects ahead, while the calling thread tracks."""
+    detect = Detector(config.detect, video.frame_shape, video.offset)
+    follow = Follower(detect, config.track)
+    detected = (zip(block, pool.map(detect, block), strict=True) for block in video.blocks(pool))
+    with one_ahead(detected, config.jobs) as blocks:
+        for frame, events in chain.from_iterable(blocks):
+            yield follow(
+                frame, np.nan if video.times is None else video.times[follow.frames], events
+            )
 
 
 def extract_video(
@@ -92,33 +107,21 @@ def extract_video(
     observe: Callable[[Observation], object] | None = None,
 ) -> dict[str, Any]:
     """Fill `file` with the video's tracks, and return a summary. `observe` gets each frame too."""
-    detect = Detector(config.detect, video.frame_shape, video.offset)
-    follow = Follower(detect, config.track)
     writer = TrackWriter(file, video.pixel_type)
-    recorder = _Recorder(writer, config.train.crops)
-    frames = np.zeros(video.length, FRAME)
-    frames["time"] = np.nan if video.times is None else video.times
-    most_tracks, overview, blankness = -1, np.empty(0), _Blankness()
-    detected = (zip(block, pool.map(detect, block), strict=True) for block in video.blocks(pool))
-    with one_ahead(detected, config.jobs) as blocks:
-        for frame, events in chain.from_iterable(blocks):
-            now = follow(frame, frames["time"][follow.frames], events)
-            if observe:
-                observe(now)
-            recorder.close(now.ended)
-            recorder.remember(now)
-            frames[now.frame] = (
-                now.time,
-                now.light,
-                events.capped,
-                *follow.changes.shift,
-                *now.view,
-            )
-            blankness.update(events.finite_pixels)
-            if (confirmed := len(now.confirmed)) > most_tracks:
-                most_tracks, overview = confirmed, frame.copy()
-            advance(1)
-    recorder.close(follow.living)
+    recorder, frames = _Recorder(writer, config.train.crops), np.zeros(video.length, FRAME)
+    most_tracks, overview, blankness, drops = -1, np.empty(0), _Blankness(), Drops()
+    for now in observations(video, config, pool):
+        if observe:
+            observe(now)
+        recorder.close(now.ended)
+        recorder.remember(now)
+        frames[now.frame] = (now.time, now.light, now.capped, *now.shift, *now.view)
+        blankness.update(now.pixels)
+        drops.before(now.time)
+        if (confirmed := len(now.confirmed)) > most_tracks:
+            most_tracks, overview = confirmed, now.pixels.copy()
+        advance(1)
+    recorder.close_all()
     file["frames"], file["overview"] = frames, overview
     file.attrs["frame_shape"] = video.frame_shape
     file.attrs["offset"] = video.offset
@@ -130,6 +133,6 @@ def extract_video(
         "size": "{1} x {0}".format(*video.frame_shape),
         "tracks": writer.tracks,
         "capped_frames": int(frames["capped"].sum()),
-        "dropped_frames": follow.drops.count,
+        "dropped_frames": drops.count,
         "shows": blank or "a scene",
     }

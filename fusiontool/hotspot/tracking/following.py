@@ -15,7 +15,7 @@ from fusiontool.hotspot.tracking.background import BIN
 from fusiontool.hotspot.tracking.boxes import covered, overlap
 from fusiontool.hotspot.tracking.change import ChangeChannel, View
 from fusiontool.hotspot.tracking.detector import Detector, FrameEvents
-from fusiontool.hotspot.tracking.heating import SUSPECT_HEATING, Heating
+from fusiontool.hotspot.tracking.heating import STRONG_HEATING, SUSPECT_HEATING, Heating
 from fusiontool.hotspot.tracking.regions import FLUX, HEATING, RISE
 from fusiontool.hotspot.tracking.scenery import QUIET_LIFE, Scenery
 from fusiontool.hotspot.tracking.tracker import Step, Track, Tracker
@@ -28,18 +28,23 @@ from fusiontool.runtime.parallel import thread_pool
 SAME_EXTENT, MOSTLY_NEW, MOST_LIGHT_BEYOND = 0.5, 0.6, 4.0
 # An event with less new light than this share is part of the wall, and starts no track.
 OLD = 0.3
+# Of a change's excess.
+PEAK_OVER_MEAN = 1.5
 
 
 class Observation(NamedTuple):
     """A frame with the tracks `seen` in it and those that `ended` before it.
 
-    `time` is in seconds, or NaN without a clock. `seconds` of CPU went into detecting and tracking.
+    `time` is in seconds, or NaN without a clock. `light` and `capped` are those of `FrameEvents`,
+    and `shift` is the camera's shake. `seconds` of CPU went into detecting and tracking.
     """
 
     frame: int
     time: float
     pixels: np.ndarray
     light: float
+    capped: bool
+    shift: np.ndarray
     view: View
     seen: list[Track]
     ended: list[Track]
@@ -78,14 +83,18 @@ class Follower:
             self.tracker.update(self.frames, detections, is_fragment, is_old)
         )
         self.frames += 1
-        seconds = events.seconds + time.thread_time() - started
-        frame = (self.frames - 1, float(clock), pixels, events.light, self.changes.view)
-        return Observation(*frame, seen, ended, seconds)
-
-    @property
-    def living(self) -> list[Track]:
-        """The tracks that no observation has yet called ended."""
-        return [track for track in self.tracker.tracks if not track.is_scenery]
+        return Observation(
+            frame=self.frames - 1,
+            time=float(clock),
+            pixels=pixels,
+            light=events.light,
+            capped=events.capped,
+            shift=self.changes.shift,
+            view=self.changes.view,
+            seen=seen,
+            ended=ended,
+            seconds=events.seconds + time.thread_time() - started,
+        )
 
     def _review(self, step: Step) -> Step:
         """Start anew the tracks that begin to heat, and end those that prove to be scenery.
@@ -101,10 +110,12 @@ class Follower:
                 and track.quiet_hits >= QUIET_LIFE
             ):
                 seen[index] = self.tracker.restart(track)
-                self._heatings[seen[index]] = self._heatings[track]
+                self._heatings[seen[index]] = self._heatings.pop(track)
                 ended.append(track)
         for track in ended:
-            self._heatings.pop(track, None)
+            heating = self._heatings.pop(track, None)
+            if heating and heating.top and heating.highest < STRONG_HEATING:
+                self.changes.tolerate(heating.top[0], PEAK_OVER_MEAN * heating.top[1])
         events = [track for track in seen if not track.is_scenery]
         ended = [track for track in ended if not track.is_scenery]
         self._scenery.update(seen, self.changes.plasma.step)

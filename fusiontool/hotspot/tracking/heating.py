@@ -17,6 +17,8 @@ from fusiontool.hotspot.tracking.regions import AREA, LENGTH, RISE, X, Y
 
 # From this `heating` on, a track is suspect wherever nothing better is known.
 SUSPECT_HEATING = 8.0
+# A wandering plasma seldom reaches this.
+STRONG_HEATING = 16.0
 # A rise is held if it never dips for the short time, or does not fade over the long one.
 SHORT_SECONDS, LONG_SECONDS = 0.04, 0.3
 SHORT_DETECTIONS, LONG_DETECTIONS = 3, 8
@@ -43,6 +45,9 @@ class Heating:
     def __init__(self) -> None:
         self._samples: deque[_Sample] = deque()
         self._mirroring = 0.0
+        self.top: tuple[np.ndarray, float] | None = None
+        """The detection with the highest excess that was held, and that excess."""
+        self.highest = 0.0
 
     @property
     def is_steady_mirror(self) -> bool:
@@ -64,7 +69,11 @@ class Heating:
             samples.popleft()
         if self._mirroring > LIKELY_MIRROR:
             return 0.0
-        return max(self._held_briefly(noise, length), self._held_long(length))
+        heating = max(self._held_briefly(noise, length), self._held_long(length))
+        self.highest = max(self.highest, heating)
+        if heating and (self.top is None or step.excess > self.top[1]):
+            self.top = detection, step.excess
+        return heating
 
     def _pace(self) -> float:
         samples = self._samples

@@ -90,20 +90,30 @@ def fit_light(reference: np.ndarray, now: np.ndarray, noise: float) -> tuple[flo
     gain = ratio
     for _ in range(2):
         rest = now - gain * reference
-        tilt = np.median(rest[-third:]) - np.median(rest[:third])
+        tilt = _usual(rest[-third:]) - _usual(rest[:third])
         gain += (tilt * contrast + (ratio - gain) * doubt) / (contrast**2 + doubt)
     gain = min(max(gain, 0.05), 20.0)
-    return gain, np.median(now - gain * reference), black
+    return gain, _usual(now - gain * reference), black
+
+
+@compiled
+def _usual(values: np.ndarray) -> float:
+    """The median without the values far above the rest, which a large hot area would give."""
+    ranked = np.sort(values)
+    middle = ranked[len(ranked) // 2]
+    kept = np.searchsorted(ranked, middle + 2.5 * (middle - ranked[len(ranked) // 6]), "right")
+    return ranked[kept // 2]
 
 
 @compiled
 def measure_unrest(excess: np.ndarray, lit: np.ndarray, noise: float) -> float:
     """From cells' mean `excess`, and the light over black that the reference has there.
 
-    It is a median, so that a hot area cannot raise it and thereby hide.
+    It leaves out the cells that brightened most, or a hot area could raise it and thereby hide.
     """
     stride = max(excess.size // 1000, 1) | 1
     excess, lit = excess.ravel()[::stride], lit.ravel()[::stride]
     is_lit = lit >= np.sort(lit)[3 * len(lit) // 5]
     misfit = np.maximum(np.abs(excess[is_lit]) - noise / 2, 0)
-    return np.median(misfit / (np.maximum(lit[is_lit], 0) + 10 * noise))
+    shares = misfit / (np.maximum(lit[is_lit], 0) + 10 * noise)
+    return np.median(shares[(excess[is_lit] < 0) | (shares <= 2.5 * np.median(shares))])

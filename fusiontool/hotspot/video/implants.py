@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 import cv2
@@ -19,6 +19,7 @@ from fusiontool.hotspot.video import sprites
 from fusiontool.hotspot.video.scene import Event, flight, lag
 from fusiontool.hotspot.video.sprites import Sprite
 from fusiontool.hotspot.video.video import Video
+from fusiontool.runtime.parallel import SameThread
 
 LABELS = {
     "spot": HOT_SPOT,
@@ -93,12 +94,14 @@ class Implant(NamedTuple):
         return self.event.sprite_at(frame).box(shape)
 
 
-def usual_and_noise(video: Video, pool: Executor) -> tuple[np.ndarray, np.ndarray]:
-    """The first two fields of `Wall`, from pairs of frames throughout the video."""
-    starts = set(np.linspace(0, max(video.length - 2, 0), SURVEYED_PAIRS).astype(int).tolist())
+def usual_and_noise(video: Video, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first two fields of `Wall`, from pairs of frames among the first `length`."""
+    starts = set(np.linspace(0, max(length - 2, 0), SURVEYED_PAIRS).astype(int).tolist())
     frames = {
         index: np.nan_to_num(frame.astype(np.float32), posinf=0, neginf=0)
-        for index, frame in enumerate(chain.from_iterable(video.blocks(pool)))
+        for index, frame in enumerate(
+            islice(chain.from_iterable(video.blocks(SameThread())), length)
+        )
         if index in starts or index - 1 in starts
     }
     # Blurring the steps keeps the median from sticking at whole counts.

@@ -14,15 +14,24 @@ READ_NOISE = 28.0
 SHOT_NOISE = 0.7
 VISIBLE_FROM_DEVIATIONS = 5
 FAULTY_FRAME_RATE = 0.006
-SPECKLES_PER_PIXEL = 4e-6
-FRAME_NANOSECONDS = 10_000_000
+FRAME_RATE, FRAME_NANOSECONDS = 100, 10_000_000
 FIRST_STAMP = 1_893_456_000_000_000_000
 
 LabelRow = tuple[int, int, int, int, int, int, str]
 
 
+class Camera:
+    """One that stands still and keeps its gain."""
+
+    speckles_per_pixel = 4e-6
+
+    def record(self, frame: int, scene: np.ndarray, dark: np.ndarray) -> np.ndarray:
+        """From the `scene`, which includes the sensor's `dark` level, to counts without noise."""
+        return scene
+
+
 def film(
-    rng: np.random.Generator, view: View, events: Sequence[Event], light: np.ndarray
+    rng: np.random.Generator, view: View, events: Sequence[Event], light: np.ndarray, camera: Camera
 ) -> Iterator[np.ndarray]:
     """Yield 12-bit frames with noise, speckles and now and then a faulty, bright frame."""
     shape = view.dark.shape
@@ -32,7 +41,8 @@ def film(
             if event.peaks[index] >= 1:
                 area, image = event.sprite_at(index).within(shape)
                 scene[area] += np.float32(event.peaks[index]) * image
-        for _ in range(rng.poisson(SPECKLES_PER_PIXEL * scene.size)):
+        scene = camera.record(index, scene, view.dark)
+        for _ in range(rng.poisson(camera.speckles_per_pixel * scene.size)):
             y, x, rows, columns = rng.integers([0, 0, 1, 1], [*shape, 4, 4])
             scene[y : y + rows, x : x + columns] += rng.uniform(500, 3500)
         if rng.random() < FAULTY_FRAME_RATE:

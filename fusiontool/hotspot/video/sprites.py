@@ -87,6 +87,20 @@ def patch(rng: np.random.Generator, width: float) -> Sprite:
     return _finished(mottle * 0.5 ** np.minimum(radius ** rng.choice([2, 2, 3, 8]), 99) + halo)
 
 
+def gaussian(width: float) -> Sprite:
+    """A round spot of this `width` at half height."""
+    return _finished(0.5 ** (np.hypot(*_axes(2 * width, 0)) * 2 / width) ** 2)
+
+
+def strike_line(rng: np.random.Generator, length: float) -> Sprite:
+    """A thin, slightly bent band across the frame, uneven along its length."""
+    along, across = _axes(0.6 * length, rng.normal(0, 0.15))
+    across += rng.normal(0, 0.2) * along**2 / length
+    uneven = 1 + 0.2 * np.sin(along / length * rng.uniform(10, 30))
+    profile = np.exp(-((across / rng.uniform(3, 6)) ** 2) / 2 - (2 * along / length) ** 8)
+    return _finished(uneven * profile)
+
+
 def bloomed(rng: np.random.Generator, sprite: Sprite) -> Sprite:
     """With the charge that a saturated sensor spills along its columns."""
     reach = rng.uniform(0.1, 0.4) * len(sprite.image) + 1

@@ -34,7 +34,7 @@ from fusiontool.hotspot.learning.temporal.moments import (
     replay,
     track_ages,
 )
-from fusiontool.hotspot.tracking.heating import SUSPECT_HEATING
+from fusiontool.hotspot.tracking.heating import STRONG_HEATING
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import progress
@@ -42,8 +42,6 @@ from fusiontool.runtime.seeds import random_stream
 
 # An implant counts this much beside labelled tracks of its class, which know the machine better.
 IMPLANT_WEIGHT = float(__import__("os").environ.get("W", 0.2))
-# Without labels, a track with this much heating is harmless only if the implants say so.
-DOUBTFUL_HEATING = 2 * SUSPECT_HEATING
 
 
 class _Lesson(NamedTuple):
@@ -87,10 +85,14 @@ class TemporalTrainer:
         self._suspects = np.zeros(0, int)
 
     def fit(self, rows: np.ndarray) -> tuple[TemporalModel, dict[str, Any]]:
-        """Fit on `rows`, and on the implants in their videos."""
+        """Fit on `rows`, and on the implants in their videos.
+
+        Without labels, a track that heats strongly is learnt as harmless only if a model of the
+        implants and the other tracks takes it for that. The rest are `suspects`.
+        """
         if not self._filmed.are_assumed:
             return self._fit(rows)
-        doubtful = rows[self._events["heating"].to_numpy()[rows] >= DOUBTFUL_HEATING]
+        doubtful = rows[self._events["heating"].to_numpy()[rows] >= STRONG_HEATING]
         model, notes = self._fit(np.setdiff1d(rows, doubtful))
         chances = self.probabilities(model, doubtful)
         self._suspects = doubtful[is_suspect := chances[:, HOT] >= 0.5]
@@ -120,7 +122,8 @@ class TemporalTrainer:
             folds = np.where(is_replayed, lesson.folds, -1)
             nothing = pd.DataFrame({"track": [], "frame": []}, dtype=int).assign(score=0.0)
             scores = pd.concat([nothing, *self._replay(model.experts, blend, folds, lesson.hot)])
-            rules = alarm_rules(scores.assign(is_hot=is_hot[scores["track"]]), self._frame_rate)
+            scores["is_hot"] = is_hot[scores["track"]]
+            rules = alarm_rules(scores, self._frame_rate, not self._filmed.are_assumed)
         is_learnt = lesson.weights > 0
         shares = class_shares(np.bincount(lesson.classes[is_learnt], lesson.weights[is_learnt]))
         harmless = int((is_replayed & ~is_hot).sum())

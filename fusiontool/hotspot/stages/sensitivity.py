@@ -1,0 +1,131 @@
+"""`hotspot sensitivity`: what a model would catch in the user's own videos."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.learning.implanted import survey_wall
+from fusiontool.hotspot.live.replay import Alarm
+from fusiontool.hotspot.recurrence import by_camera
+from fusiontool.hotspot.reports.sensitivity import IMPLANTED, sensitivity_page
+from fusiontool.hotspot.sensitivity import (
+    LEAST_FRAMES,
+    ViewSensitivity,
+    event_delays,
+    faintest_spots,
+)
+from fusiontool.hotspot.stages.extract import named_inputs, tracks_record, videos_under
+from fusiontool.hotspot.stages.trained import TrainedModel
+from fusiontool.hotspot.stages.verdicts import Judging
+from fusiontool.hotspot.tracking.boxes import CORNERS
+from fusiontool.hotspot.tracking.extraction import observations
+from fusiontool.hotspot.tracking.following import detection_pool
+from fusiontool.hotspot.tracking.store import VideoTracks, per_minute
+from fusiontool.hotspot.video.implants import Implant, with_implants
+from fusiontool.hotspot.video.read import open_video
+from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.folder import stage
+from fusiontool.runtime.outputs import prepare_outputs, write_json
+from fusiontool.runtime.progress import log
+from fusiontool.runtime.provenance import Provenance, current, recorded
+from fusiontool.runtime.result import Result
+from fusiontool.runtime.seeds import random_stream
+
+if TYPE_CHECKING:
+    from fusiontool.hotspot.live.monitor import LiveModel
+
+KEYS = ("seed", "alarm.false_rate", "train.names")
+
+
+@stage
+def sensitivity(config: HotspotConfig, force: bool = False, model: Path | None = None) -> Result:
+    """Write `sensitivity.json` and `sensitivity.html` for `classify.videos`.
+
+    The videos are taken for harmless, so every alarm that they raise by themselves is false.
+    Events are implanted in the longest video of each camera.
+    """
+    paths = videos_under(config, "classify.videos")
+    outputs = [config.output / f"sensitivity.{suffix}" for suffix in ("json", "html")]
+    record_path = config.output / "sensitivity.provenance.json"
+    prepare_outputs(outputs, [*named_inputs(config), *paths.values()])
+    trained = TrainedModel.find(config, model)
+    config = trained.card.applied_to(config)
+    judging = Judging.of(config, trained, online=True)
+    failures = judging.run(paths, force).failures
+    paths = {name: path for name, path in paths.items() if name not in failures}
+    upstream = {name: tracks_record(config, path) for name, path in paths.items()}
+    record = Provenance.of("hotspot sensitivity", config, KEYS, trained.files, upstream)
+    if not force and (stored := current(record, record_path, *outputs)):
+        return Result(outputs, stored.summary, skipped=True, failures=failures)
+
+    from fusiontool.hotspot.live.monitor import LiveModel
+
+    videos, _, replays, unfamiliar = judging.read(list(paths))
+    live = LiveModel(trained.load(config), config)
+    views = [
+        _measure(camera, video, paths[video.name], replays[video.name].alarms, live, config)
+        for camera, video in _longest_videos(videos, config).items()
+    ]
+    count = sum(len(replay.alarms) for replay in replays.values())
+    harmless = {
+        "false_alarms": count,
+        "false_alarms_per_minute": per_minute(count, videos),
+        "frames": sum(len(video.frames) for video in videos),
+        "trained_on": [name for name in paths if trained.card.has_seen(name, config.train.names)],
+        "unfamiliar": unfamiliar,
+    }
+    summary = {"scores_are": [IMPLANTED], "views": {v.camera: v.headline() for v in views}}
+    with recorded(record_path, record.with_summary(summary | harmless)):
+        details = {view.camera: view.to_json() for view in views}
+        write_json(outputs[0], {"scores_are": "implanted", **harmless, "views": details})
+        sensitivity_page(views, harmless).write(outputs[1], record)
+    return Result(outputs, summary | harmless, failures=failures)
+
+
+def _longest_videos(videos: Sequence[VideoTracks], config: HotspotConfig) -> dict[str, VideoTracks]:
+    usable = [video for video in videos if len(video.frames) >= LEAST_FRAMES and not video.blank]
+    if not usable:
+        raise InputError(
+            f"Implanting needs a video of {LEAST_FRAMES} frames that is not black or constant, "
+            f"and none of these is one: {listing(video.name for video in videos)}."
+        )
+    cameras = by_camera(usable, config.train.names).items()
+    return {camera: max(own, key=lambda video: len(video.frames)) for camera, own in cameras}
+
+
+def _measure(
+    camera: str,
+    tracks: VideoTracks,
+    path: Path,
+    own_alarms: pd.DataFrame,
+    live: "LiveModel",
+    config: HotspotConfig,
+) -> ViewSensitivity:
+    log.info("Implanting events in %s", tracks.name)
+    wall, rng = survey_wall(path, tracks, config), random_stream(config.seed, "sensitivity", camera)
+
+    def trial(implants: Sequence[Implant]) -> pd.DataFrame:
+        # Nothing after the last implant matters.
+        length = max((each.frames_over(1)[-1] + 1 for each in implants), default=1)
+        with (
+            open_video(path, config.video, config.frame_rate) as video,
+            detection_pool(config.jobs) as pool,
+            live.running(),
+        ):
+            video = with_implants(video, replace(wall, light=wall.light[:length]), implants, rng)
+            monitor = live.monitor(video.frame_shape)
+            raised = [a for now in observations(video, config, pool) for a in monitor(now).alarms]
+        return _without(pd.DataFrame(raised, columns=Alarm._fields), own_alarms)
+
+    tiles, events = faintest_spots(wall, trial), event_delays(wall, trial, rng)
+    return ViewSensitivity(camera, tracks.name, wall, tiles, events)
+
+
+def _without(alarms: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:
+    """Drop the alarms that the video raises at about the same time and place without implants."""
+    first, second = (table[["frame", *CORNERS]].to_numpy(int) for table in (alarms, own))
+    return alarms[~(abs(first[:, None] - second) <= 3).all(axis=2).any(axis=1)]
