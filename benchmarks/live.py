@@ -61,7 +61,7 @@ def _eager_seconds(config: HotspotConfig) -> float:
     network = Network.pretrained(locate_weights(None), seed=0).eval()
     layers = torch.nn.Sequential(network.trunk, network.last_block, network.features)
     frames = stack_of(config.videos[0])
-    detect, follow = Detector(config.detect, frames.shape[1:]), Follower(config.track)
+    follow = Follower(detect := Detector(config.detect, frames.shape[1:]), config.track)
     features, seconds = defaultdict(list), []
     for index, frame in enumerate(frames):
         started = time.perf_counter()

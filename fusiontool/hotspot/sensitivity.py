@@ -24,7 +24,7 @@ SPOT_WIDTH, SHINING_SECONDS, PAUSE_SECONDS = 6.0, 0.6, 0.3
 LEAD_FRAMES = 20
 LEAST_FRAMES = 2 * LEAD_FRAMES
 EVENTS, MOST_PASSES = 90, 30
-MIX = dict.fromkeys(LABELS, 1.0) | {"spot": 3.0, "debris": 0.0}
+MIX = dict.fromkeys(LABELS, 1.0) | {"spot": 3.0, "debris": 0.0, "flash": 0.0}
 LEAST_OVERLAP = 0.05
 
 Trial = Callable[[Sequence[Implant]], pd.DataFrame]

@@ -124,7 +124,7 @@ def follow(model, project, frames):
     monitor = LiveModel(model := TrainedModel.find(config, model).load(config), config).monitor(
         frames.shape[1:]
     )
-    detect, follower = Detector(config.detect, frames.shape[1:]), Follower(config.track)
+    follower = Follower(detect := Detector(config.detect, frames.shape[1:]), config.track)
     for index, pixels in enumerate(frames):
         yield (now := follower(pixels, index / 100, detect(pixels))), monitor(now), model
 
@@ -225,7 +225,7 @@ def until(process, event):
 
 def alarms_in(lines):
     return pd.DataFrame([line for line in lines if line["event"] == "alarm"])[
-        [*BOX, "time", "p_hot_spot"]
+        [*BOX, "time", "p_hot_spot", "reason"]
     ]
 
 

@@ -138,7 +138,9 @@ def test_a_crowded_frame_keeps_its_brightest_events_and_is_flagged():
 
 
 def detections(*centres):
-    rows = [(x - 3, y - 3, x + 3, y + 3, x, y, 36, 1e4, 500, 20, 6, 6, 0) for x, y in centres]
+    rows = [
+        Detection(x - 3, y - 3, x + 3, y + 3, x, y, 36, 1e4, 500, 20, 6, 6, 0) for x, y in centres
+    ]
     return np.array(rows, dtype=float)
 
 

@@ -16,9 +16,16 @@ import numpy as np
 from fusiontool.hotspot.config import DetectConfig
 from fusiontool.hotspot.tracking import reference, shake
 from fusiontool.hotspot.tracking.background import BIN, CELL
-from fusiontool.hotspot.tracking.light import EVOLVING_UNREST, Light, Plasma, fit_light, measure_unrest
+from fusiontool.hotspot.tracking.light import (
+    EVOLVING_UNREST,
+    Light,
+    Plasma,
+    fit_light,
+    measure_unrest,
+)
 from fusiontool.hotspot.tracking.regions import (
     AREA,
+    CHANGE_ONLY,
     EDGE_RATIO,
     FLUX,
     GROW_RATIO,
@@ -51,8 +58,8 @@ OVER_UNREST = 15.0
 # As a share of a bright structure on or beside which it lies, this many times the light's flicker.
 OVER_FLICKER = 7.0
 TOLERATED_SECONDS = 60.0
-# A halo reaches this share of a change's size beyond its box.
-HALO_REACH = 0.35
+# A halo reaches this share of a change's size beyond its box, and down to this excess.
+HALO_REACH, HALO_DEVIATIONS = 0.35, 1.5
 # A younger reference may have learnt an event that has no track yet.
 SETTLED_FRAMES = 30
 FRAMES_BETWEEN_SURVEYS, FRAMES_BETWEEN_VIEWS = 32, 4
@@ -106,7 +113,9 @@ class ChangeChannel:
         self._smoothed, self.reference, self._white_share, *excesses = images
         self._excesses = tuple(excesses)
         cells = (-(-watched.shape[0] // CELL), -(-watched.shape[1] // CELL))
-        self._variance, self._ages, self._tolerated, self.deviation = np.zeros((4, *cells), np.float32)
+        self._variance, self._ages, self._tolerated, self.deviation = np.zeros(
+            (4, *cells), np.float32
+        )
         self._frames, self._white = 0, np.inf
         self._landmarks, self._ranked = np.zeros((0, 5)), np.zeros(0, np.int64)
         self.plasma, self.shift, self.view = Plasma(), np.zeros(2), View()
@@ -131,17 +140,34 @@ class ChangeChannel:
 
     def step_in(self, detection: np.ndarray) -> Step:
         box, (gain, _, black) = self._bins_of(detection), self.plasma.light
-        level, previous, beneath = reference.weighted_levels(self._excesses, self.reference, box)
-        return Step(level, log(level / previous), self.plasma.step, gain * (beneath - black) / level)
+        level, previous, _, beneath = reference.weighted_levels(self._excesses, self.reference, box)
+        return Step(
+            level, log(level / previous), self.plasma.step, gain * (beneath - black) / level
+        )
 
-    def absorb(self, detection: np.ndarray, spared: Iterable[np.ndarray]) -> None:
-        """Make a change part of the reference, so that a spot on top of it is a change again."""
-        share = np.zeros_like(self.reference)
-        for found, margin, value in ((detection, 3 * CELL, 1), *((s, CELL, 0) for s in spared)):
-            left, top, right, bottom = self._bins_of(found, margin)
-            share[top:bottom, left:right] = value
-        lasting = np.minimum(self._excesses[0], 2 * np.minimum(*self._excesses[1:]).clip(0))
-        self.reference += share * lasting / np.float32(self.plasma.light.gain)
+    def absorb(self, detection: np.ndarray, others: Iterable[np.ndarray]) -> bool:
+        """Make a change part of the reference, so that a spot on top of it is a change again.
+
+        It goes whole, with its halo. So it stays if it touches one of the `others`.
+        """
+        lasting = cv2.blur(np.minimum(*self._excesses[1:]), (3, 3))
+        is_raised = lasting > np.float32(HALO_DEVIATIONS * self.deviation.min())
+        patches = cv2.connectedComponents(is_raised.view(np.uint8))[1]
+
+        def patch_of(found: np.ndarray) -> int:
+            left, top, right, bottom = self._bins_of(found)
+            inside, weights = (
+                image[top:bottom, left:right].ravel() for image in (patches, lasting)
+            )
+            return int(np.bincount(inside, weights.clip(0), minlength=1).argmax())
+
+        own = patch_of(detection)
+        if not own or own in map(patch_of, others):
+            return False
+        bins = patches == own
+        excess = np.minimum(self._excesses[0][bins], 3 * lasting[bins])
+        self.reference[bins] += excess / np.float32(self.plasma.light.gain)
+        return True
 
     def tolerate(self, detection: np.ndarray, height: float) -> None:
         """A faint change that came and went was the plasma wandering, and may come again."""
@@ -257,7 +283,9 @@ class ChangeChannel:
         if plasma.is_evolving:
             self._ages[restless > noisy] = LEARNING_FRAMES - 1
         usual = np.maximum(noisy, restless)
-        return np.float32(GROW_RATIO) * usual, np.maximum(np.maximum(usual, nearby), self._tolerated)
+        return np.float32(GROW_RATIO) * usual, np.maximum(
+            np.maximum(usual, nearby), self._tolerated
+        )
 
     @property
     def _seed(self) -> float:
@@ -299,10 +327,17 @@ class ChangeChannel:
         if not len(regions):
             return regions
         regions[:, RISE] = regions[:, PEAK] / regions[:, NOISE]
+        regions[:, CHANGE_ONLY] = 1
         regions[:, NOISE] /= shake.SMOOTHED_NOISE_RATIO
         _move(regions, self.shift, frame.shape)
         regions = regions[regions[:, AREA] >= self._config.min_area][: self._config.max_per_frame]
-        return regions[~(_are_bad_pixels(frame, regions) | _are_halos(regions))]
+        regions = regions[~(_are_bad_pixels(frame, regions) | _are_halos(regions))]
+        for region in regions:
+            # The lasting excess lags, and would hide how a change flickers with the plasma.
+            box = self._bins_of(region)
+            level, _, lasting, _ = reference.weighted_levels(self._excesses, self.reference, box)
+            region[[PEAK, FLUX]] *= level / lasting
+        return regions
 
 
 def _quantiles(cells: np.ndarray, *shares: float) -> list[float]:

@@ -16,7 +16,7 @@ from fusiontool.hotspot.tracking.boxes import covered, overlap
 from fusiontool.hotspot.tracking.change import ChangeChannel, View
 from fusiontool.hotspot.tracking.detector import Detector, FrameEvents
 from fusiontool.hotspot.tracking.heating import STRONG_HEATING, SUSPECT_HEATING, Heating
-from fusiontool.hotspot.tracking.regions import FLUX, HEATING, RISE
+from fusiontool.hotspot.tracking.regions import FLUX, HEATING, MIRRORING, RISE
 from fusiontool.hotspot.tracking.scenery import QUIET_LIFE, Scenery
 from fusiontool.hotspot.tracking.tracker import Step, Track, Tracker
 from fusiontool.hotspot.video.scale import USUAL_FRAME_RATE, Drops
@@ -125,10 +125,13 @@ class Follower:
     def _measure_heating(self, track: Track, seen: list[Track]) -> float:
         heating, detection = self._heatings[track], track.detection
         detection[HEATING] = heating.update(self._time, detection, self.changes.step_in(detection))
+        detection[MIRRORING] = heating.mirroring
         if heating.is_steady_mirror:
             others = (t.detection for t in seen if t is not track and t.detection[RISE])
-            self.changes.absorb(detection, spared=others)
-            del self._heatings[track]
+            if self.changes.absorb(detection, others):
+                del self._heatings[track]
+            else:
+                heating.postpone()
         return float(detection[HEATING])
 
 

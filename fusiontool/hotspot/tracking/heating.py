@@ -44,7 +44,7 @@ class Heating:
 
     def __init__(self) -> None:
         self._samples: deque[_Sample] = deque()
-        self._mirroring = 0.0
+        self.mirroring = self._not_before = 0.0
         self.top: tuple[np.ndarray, float] | None = None
         """The detection with the highest excess that was held, and that excess."""
         self.highest = 0.0
@@ -53,9 +53,14 @@ class Heating:
     def is_steady_mirror(self) -> bool:
         """Whether the change follows the plasma's light, and has finished fading in."""
         samples = self._samples
-        if self._mirroring < SURE_MIRROR or not _lasts(samples[-1], samples[0], LONG_SECONDS):
+        if self.mirroring < SURE_MIRROR or not _lasts(samples[-1], samples[0], LONG_SECONDS):
             return False
-        return abs(samples[-1].level - samples[0].level) < MOST_FADING
+        is_due = samples[-1].time >= self._not_before
+        return is_due and abs(samples[-1].level - samples[0].level) < MOST_FADING
+
+    def postpone(self) -> None:
+        """Do not call it a steady mirror again for a while."""
+        self._not_before = self._samples[-1].time + LONG_SECONDS
 
     def update(self, time: float, detection: np.ndarray, step: Step) -> float:
         """Take a detection that has a `rise`, and return its `heating`."""
@@ -67,7 +72,7 @@ class Heating:
         samples.append(_Sample(time, step.own + (samples[-1].level if samples else 0), rise, x, y))
         while len(samples) > LONG_DETECTIONS and time - samples[1].time >= LONG_SECONDS:
             samples.popleft()
-        if self._mirroring > LIKELY_MIRROR:
+        if self.mirroring > LIKELY_MIRROR:
             return 0.0
         heating = max(self._held_briefly(noise, length), self._held_long(length))
         self.highest = max(self.highest, heating)
@@ -81,10 +86,10 @@ class Heating:
 
     def _weigh_mirroring(self, step: Step, noise: float) -> None:
         """Add the log-likelihood ratio of stepping with the light to not stepping at all."""
-        self._mirroring *= KEPT_EVIDENCE
+        self.mirroring *= KEPT_EVIDENCE
         if abs(step.light) < LARGEST_FLICKER:
             ratio = step.light * (2 * step.own - step.light) / (2 * (noise**2 + 0.02**2))
-            self._mirroring += min(max(ratio, -1), step.underneath < MOST_LIGHT_UNDERNEATH)
+            self.mirroring += min(max(ratio, -1), step.underneath < MOST_LIGHT_UNDERNEATH)
 
     def _held_briefly(self, noise: float, length: float) -> float:
         recent: list[_Sample] = []

@@ -137,19 +137,20 @@ def _spread(cells: np.ndarray, bins: np.ndarray) -> None:
 @compiled
 def weighted_levels(
     excesses: tuple[np.ndarray, ...], reference: np.ndarray, box: tuple[int, int, int, int]
-) -> tuple[float, float, float]:
-    """In a `box` of bins: the means of the last two excesses and of the reference.
+) -> tuple[float, float, float, float]:
+    """In a `box` of bins: the means of the last two excesses, the lasting one and the reference.
 
     The weight is the lasting excess, which also caps each value and so keeps speckle out.
     """
     (left, top, right, bottom), (now, before, earlier) = box, excesses
-    level, previous, beneath, total = 1e-30, 1e-30, 0.0, 1e-30
+    level, previous, least, beneath, total = 1e-30, 1e-30, 1e-30, 0.0, 1e-30
     for y in range(top, bottom):
         for x in range(left, right):
             lasting = min(now[y, x], before[y, x], earlier[y, x])
             if lasting > 0:
                 level += lasting * min(now[y, x], 4 * lasting)
                 previous += lasting * min(before[y, x], 4 * lasting)
+                least += lasting * lasting
                 beneath += lasting * reference[y, x]
                 total += lasting
-    return level / total, previous / total, beneath / total
+    return level / total, previous / total, least / total, beneath / total

@@ -25,7 +25,9 @@ class Detection(NamedTuple):
 
     `x1` and `y1` are exclusive. `length` and `width` are those of the bar with the same second
     moments, and `angle` is its direction in radians from the x axis. `rise` is how far it stands
-    above the same place's past, in deviations, or 0. `heating` is the rise that its track has held.
+    above the same place's past, in deviations, or 0. `heating` is the rise that its track has held,
+    and `mirroring` the log-odds that it follows the plasma's light. `change_only` is 1 if the
+    frame by itself does not show it.
     """
 
     x0: float
@@ -43,10 +45,13 @@ class Detection(NamedTuple):
     angle: float
     rise: float = 0.0
     heating: float = 0.0
+    mirroring: float = 0.0
+    change_only: float = 0.0
 
 
 FIELDS = len(Detection._fields)
-X0, Y0, X1, Y1, X, Y, AREA, FLUX, PEAK, NOISE, LENGTH, WIDTH, ANGLE, RISE, HEATING = range(FIELDS)
+X0, Y0, X1, Y1, X, Y, AREA, FLUX, PEAK, NOISE, LENGTH, WIDTH, ANGLE = range(13)
+RISE, HEATING, MIRRORING, CHANGE_ONLY = range(13, FIELDS)
 
 
 def find_regions(

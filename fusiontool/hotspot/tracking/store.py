@@ -17,7 +17,7 @@ from fusiontool.hotspot.tracking.regions import Detection
 from fusiontool.hotspot.video.scale import brightest, frame_rate
 from fusiontool.runtime.hdf5 import open_hdf5, reading
 
-_INTEGERS = ["track", "frame", *CORNERS, "area"]
+_INTEGERS = ["track", "frame", *CORNERS, "area", "change_only"]
 DETECTION = np.dtype(
     [(name, "i4" if name in _INTEGERS else "f4") for name in ("track", "frame", *Detection._fields)]
 )

@@ -10,7 +10,18 @@ from scipy.optimize import linear_sum_assignment
 
 from fusiontool.hotspot.config import TrackConfig
 from fusiontool.hotspot.tracking.boxes import covered, overlap
-from fusiontool.hotspot.tracking.regions import ANGLE, AREA, LENGTH, PEAK, WIDTH, X0, X1, Y0, Y1
+from fusiontool.hotspot.tracking.regions import (
+    ANGLE,
+    AREA,
+    CHANGE_ONLY,
+    LENGTH,
+    PEAK,
+    WIDTH,
+    X0,
+    X1,
+    Y0,
+    Y1,
+)
 from fusiontool.runtime.jit import compiled
 
 # Boxes with this intersection over union are the same object, however far its centre moved.
@@ -23,6 +34,8 @@ GAP_OF_UNCONFIRMED_TRACK = 2
 # links less often than this.
 SPECK_AREA, CHANCE = 16, 1e-6
 STEADY_HITS = 4
+# What only the change channel sees must show this often. A fainter piece of an event seldom does.
+HITS_OF_A_CHANGE = 5
 # After this many detections on one spot an object is tied to it, and can only drift.
 SETTLING_HITS, DRIFT_RATE = 10, 0.05
 VELOCITY_SMOOTHING = 0.3
@@ -183,6 +196,8 @@ class Tracker:
         is_convincing = track.hits > 1 or (
             elapsed == 1 and (stayed or _is_streak_pair(track.detection, detection))
         )
+        if detection[CHANGE_ONLY] or track.origin[CHANGE_ONLY]:
+            is_convincing = track.hits + 1 >= HITS_OF_A_CHANGE
         if track.number is None:
             track.chance *= self._chance_of_link(track, elapsed, vx, vy)
             if is_convincing and (track.chance < CHANCE or not track.is_speck):

@@ -29,8 +29,9 @@ LABELS = {
     "area": HOT_SPOT,
     "debris": ANOMALY,
     "reflection": NO_HOT_SPOT,
+    "flash": NO_HOT_SPOT,
 }
-USUAL_MIX = dict(zip(LABELS, (0.3, 0.07, 0.06, 0.08, 0.04, 0.15, 0.3), strict=True))
+USUAL_MIX = dict(zip(LABELS, (6, 1.5, 1, 1.5, 1, 2.5, 5, 3), strict=True))
 DARK_WALL, LIT_WALL, BRIGHT_STRUCTURE = PLACES = ("dark wall", "lit wall", "bright structure")
 # In units of the noise.
 FAINTEST, BRIGHTEST, VISIBLE = 12.0, 150.0, 3.0
@@ -155,6 +156,8 @@ def _draw(rng: np.random.Generator, wall: Wall, kind: str) -> Implant:
     y, x = map(int, np.unravel_index(rng.choice(pixels), shape))
     sprite, noise = _shape(rng, wall, kind, x, y), float(wall.noise[y, x])
     counts = height * noise
+    if kind == "flash":
+        counts = noise * np.exp(rng.uniform(np.log(VISIBLE), np.log(3 * FAINTEST)))
     if kind == "saturating spot":
         counts = max(counts, rng.uniform(1.2, 3) * (wall.white - wall.usual[y, x]))
     peaks = counts * _course(rng, wall, kind)
@@ -179,7 +182,9 @@ def _course(rng: np.random.Generator, wall: Wall, kind: str) -> np.ndarray:
     frames, second = len(wall.light), wall.frames_in(1)
     rise = second * (rng.uniform(1.5, 8) if kind == "slow spot" else 10 ** rng.uniform(-2.3, 0))
     rise = min(rise, 0.6 * frames)
-    length = rise + second * rng.uniform(0.5, 1.5)
+    length, fading = rise + second * rng.uniform(0.5, 1.5), second * rng.uniform(0.02, 0.1)
+    if kind == "flash":
+        rise, length, fading = second * rng.uniform([0.005, 0.02, 0.005], [0.03, 0.1, 0.03])
     start = rng.uniform(
         min(0.12 * second, frames / 3), max(frames - rise - 0.4 * second, frames / 3)
     )
@@ -188,9 +193,9 @@ def _course(rng: np.random.Generator, wall: Wall, kind: str) -> np.ndarray:
     progress = np.maximum(since, 0) / rise
     course = np.minimum(progress, 1) ** rng.choice([0.5, 1, 2])
     course = course if rng.random() < 0.6 else 1 - np.exp(-2 * progress)
-    course *= np.exp(-np.maximum(since - length, 0) / (second * rng.uniform(0.02, 0.1)))
+    course *= np.exp(-np.maximum(since - length, 0) / fading)
     course *= 1 + rng.uniform(0, 0.025) * rng.standard_normal(frames)
-    if kind == "reflection":
+    if LABELS[kind] == NO_HOT_SPOT:
         return course * wall.light
     heated = lag(wall.light.clip(0.3, 2), second * rng.uniform(0.1, 1), start=1)
     return course * (heated if rng.random() < 0.5 else 1)

@@ -51,7 +51,7 @@ def feature_matrix(
     if frame_shape is not None:
         columns += [states["x"] / frame_shape[1], states["y"] / frame_shape[0]]
     columns += [np.log1p(states[name]) for name in ("rise", "heating", "top_heating")]
-    columns.append(states["risen_hits"] / states["hits"])
+    columns += [states["risen_hits"] / states["hits"], np.arcsinh(states["mirroring"])]
     return np.column_stack(columns).astype(np.float32)
 
 

@@ -13,6 +13,7 @@ from fusiontool.hotspot.tracking.regions import (
     FLUX,
     HEATING,
     LENGTH,
+    MIRRORING,
     NOISE,
     PEAK,
     RISE,
@@ -49,7 +50,7 @@ STATE = np.dtype(
         *((name, "f8") for name in ("hits", "frame", "start", "time", "path", "gain", "glow")),
         *((name, "f8") for name in ("first_flux", "flux", "top_flux", "top_time")),
         *((name, "f8") for name in ("first_x", "first_y", "x", "y", "first_area", "area")),
-        *((name, "f8") for name in ("rise", "risen_hits", "heating", "top_heating")),
+        *((name, "f8") for name in ("rise", "risen_hits", "heating", "top_heating", "mirroring")),
         ("wall", "f8"),
         ("others", "f8"),
         ("means", "f8", (len(HORIZONS), _TERMS)),
@@ -221,6 +222,7 @@ def _add_detection(state: np.void, found: np.ndarray, time: float, light: float)
         state["top_flux"], state["top_time"] = flux, time
     state["path"] += moved
     state["rise"], state["heating"] = found[RISE], found[HEATING]
+    state["mirroring"] = found[MIRRORING] if found[RISE] else state["mirroring"]
     state["risen_hits"] += found[RISE] > 0
     state["top_heating"] = max(state["top_heating"], found[HEATING])
     state["time"], state["flux"], state["area"] = time, flux, area

@@ -41,7 +41,7 @@ from fusiontool.runtime.progress import progress
 from fusiontool.runtime.seeds import random_stream
 
 # An implant counts this much beside labelled tracks of its class, which know the machine better.
-IMPLANT_WEIGHT = float(__import__("os").environ.get("W", 0.2))
+IMPLANT_WEIGHT = 0.05
 
 
 class _Lesson(NamedTuple):
