@@ -61,7 +61,7 @@ def _row(
 ) -> Row:
     # Otherwise the disk would be written to, on one of the CPUs, while the file is read.
     os.sync()
-    assert frames is None or all(map(np.array_equal, frames_of(path), frames))
+    assert frames is None or all(map(np.array_equal, frames_of(path), frames, strict=True))
     ours, theirs = best_times(lambda: deque(frames_of(path), 0), partial(peer, path), rounds=3)
     return against(job, ours / FRAMES, peer_name, theirs / FRAMES, least)
 

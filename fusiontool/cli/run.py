@@ -83,14 +83,14 @@ def run_stage(
     print_result(result, as_json)
 
 
-def _load(group: str, path: Path, overrides: list[str]) -> "Experiment":
+def _load(group: str, path: Path, overrides: list[str]) -> Experiment:
     from fusiontool.runtime.config import load_config
 
     schema = getattr(import_module(f"fusiontool.{group}.config"), f"{group.title()}Config")
     return load_config(schema, path, overrides)
 
 
-def print_result(result: "Result", as_json: bool) -> None:
+def print_result(result: Result, as_json: bool) -> None:
     outputs = [str(path) for path in result.outputs]
     if as_json:
         status = {"outputs": outputs, "skipped": result.skipped, "failures": result.failures}

@@ -40,7 +40,7 @@ def _table(rows: Mapping[str, Mapping[str, Any]], indent: str) -> Iterator[str]:
     lines += [[name, *map(_cell, row.values())] for name, row in list(rows.items())[:MOST_ROWS]]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        yield indent + "  ".join(map(str.ljust, line, widths)).rstrip()
+        yield indent + "  ".join(map(str.ljust, line, widths, strict=True)).rstrip()
     if len(rows) > MOST_ROWS:
         yield f"{indent}... and {len(rows) - MOST_ROWS} more (--json lists all)"
 

@@ -58,7 +58,7 @@ class Findings:
         events: pd.DataFrame,
         replays: Mapping[str, Replay],
         unfamiliar: Mapping[str, str],
-    ) -> "Findings":
+    ) -> Findings:
         examples = outcomes = scores = None
         if labelled := [video for video in videos if video.name in labels]:
             examples = Examples.match(labelled, labels, config, for_training=False)

@@ -56,7 +56,9 @@ def _map(
         rows = video.detections[video.detections["track"].isin(hot.get(video.name, []))]
         usual = rows.groupby("track")[CORNERS].median().to_numpy() + np.tile(video.offset, 2)
         boxes[discharge_of(video.name, names)] += np.rint(usual).astype(int).tolist()
-    shape = np.max([np.add(video.frame_shape, video.offset[::-1]) for video in videos], axis=0)
+    shape = np.max(
+        [np.add(video.frame_shape, video.offset[::-1]) for video in videos], axis=0
+    ).tolist()
     counts = np.zeros(shape, np.int32)
     for some in filter(None, boxes.values()):
         covered = np.zeros(shape, bool)

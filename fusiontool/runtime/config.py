@@ -81,7 +81,7 @@ def _minutes(value: Any) -> Any:
         return value
     parts = [int(part) for part in found[2].split(":")]
     sizes = (60, 1, 1 / 60) if found[1] or len(parts) == 3 else (1, 1 / 60)
-    return 1440 * int(found[1] or 0) + sum(map(operator.mul, parts, sizes))
+    return 1440 * int(found[1] or 0) + sum(map(operator.mul, parts, sizes, strict=False))
 
 
 # These go into the job's script.
@@ -125,9 +125,6 @@ class Experiment(Section):
     slurm: SlurmConfig = SlurmConfig()
 
 
-ExperimentT = TypeVar("ExperimentT", bound=Experiment)
-
-
 class _TextLoader(yaml.SafeLoader):
     """Leaves scalars as text for the schema to convert, so `20181018.040` keeps its zero."""
 
@@ -148,7 +145,7 @@ class _TextLoader(yaml.SafeLoader):
         return node
 
 
-def load_config(
+def load_config[ExperimentT: Experiment](
     schema: type[ExperimentT], path: Path | str, overrides: Iterable[str] = ()
 ) -> ExperimentT:
     """Read a config file, apply `dotted.key=value` overrides and validate the result."""
@@ -163,7 +160,7 @@ def load_config(
     return build_config(schema, values, overrides, str(path), path.absolute().parent)
 
 
-def build_config(
+def build_config[ExperimentT: Experiment](
     schema: type[ExperimentT], values: Any, overrides: Iterable[str], source: str, folder: Path
 ) -> ExperimentT:
     """Paths are relative to `folder`, and `source` is what errors name."""
@@ -183,7 +180,9 @@ def parse_override(override: str) -> tuple[str, Any]:
     return key.strip(), _parse(text, f"--set {key}")
 
 
-def with_values(config: ExperimentT, changes: Mapping[str, Any], source: str) -> ExperimentT:
+def with_values[ExperimentT: Experiment](
+    config: ExperimentT, changes: Mapping[str, Any], source: str
+) -> ExperimentT:
     """A copy of `config` with other values at dotted keys. `source` is what errors name."""
     values = config.model_dump(exclude_unset=True)
     for key, value in changes.items():

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import wraps
 from inspect import signature
 from pathlib import Path
-from typing import BinaryIO, ParamSpec
+from typing import BinaryIO
 
 from fusiontool.runtime.config import Experiment
 from fusiontool.runtime.outputs import prepare_outputs, remove_drafts
@@ -15,12 +15,10 @@ from fusiontool.runtime.parallel import limited_threads
 from fusiontool.runtime.progress import log
 from fusiontool.runtime.result import Result
 
-P = ParamSpec("P")
-
 LOCK_NAME = ".fusiontool.lock"
 
 
-def stage(function: Callable[P, Result]) -> Callable[P, Result]:
+def stage[**P](function: Callable[P, Result]) -> Callable[P, Result]:
     """Run a stage within its config's CPU budget, and alone in its folder unless it is a shard."""
 
     @wraps(function)

@@ -1,17 +1,15 @@
 """The one way in which this package compiles a function."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
-
-FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 # Fused multiply-add only: reordering sums would cost the filter its accuracy.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 
 
-def compiled(function: FunctionT) -> FunctionT:
+def compiled[FunctionT: Callable[..., Any]](function: FunctionT) -> FunctionT:
     """Compile with numba, releasing the GIL and caching wherever a cache can be written."""
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)

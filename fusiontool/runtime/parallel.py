@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
-
-T = TypeVar("T")
 
 # What BLAS, OpenMP, torch, XGBoost, Arrow and OpenCV read when they are loaded.
 THREAD_VARIABLES = (
@@ -67,13 +65,15 @@ def _set_variable(name: str, value: str | None) -> None:
 class SameThread(Executor):
     """With a budget of one CPU, even a single helper thread would take a second."""
 
-    def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+    def submit[T](
+        self, function: Callable[..., T], /, *arguments: Any, **keywords: Any
+    ) -> Future[T]:
         done: Future[T] = Future()
         done.set_result(function(*arguments, **keywords))
         return done
 
-    def map(self, fn: Callable[..., T], *iterables: Iterable[Any], **_: Any) -> Iterator[T]:
-        return map(fn, *iterables)
+    def map[T](self, fn: Callable[..., T], *iterables: Iterable[Any], **_: Any) -> Iterator[T]:
+        return map(fn, *iterables, strict=False)
 
 
 @contextmanager
@@ -88,7 +88,7 @@ def thread_pool(jobs: int | None) -> Iterator[Executor]:
 
 
 @contextmanager
-def one_ahead(items: Iterator[T], jobs: int | None) -> Iterator[Iterator[T]]:
+def one_ahead[T](items: Iterator[T], jobs: int | None) -> Iterator[Iterator[T]]:
     """Yield an iterator whose next item is made on a thread while the present one is in use."""
 
     def prefetched() -> Iterator[T]:

@@ -46,9 +46,9 @@ class Provenance:
         config: Experiment,
         keys: Iterable[str],
         files: Iterable[Path] = (),
-        upstream: Mapping[str, "Provenance"] | None = None,
+        upstream: Mapping[str, Provenance] | None = None,
         revision: int = 0,
-    ) -> "Provenance":
+    ) -> Provenance:
         """Describe a run of `command` that reads the dotted `keys`, `files` and `upstream`.
 
         Files count by name and content, not by place, so a run folder can be moved. The command
@@ -79,7 +79,7 @@ class Provenance:
         text = json.dumps([self.command, self.settings, self.inputs], sort_keys=True)
         return "made-from:" + hashlib.sha256(text.encode()).hexdigest()
 
-    def changes_since(self, stored: "Provenance") -> list[str]:
+    def changes_since(self, stored: Provenance) -> list[str]:
         """Name the settings and inputs that differ from those of a stored output."""
         keys = [key for key, old in stored.settings.items() if self.settings.get(key) != old]
         keys = [key for key in keys if key != REVISION]
@@ -89,7 +89,7 @@ class Provenance:
         files += [item["name"] for item in stored.inputs if item not in self.inputs]
         return list(dict.fromkeys(keys + files))
 
-    def with_summary(self, summary: dict[str, Any]) -> "Provenance":
+    def with_summary(self, summary: dict[str, Any]) -> Provenance:
         return replace(self, summary=summary)
 
     def to_json(self) -> str:
@@ -124,7 +124,7 @@ def read_provenance(path: Path) -> Provenance | None:
             with open_hdf5(path) as file:
                 record = json.loads(file.attrs["provenance"])
         version = record["format_version"]
-    except (InputError, OSError, KeyError, TypeError, ValueError):
+    except InputError, OSError, KeyError, TypeError, ValueError:
         return None
     if version > FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}. Upgrade fusiontool to use it.")

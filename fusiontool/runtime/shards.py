@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from fusiontool.runtime.errors import InputError
-
-T = TypeVar("T")
 
 
 class Shard(NamedTuple):
@@ -16,13 +14,13 @@ class Shard(NamedTuple):
     total: int
 
     @classmethod
-    def parse(cls, text: str) -> "Shard":
+    def parse(cls, text: str) -> Shard:
         found = re.fullmatch(r"(\d{1,9})/([1-9]\d{0,8})", text.strip())
         if not found or int(found[1]) > int(found[2]):
             raise InputError(f"--shard takes I/N with I from 0 to N, such as 3/8, not '{text}'.")
         return cls(int(found[1]), int(found[2]))
 
-    def of(self, items: Sequence[T]) -> Sequence[T]:
+    def of[T](self, items: Sequence[T]) -> Sequence[T]:
         return items[self.number % self.total :: self.total]
 
     def __str__(self) -> str:

@@ -31,7 +31,7 @@ KEPT_VARIABLES = ("SLURM_CONF", "SBATCH_ACCOUNT", "SBATCH_PARTITION", "SBATCH_QO
 Job = submitit.Job[list[Outcome]]
 
 
-def run_on_slurm(tasks: Sequence[Task], config: Experiment) -> Generator[Outcome, None, None]:
+def run_on_slurm(tasks: Sequence[Task], config: Experiment) -> Generator[Outcome]:
     """What was still to come in a job that died is submitted again, but not the task it died in."""
     if not all(map(shutil.which, ("sbatch", "squeue", "scancel", "srun"))):
         raise InputError("'executor' is slurm, but SLURM's commands are not on the PATH.")
@@ -130,7 +130,7 @@ def _run_pack(work: list[tuple[str, Callable[[int], Any]]], cpus: int) -> list[O
     return [attempt_alone(name, run, cpus) for name, run in work]
 
 
-def _as_they_end(jobs: Sequence[Job]) -> Generator[Job, None, None]:
+def _as_they_end(jobs: Sequence[Job]) -> Generator[Job]:
     """By their result files and the queue, since many sites have no `sacct`."""
     last_seen, pause = dict.fromkeys(jobs, time.monotonic()), FIRST_POLL_SECONDS
     while last_seen:

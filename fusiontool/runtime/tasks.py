@@ -163,7 +163,7 @@ def _attempt_in_worker(name: str, run: Callable[[int], Any], cpus: int, parent: 
         return attempt_alone(name, run, cpus)
 
 
-def _in_threads(tasks: Sequence[Task], workers: int, cpus: int) -> Generator[Outcome, None, None]:
+def _in_threads(tasks: Sequence[Task], workers: int, cpus: int) -> Generator[Outcome]:
     from joblib import Parallel, delayed
 
     # Each task would lift the limit on BLAS when it ends, under the others.
@@ -172,7 +172,7 @@ def _in_threads(tasks: Sequence[Task], workers: int, cpus: int) -> Generator[Out
         yield from pool(delayed(attempt)(task.name, task.run, cpus) for task in tasks)
 
 
-def _in_processes(tasks: Sequence[Task], workers: int, cpus: int) -> Generator[Outcome, None, None]:
+def _in_processes(tasks: Sequence[Task], workers: int, cpus: int) -> Generator[Outcome]:
     """A process that dies takes the pool with it, so those in flight are tried again one by one."""
     from joblib import Parallel, delayed
     from joblib.externals.loky.process_executor import TerminatedWorkerError

@@ -32,7 +32,7 @@ def split_shots(
     for shots in classes:
         order = rng.permutation(len(shots.shots))
         # One training shot must have every signal.
-        first = np.isfinite(shots.values).all(axis=2).any(axis=1)[order].argmax()
+        first = int(np.isfinite(shots.values).all(axis=2).any(axis=1)[order].argmax())
         order[[0, first]] = order[[first, 0]]
         is_quiet = isinstance(task, DisruptionTask) and np.isnan(shots.disruptions).all()
         size = max(len(order) // 2, 1) if is_quiet else count

@@ -20,7 +20,7 @@ class Windows(NamedTuple):
     countdown: np.ndarray
 
     @classmethod
-    def cut(cls, shots: np.ndarray, label: int, countdown: np.ndarray, steps: int) -> "Windows":
+    def cut(cls, shots: np.ndarray, label: int, countdown: np.ndarray, steps: int) -> Windows:
         """One window for each step at which a shot has data. `countdown` is (shot, time)."""
         has_data = np.isfinite(shots).any(axis=2)
         first = has_data.argmax(axis=1)[:, None]
@@ -32,7 +32,7 @@ class Windows(NamedTuple):
         return cls(values, np.nonzero(has_data)[0], np.full(len(values), label), countdown)
 
     @classmethod
-    def join(cls, parts: Sequence["Windows"]) -> "Windows":
+    def join(cls, parts: Sequence[Windows]) -> Windows:
         offsets = np.cumsum([0, *(part.shots.max(initial=-1) + 1 for part in parts)])
         parts = [p._replace(shots=p.shots + o) for p, o in zip(parts, offsets, strict=False)]
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
@@ -42,6 +42,6 @@ class Windows(NamedTuple):
         """The index of each shot's first window."""
         return np.flatnonzero(np.diff(self.shots, prepend=-1))
 
-    def at_most(self, count: int, rng: np.random.Generator) -> "Windows":
+    def at_most(self, count: int, rng: np.random.Generator) -> Windows:
         chosen = np.sort(rng.permutation(len(self.values))[:count])
         return Windows(*(part[chosen] for part in self))

@@ -77,7 +77,7 @@ class Series(NamedTuple):
     shared: np.ndarray
     onsets: np.ndarray
 
-    def select(self, members: np.ndarray) -> "Series":
+    def select(self, members: np.ndarray) -> Series:
         return Series(*(part[members] for part in self))
 
 
@@ -100,13 +100,13 @@ class Pair:
     def other(self) -> np.ndarray:
         return self.others.shared
 
-    def on_shared(self, real: np.ndarray, other: np.ndarray) -> "Pair":
+    def on_shared(self, real: np.ndarray, other: np.ndarray) -> Pair:
         """With other values for the shared span."""
         return replace(
             self, shots=self.shots._replace(shared=real), others=self.others._replace(shared=other)
         )
 
-    def leaving_out(self, shot: int) -> "Pair":
+    def leaving_out(self, shot: int) -> Pair:
         """One training shot against the others."""
         is_left_out = np.arange(len(self.real)) == shot
         return replace(

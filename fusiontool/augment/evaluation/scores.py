@@ -25,11 +25,11 @@ class Score:
     note: str = ""
 
     @classmethod
-    def single(cls, value: float, note: str = "") -> "Score":
+    def single(cls, value: float, note: str = "") -> Score:
         return cls(np.array([value], float), per_signal=False, note=note)
 
     @classmethod
-    def average(cls, scores: Sequence["Score"]) -> "Score":
+    def average(cls, scores: Sequence[Score]) -> Score:
         """Entry by entry, over those that are defined."""
         known = [score for score in scores if score.mean is not None]
         if not known:
@@ -41,7 +41,7 @@ class Score:
         return {**vars(self), "values": self.values.tolist()}
 
     @classmethod
-    def revive(cls, stored: dict[str, Any]) -> "Score | dict[str, Any]":
+    def revive(cls, stored: dict[str, Any]) -> Score | dict[str, Any]:
         """The hook for `json.loads` that undoes `as_stored`."""
         if "per_signal" not in stored:
             return stored

@@ -26,7 +26,7 @@ def write_samples(
     shared = _shared_disruption(fitted)
     if shared is not None:
         variable(group, "time_until_disrupt", ("time",), shared - shots.time)
-    has_phases, written = np.isfinite(fitted.onsets).any(), 0
+    has_phases, written = bool(np.isfinite(fitted.onsets).any()), 0
     datasets: dict[str, h5py.Dataset] = {}
     # An empty batch makes the variables of a class that gets no samples.
     for batch in batches if count else [Samples.of(shots.values[:0])]:

@@ -25,7 +25,7 @@ class KernelPca:
     origin: np.ndarray
 
     @classmethod
-    def fit(cls, points: np.ndarray, coefficient: float) -> "KernelPca":
+    def fit(cls, points: np.ndarray, coefficient: float) -> KernelPca:
         kernel = cubic_kernel(points, points, coefficient)
         means = kernel.mean(axis=0)
         centred = kernel - means - means[:, None] + means.mean()
@@ -35,7 +35,7 @@ class KernelPca:
         return cls(points, coefficient, axes, means @ axes)
 
     @classmethod
-    def tuned(cls, points: np.ndarray) -> "KernelPca":
+    def tuned(cls, points: np.ndarray) -> KernelPca:
         """Take the coefficient with which half of the points best reconstruct the other half."""
         errors = [cls.fit(points[::2], c).reconstruction_error(points[1::2]) for c in COEFFICIENTS]
         return cls.fit(points, float(COEFFICIENTS[np.argmin(errors)]))

@@ -45,5 +45,5 @@ def sliced_wasserstein(first: np.ndarray, second: np.ndarray, directions: np.nda
         shadows = [some @ points.T for points in (first, second)]
         for shadow in shadows:
             shadow.sort(axis=1)
-        distances += map(_area_between, *shadows)
+        distances += map(_area_between, *shadows, strict=True)
     return np.array(distances)

@@ -31,7 +31,7 @@ class Samples(NamedTuple):
         values: np.ndarray,
         onsets: np.ndarray | float = np.nan,
         disruptions: np.ndarray | float = np.nan,
-    ) -> "Samples":
+    ) -> Samples:
         """Samples without phase codes and fine rows."""
         count, _, signals = values.shape
         each, fine = np.zeros(count), FineRows.none(count, signals)
@@ -48,7 +48,7 @@ class Samples(NamedTuple):
     def all_values(self) -> tuple[np.ndarray, ...]:
         return self.values, self.fine_values, self.table_values
 
-    def first(self, count: int) -> "Samples":
+    def first(self, count: int) -> Samples:
         return Samples(*(part[:count] for part in self))
 
 

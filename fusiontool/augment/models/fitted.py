@@ -24,9 +24,7 @@ class FittedClass(NamedTuple):
     products: list[Product]
 
     @classmethod
-    def fit(
-        cls, shots: ShotClass, method: str, config: ModelConfig, pool: Executor
-    ) -> "FittedClass":
+    def fit(cls, shots: ShotClass, method: str, config: ModelConfig, pool: Executor) -> FittedClass:
         """The result's `shots` are cut to the times that the method can use."""
         is_absent = np.isnan(shots.clean).all(axis=(0, 1))
         if is_absent.any():
@@ -86,7 +84,7 @@ def _draw_within(bounds: Bounds, draw: Draw, rng: np.random.Generator, count: in
         values = np.concatenate(samples.all_values, axis=1)
         if not (is_out := bounds.are_passed(values).any(axis=(1, 2))).any():
             return samples
-        for old, new in zip(samples, draw(rng, is_out.sum()), strict=True):
+        for old, new in zip(samples, draw(rng, int(is_out.sum())), strict=True):
             old[is_out] = new
     for values in samples.all_values:
         np.clip(values, *bounds, out=values)

@@ -28,7 +28,7 @@ class PublishedModel:
     hyperparameters: list[Hyperparameters]
 
     @classmethod
-    def fit(cls, shots: np.ndarray, order: int, pool: Executor) -> "PublishedModel":
+    def fit(cls, shots: np.ndarray, order: int, pool: Executor) -> PublishedModel:
         series = _observations(Scaling.of(shots).to_unit(shots))
         found = pool.map(lambda pair: fit_hyperparameters(order, *pair), series)
         return cls(shots, order, list(found))

@@ -57,7 +57,7 @@ class Rules(NamedTuple):
     orders: list[tuple[int, int]]
 
     @classmethod
-    def of(cls, shots: np.ndarray) -> "Rules":
+    def of(cls, shots: np.ndarray) -> Rules:
         """Find the rules of `shots` (shot, time, signal), which may hold NaN."""
         series = [[v[np.isfinite(v)] for v in shots[:, :, k]] for k in range(shots.shape[2])]
         pooled = [np.concatenate(each) for each in series]
@@ -70,8 +70,8 @@ class Rules(NamedTuple):
             lowest=lowest,
             highest=highest,
             is_one_sided=np.array([_is_one_sided(each) for each in series]),
-            is_floor=np.array(list(map(_rests_at, series, lowest))),
-            is_ceiling=np.array(list(map(_rests_at, series, highest))),
+            is_floor=np.array(list(map(_rests_at, series, lowest, strict=True))),
+            is_ceiling=np.array(list(map(_rests_at, series, highest, strict=True))),
             trend=np.array([_trend(each) for each in series]),
             is_whole=np.array([(values == np.rint(values)).all() for values in pooled]),
             levels=levels,

@@ -12,7 +12,7 @@ class Scaling(NamedTuple):
     span: np.ndarray
 
     @classmethod
-    def of(cls, shots: np.ndarray) -> "Scaling":
+    def of(cls, shots: np.ndarray) -> Scaling:
         """Measure `shots` (shot, time, signal)."""
         low, high = np.nanmin(shots, axis=(0, 1)), np.nanmax(shots, axis=(0, 1))
         return cls((low + high) / 2, high - low)

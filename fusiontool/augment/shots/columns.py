@@ -60,7 +60,7 @@ class Needs(NamedTuple):
     columns: Collection[str]
 
     @classmethod
-    def of(cls, config: DataConfig, shots: Collection[str]) -> "Needs":
+    def of(cls, config: DataConfig, shots: Collection[str]) -> Needs:
         label = [config.classes] if isinstance(config.classes, str) else []
         others = [*config.time_columns, *label, COUNTDOWN, *DISRUPTION_COLUMNS]
         return cls(shots, [*config.signals, *others] if config.signals else [])

@@ -24,7 +24,7 @@ class FineRows(NamedTuple):
     values: np.ndarray
 
     @classmethod
-    def none(cls, members: int, signals: int) -> "FineRows":
+    def none(cls, members: int, signals: int) -> FineRows:
         return cls(np.empty((members, 0)), np.empty((members, 0, signals)))
 
 

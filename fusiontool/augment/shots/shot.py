@@ -16,7 +16,7 @@ class Trace(NamedTuple):
     values: np.ndarray
     units: str = ""
 
-    def measured(self) -> "Trace":
+    def measured(self) -> Trace:
         """The trace without its missing values."""
         finite = np.isfinite(self.values)
         return self if finite.all() else Trace(self.time[finite], self.values[finite], self.units)

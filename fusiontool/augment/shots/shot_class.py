@@ -70,7 +70,7 @@ class ShotClass:
         is_common = np.ptp(self.disruptions) <= max(2 * self.step, np.ptp(self.time) / 20)
         return float(np.round(np.median(self.disruptions), 6)) if is_common else np.nan
 
-    def select(self, shots: np.ndarray, steps: np.ndarray | slice = slice(None)) -> "ShotClass":
+    def select(self, shots: np.ndarray, steps: np.ndarray | slice = slice(None)) -> ShotClass:
         return replace(
             self,
             shots=[self.shots[index] for index in shots],
@@ -84,13 +84,13 @@ class ShotClass:
             lost_noise=None if self.lost_noise is None else self.lost_noise[shots][:, steps],
         )
 
-    def for_training(self, shots: np.ndarray) -> "ShotClass":
+    def for_training(self, shots: np.ndarray) -> ShotClass:
         """Like `select`, but the shots left out have no say in what is an outlier."""
         assert self.clean_among, "a stored model does not keep the measurements"
         chosen = self.select(shots)
         return replace(chosen, clean=self.clean_among(chosen.shots, self.time))
 
-    def trimmed(self) -> "ShotClass":
+    def trimmed(self) -> ShotClass:
         """Without shots too short to have a course, and the times at which no shot has data."""
         is_long = np.isfinite(self.values).any(axis=2).sum(axis=1) >= FEWEST_STEPS
         if not is_long.any():
@@ -98,7 +98,7 @@ class ShotClass:
         first, last = self.spans[is_long].T
         return self.select(np.flatnonzero(is_long), slice(first.min(), last.max() + 1))
 
-    def shared(self) -> "ShotClass":
+    def shared(self) -> ShotClass:
         """The span in which every shot has every signal.
 
         The shortest shots are left out if they would cut it below a quarter of the median length.

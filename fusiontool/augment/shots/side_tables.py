@@ -24,7 +24,7 @@ NAMED_COLUMNS = (*CLASS_COLUMNS, *END_COLUMNS, *ONSET_COLUMNS, *FLAT_TOP_COLUMNS
 
 
 class SideTable(NamedTuple):
-    table: "Table"
+    table: Table
     shots: list[str]
     columns: list[str]
 

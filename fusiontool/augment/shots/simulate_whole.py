@@ -46,8 +46,8 @@ class Programme(NamedTuple):
     heating_end: float
 
     @classmethod
-    def draw(cls, rng: np.random.Generator) -> "Programme":
-        plateau = rng.choice([0.8, 1.0, rng.uniform(0.55, 1.2)], p=[0.45, 0.4, 0.15])
+    def draw(cls, rng: np.random.Generator) -> Programme:
+        plateau = float(rng.choice([0.8, 1.0, rng.uniform(0.55, 1.2)], p=[0.45, 0.4, 0.15]))
         end = rng.normal(1.93, 0.012) if rng.random() < 0.85 else rng.uniform(1.76, 2.3)
         heating = rng.uniform(1, 4) if rng.random() < 0.7 else 0.0
         start = rng.uniform(0.5, 0.8)

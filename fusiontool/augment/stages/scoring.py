@@ -55,7 +55,7 @@ class Scoring:
     part: Path
 
     @classmethod
-    def of_each_class(cls, layout: Layout, folder: Path) -> list["Scoring"]:
+    def of_each_class(cls, layout: Layout, folder: Path) -> list[Scoring]:
         fitted = read_model(layout.model)
         classes = [one.shots for one in fitted]
         # `published` stores only the span that its shots share, and no model their measurements.

@@ -29,7 +29,7 @@ class Stretch:
     @classmethod
     def cut(
         cls, config: AugmentConfig, fitted: FittedClass, count: int, stem: Path
-    ) -> list["Stretch"]:
+    ) -> list[Stretch]:
         size = batch_size(fitted.shots.values[0].size)
         size *= -(-count // (size * STRETCHES_PER_CLASS)) or 1
         return [

@@ -33,7 +33,7 @@ class LabelSheet:
         events: pd.DataFrame,
         labels: Mapping[str, pd.DataFrame],
         most: int,
-    ) -> "LabelSheet":
+    ) -> LabelSheet:
         """`events` has a model's label and probabilities, or none."""
         given = []
         for video in (video for video in videos if video.name in labels):

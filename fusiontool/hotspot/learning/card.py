@@ -55,7 +55,7 @@ class ModelCard(BaseModel, frozen=True):
         videos: Sequence[VideoTracks],
         classes: np.ndarray,
         **particulars: Any,
-    ) -> "ModelCard":
+    ) -> ModelCard:
         """Describe a model trained on tracks of `classes` from `videos`."""
         scale = Counter(video.full_scale for video in videos).most_common(1)[0][0]
         return cls(
@@ -71,7 +71,7 @@ class ModelCard(BaseModel, frozen=True):
         )
 
     @classmethod
-    def read(cls, folder: Path, record: Provenance) -> "ModelCard":
+    def read(cls, folder: Path, record: Provenance) -> ModelCard:
         stated = json.loads((folder / CARD_FILE).read_bytes())
         tracks = [Path(item["name"]) for item in record.inputs]
         discharges = [discharge_of(path.stem) for path in tracks if path.parent.name == "tracks"]

@@ -35,7 +35,7 @@ class Examples:
     tracks: pd.DataFrame
     objects: pd.DataFrame
     are_assumed: bool = False
-    implant: "Callable[[Path], Examples] | None" = None
+    implant: Callable[[Path], Examples] | None = None
 
     @classmethod
     def match(
@@ -44,7 +44,7 @@ class Examples:
         labels: Mapping[str, pd.DataFrame],
         config: HotspotConfig,
         for_training: bool = True,
-    ) -> "Examples":
+    ) -> Examples:
         """Without `for_training`, tracks are grouped by discharge whatever their videos' names."""
         settings = config.train
 
@@ -59,7 +59,7 @@ class Examples:
         )
 
     @classmethod
-    def harmless(cls, videos: Sequence[VideoTracks], config: HotspotConfig) -> "Examples":
+    def harmless(cls, videos: Sequence[VideoTracks], config: HotspotConfig) -> Examples:
         tracks = event_table(videos)[["video", "track", "detections"]]
         groups = [discharge_of(name, config.train.names) for name in tracks["video"]]
         tracks = tracks.assign(group=pd.Series(groups, dtype=str), object=None, truth=NO_HOT_SPOT)

@@ -25,7 +25,7 @@ class Trees:
         weights: np.ndarray,
         settings: Sequence[dict[str, Any]],
         rounds: int,
-    ) -> list["Trees"]:
+    ) -> list[Trees]:
         """Fit a model for each of `settings`. Its outputs are the classes present, in order."""
         # XGBoost needs classes numbered without gaps, also when a video set has no anomalies.
         present, dense = np.unique(classes, return_inverse=True)
@@ -40,5 +40,5 @@ class Trees:
         self.booster.save_model(path)
 
     @classmethod
-    def load(cls, path: Path) -> "Trees":
+    def load(cls, path: Path) -> Trees:
         return cls(xgboost.Booster({"nthread": THREADS}, model_file=path))

@@ -179,6 +179,6 @@ class TemporalJudge:
     def _look(self, looks: list[tuple[Impression, Patch, float]]) -> _Round:
         started, (before, patches, clarities) = time.thread_time(), zip(*looks, strict=True)
         features = self._model.backbone(patches, [impression.looks for impression in before])
-        after = list(map(Impression.after, before, features, clarities))
+        after = list(map(Impression.after, before, features, clarities, strict=True))
         votes = self._model.experts.appearance_votes(np.array([each.features for each in after]))
         return after, votes, time.thread_time() - started

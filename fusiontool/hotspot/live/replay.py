@@ -50,7 +50,7 @@ class Replay(NamedTuple):
     seconds: float
 
     @classmethod
-    def read(cls, file: h5py.File) -> "Replay":
+    def read(cls, file: h5py.File) -> Replay:
         alarms, verdicts = (pd.DataFrame(file[name][()]) for name in ("alarms", "verdicts"))
         alarms["reason"] = file["alarms"]["reason"].astype(str)
         rule = AlarmRule(*(file.attrs[name].item() for name in AlarmRule._fields))
@@ -59,7 +59,7 @@ class Replay(NamedTuple):
 
 @contextmanager
 def replaying(
-    live: "LiveModel", file: h5py.File, video: Video
+    live: LiveModel, file: h5py.File, video: Video
 ) -> Iterator[Callable[[Observation], None]]:
     """Yield a function to give each frame to. `file` then gets what `Replay.read` reads."""
     alarms: list[Alarm] = []

@@ -30,7 +30,7 @@ def sensitivity_page(views: Sequence[ViewSensitivity], harmless: Mapping[str, An
         page.figure(
             _draw_map(view),
             f"The faintest spot, {SPOT_WIDTH:g} px wide, that raised an alarm in the middle of "
-            f"each tile of {view.video}: in units of the noise there (σ), and below that in counts. "
+            f"each tile of {view.video}: in units of the noise there (σ), and below in counts. "
             f"Tried were {listing(HEIGHTS)}σ. Crossed tiles are blind.",
         )
         for column in ("kind", "place"):

@@ -39,7 +39,7 @@ class LabelledVideos:
     labels: dict[str, pd.DataFrame]
 
     @classmethod
-    def of(cls, config: HotspotConfig) -> "LabelledVideos":
+    def of(cls, config: HotspotConfig) -> LabelledVideos:
         """Those of the config's `videos` that its label file has rows for."""
         if not config.labels and config.method == "temporal":
             return cls(videos_under(config, "videos"), {})

@@ -102,7 +102,7 @@ def _measure(
     tracks: VideoTracks,
     path: Path,
     own_alarms: pd.DataFrame,
-    live: "LiveModel",
+    live: LiveModel,
     config: HotspotConfig,
 ) -> ViewSensitivity:
     log.info("Implanting events in %s", tracks.name)

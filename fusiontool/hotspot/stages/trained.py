@@ -30,7 +30,7 @@ class TrainedModel:
     card: ModelCard
 
     @classmethod
-    def find(cls, config: HotspotConfig, given: Path | None) -> "TrainedModel":
+    def find(cls, config: HotspotConfig, given: Path | None) -> TrainedModel:
         """A config's own model must match the labels or videos that it was trained on.
 
         Any other is taken as it is.
@@ -55,7 +55,7 @@ class TrainedModel:
     def files(self) -> list[Path]:
         return sorted(path for path in self.folder.glob("[!.]*") if path.is_file())
 
-    def load(self, config: HotspotConfig) -> "Model":
+    def load(self, config: HotspotConfig) -> Model:
         """Only this imports torch, so a run that finds its work done does not wait for it."""
         from fusiontool.hotspot.learning.device import choose_compute
         from fusiontool.hotspot.learning.methods import load_model

@@ -61,7 +61,7 @@ class Judging:
     online: bool
 
     @classmethod
-    def of(cls, config: HotspotConfig, trained: TrainedModel, online: bool = False) -> "Judging":
+    def of(cls, config: HotspotConfig, trained: TrainedModel, online: bool = False) -> Judging:
         model = Provenance.of("hotspot train", config, (), trained.files)
         return cls(config, trained, model, model.digest, online)
 
@@ -144,7 +144,7 @@ class Judging:
 
 
 @lru_cache(1)
-def _load(judging: Judging, cpus: int) -> "tuple[Model, LiveModel | None]":
+def _load(judging: Judging, cpus: int) -> tuple[Model, LiveModel | None]:
     """Once for all the videos of a process."""
     from fusiontool.hotspot.live.monitor import LiveModel
 

@@ -1,11 +1,9 @@
 """Keep a few raw patches around each track while the video streams by."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-
-T = TypeVar("T")
 
 # Room around the square crop, for its surroundings and for moving or turning it.
 LEAST_MARGIN, MOST_MARGIN = 32, 64
@@ -21,7 +19,7 @@ class Patch(NamedTuple):
     pixels: np.ndarray
 
     @classmethod
-    def cut(cls, index: int, frame: np.ndarray, detection: np.ndarray) -> "Patch":
+    def cut(cls, index: int, frame: np.ndarray, detection: np.ndarray) -> Patch:
         x0, y0, x1, y1 = map(int, detection[:4].tolist())
         side = max(x1 - x0, y1 - y0)
         reach = side // 2 + margin(side)
@@ -83,7 +81,7 @@ def is_look(detections: int) -> bool:
     return detections > 1 and detections.bit_count() == 1
 
 
-class Reservoir(Generic[T]):
+class Reservoir[T]:
     """Holds a track's items, thinning them out evenly as it grows.
 
     Choices are exact up to `capacity` items, and within 1 / `capacity` of the length beyond.

@@ -30,7 +30,7 @@ BLACK_SHARE = 0.01
 
 @dataclass
 class _History:
-    rows: "array[float]" = field(default_factory=lambda: array("d"))
+    rows: array[float] = field(default_factory=lambda: array("d"))
     patches: Reservoir[Patch] = field(default_factory=lambda: Reservoir(MOST_PATCHES_HELD))
     looks: list[Patch] = field(default_factory=list)
 

@@ -89,7 +89,7 @@ class VideoTracks:
     blank: str | None = None
 
     @classmethod
-    def read(cls, path: Path) -> "VideoTracks":
+    def read(cls, path: Path) -> VideoTracks:
         with open_hdf5(path) as file, reading(path):
             detections = _table(file["detections"], DETECTION)
             return cls(

@@ -29,7 +29,7 @@ class ChunkReader:
         self._codec, self._is_shuffled = getattr(imagecodecs, decoder), is_shuffled
 
     @classmethod
-    def of(cls, dataset: h5py.Dataset) -> "ChunkReader | None":
+    def of(cls, dataset: h5py.Dataset) -> ChunkReader | None:
         """None if the dataset is better left to HDF5."""
         pipeline = dataset.id.get_create_plist()
         filters = [pipeline.get_filter(index)[0] for index in range(pipeline.get_nfilters())]
@@ -48,7 +48,7 @@ class ChunkReader:
 
         def copy(corner: tuple[int, ...]) -> None:
             source, destination = zip(
-                *map(_overlap, corner, self._chunk, origin, target.shape), strict=True
+                *map(_overlap, corner, self._chunk, origin, target.shape, strict=True), strict=True
             )
             place = target[destination]
             is_whole = (place.shape, place.dtype) == (self._chunk, self._type)
@@ -72,7 +72,7 @@ class ChunkReader:
                     cv2.merge(list(planes), raw.reshape(1, -1, values.itemsize))
                 return
         # HDF5 fills a chunk that was never written, and says what is wrong with a damaged one.
-        found = self._dataset[tuple(map(slice, corner, np.add(corner, self._chunk)))]
+        found = self._dataset[tuple(map(slice, corner, np.add(corner, self._chunk), strict=True))]
         values[tuple(map(slice, found.shape))] = found
 
 

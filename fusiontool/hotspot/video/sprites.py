@@ -16,11 +16,11 @@ class Sprite(NamedTuple):
     left: int = 0
     top: int = 0
 
-    def centred_at(self, x: float, y: float) -> "Sprite":
+    def centred_at(self, x: float, y: float) -> Sprite:
         rows, columns = self.image.shape
         return Sprite(self.image, round(x - columns / 2), round(y - rows / 2))
 
-    def moved(self, dx: float, dy: float) -> "Sprite":
+    def moved(self, dx: float, dy: float) -> Sprite:
         if abs(dx) + abs(dy) < 0.1:
             return self
         left, top = int(np.floor(dx)), int(np.floor(dy))

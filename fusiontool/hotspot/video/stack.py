@@ -37,8 +37,8 @@ class Stack(NamedTuple):
 
     @classmethod
     def of(
-        cls, path: Path, dataset: h5py.Dataset, clock: "Clock | None", config: VideoConfig
-    ) -> "Stack":
+        cls, path: Path, dataset: h5py.Dataset, clock: Clock | None, config: VideoConfig
+    ) -> Stack:
         stack = cls(dataset, _is_time_last(dataset, clock.stamps.size if clock else None, config))
         check_frame_shape(
             path,

@@ -174,6 +174,6 @@ def _plain_numbers(column: pa.ChunkedArray, decimal_comma: bool) -> pa.ChunkedAr
 def _parses(cells: Any) -> bool:
     try:
         pc.cast(cells, pa.float64())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return False
     return True

@@ -36,12 +36,12 @@ def write_table(target: Path, header: Sequence[str], rows: Iterable[Iterable[Any
         writer.writerows(map(escape, row) for row in rows)
 
 
-def write_frames(target: Path, header: Sequence[str], frames: Iterable["pd.DataFrame"]) -> None:
+def write_frames(target: Path, header: Sequence[str], frames: Iterable[pd.DataFrame]) -> None:
     """Like `write_table`, for many rows. NaN is an empty cell, and floats keep about 7 digits."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    def cells(column: "pd.Series") -> pa.Array:
+    def cells(column: pd.Series) -> pa.Array:
         if column.dtype.kind in "iuf":
             values = column.to_numpy("float32" if column.dtype.kind == "f" else None)
             return pa.array(values, from_pandas=True).cast(pa.string()).fill_null("")

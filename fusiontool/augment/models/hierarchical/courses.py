@@ -28,7 +28,7 @@ class Split(NamedTuple):
     scale: float
 
     @classmethod
-    def of(cls, shots: Sequence[np.ndarray]) -> "Split":
+    def of(cls, shots: Sequence[np.ndarray]) -> Split:
         values, lengths = np.concatenate(shots), np.array(list(map(len, shots)))
         lasts = np.cumsum(lengths) - 1
         firsts = lasts - lengths + 1

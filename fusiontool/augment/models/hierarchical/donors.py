@@ -33,7 +33,7 @@ class Donors:
     origins: np.ndarray
 
     @classmethod
-    def of(cls, shots: ShotClass, bounds: Bounds) -> "Donors":
+    def of(cls, shots: ShotClass, bounds: Bounds) -> Donors:
         """Values beyond the `bounds` count as missing."""
         clean = bounds.without_excess(shots.clean)
         rules = Rules.of(clean)
@@ -73,7 +73,7 @@ class Donors:
         is_exact = ~self.rules.is_continuous | (self.values[lasting] == self.origins)
         smooth = np.where(is_exact, self.values[lasting], courses[lasting] + jumps)
         sizes = np.split(np.abs(smooth - self.origins), np.cumsum(lasting.sum(axis=1))[:-1])
-        found = map(level_and_shape, sizes, marks.knots - marks.first[:, None])
+        found = map(level_and_shape, sizes, marks.knots - marks.first[:, None], strict=True)
         levels, shapes = map(np.array, zip(*found, strict=True))
         leads = np.where(np.isnan(self.onsets), np.nan, marks.ending - marks.turn)
         return Traits(np.log([marks.last - marks.first, leads]).T, levels, shapes)

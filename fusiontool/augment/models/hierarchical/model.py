@@ -31,9 +31,7 @@ class HierarchicalModel:
     hyperparameters: list[Hyperparameters]
 
     @classmethod
-    def fit(
-        cls, shots: ShotClass, bounds: Bounds, order: int, pool: Executor
-    ) -> "HierarchicalModel":
+    def fit(cls, shots: ShotClass, bounds: Bounds, order: int, pool: Executor) -> HierarchicalModel:
         model = cls(shots, bounds, order, [])
         model.hyperparameters.extend(pool.map(lambda split: split.fit(order), model.donors.splits))
         return model
@@ -43,7 +41,7 @@ class HierarchicalModel:
         return Donors.of(self.shots, self.bounds)
 
     @cached_property
-    def sampler(self) -> "Sampler":
+    def sampler(self) -> Sampler:
         return Sampler(self)
 
     def curves(self, coverage: float) -> Curves:

@@ -31,7 +31,7 @@ class Marks(NamedTuple):
     last: np.ndarray
 
     @classmethod
-    def of(cls, spans: np.ndarray, onsets: np.ndarray, fine_starts: np.ndarray) -> "Marks":
+    def of(cls, spans: np.ndarray, onsets: np.ndarray, fine_starts: np.ndarray) -> Marks:
         """The ending holds the last step and the fine rows. Onsets and their starts may be NaN."""
         first, last = spans.T.astype(float)
         ending = last - np.minimum(np.fmax(np.ceil(last - fine_starts), 1), (last - first) // 2)
@@ -40,7 +40,7 @@ class Marks(NamedTuple):
         turn = first + body * share.clip(EARLIEST_TURN, 1 - 0.5 / np.maximum(body, 2))
         return cls(first, (first + turn) / 2, turn, ending, last)
 
-    def select(self, members: np.ndarray) -> "Marks":
+    def select(self, members: np.ndarray) -> Marks:
         return Marks(*(mark[members] for mark in self))
 
     @property

@@ -35,7 +35,7 @@ class Record:
     is_sparse: bool = False
     unstated_clocks: tuple[str, ...] = ()
 
-    def split(self, ids: np.ndarray) -> Iterator["Record"]:
+    def split(self, ids: np.ndarray) -> Iterator[Record]:
         """The shots of a long table, whose rows have these `ids`."""
         column, text = cache(self.read), cache(self.words)
 

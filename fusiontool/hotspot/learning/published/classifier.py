@@ -35,7 +35,7 @@ class Embedding(NamedTuple):
     features: np.ndarray
     probabilities: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Embedding":
+    def take(self, rows: np.ndarray) -> Embedding:
         return Embedding(self.features[rows], self.probabilities[rows])
 
     def fused(self, fusion: str) -> np.ndarray:
@@ -70,7 +70,7 @@ class Classifier:
             self.machine.save(folder / FILES["xgboost"])
 
     @classmethod
-    def load(cls, folder: Path, kind: str, known: np.ndarray, fusion: str) -> "Classifier":
+    def load(cls, folder: Path, kind: str, known: np.ndarray, fusion: str) -> Classifier:
         if kind == "svm":
             return cls(known, fusion, Svm(**load_file(folder / FILES[kind])))
         return cls(known, fusion, Trees.load(folder / FILES[kind]) if kind in FILES else None)

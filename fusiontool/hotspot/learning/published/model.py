@@ -53,7 +53,7 @@ class PublishedModel:
         self.classifier.save(folder)
 
     @classmethod
-    def load(cls, folder: Path, card: ModelCard, compute: Compute) -> "PublishedModel":
+    def load(cls, folder: Path, card: ModelCard, compute: Compute) -> PublishedModel:
         classifier = Classifier.load(folder, card.classifier, card.known, card.fusion)
         return cls(card, Network.trained(folder / NETWORK_FILE), classifier, compute)
 

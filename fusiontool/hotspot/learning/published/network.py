@@ -24,7 +24,7 @@ class Network(nn.Module):
         self.head = nn.Sequential(nn.ReLU(), nn.Linear(FEATURES, len(CLASSES)))
 
     @classmethod
-    def pretrained(cls, weights: Path, seed: int) -> "Network":
+    def pretrained(cls, weights: Path, seed: int) -> Network:
         """ImageNet's convolutions under a new, random head."""
         resnet = pretrained_resnet(weights)
         with torch.random.fork_rng(devices=[]):
@@ -32,7 +32,7 @@ class Network(nn.Module):
             return cls(resnet)
 
     @classmethod
-    def trained(cls, weights: Path) -> "Network":
+    def trained(cls, weights: Path) -> Network:
         with torch.device("meta"):
             network = cls(resnet50())
         load_weights(network, weights)

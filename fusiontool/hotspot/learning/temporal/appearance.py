@@ -33,11 +33,11 @@ class Backbone:
         return self._compute != (torch.device("cpu"), torch.float32)
 
     @classmethod
-    def pretrained(cls, weights: Path, size: int, compute: Compute) -> "Backbone":
+    def pretrained(cls, weights: Path, size: int, compute: Compute) -> Backbone:
         return cls(pretrained_resnet(weights), size, compute)
 
     @classmethod
-    def stored(cls, weights: Path, size: int, compute: Compute) -> "Backbone":
+    def stored(cls, weights: Path, size: int, compute: Compute) -> Backbone:
         with torch.device("meta"):
             backbone = cls(resnet50(), size, compute)
         load_weights(backbone.layers, weights)
@@ -73,7 +73,7 @@ class Impression(NamedTuple):
     weight: float = 0.0
     looks: int = 0
 
-    def after(self, features: np.ndarray, peak_over_noise: float) -> "Impression":
+    def after(self, features: np.ndarray, peak_over_noise: float) -> Impression:
         weight = min(float(peak_over_noise), CLEAR_SIGHT) ** 2
         # As many clear looks as a track gets in its first 256 frames; beyond, old ones fade.
         total = min(self.weight + weight, 8 * CLEAR_SIGHT**2)

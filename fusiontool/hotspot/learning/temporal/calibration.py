@@ -23,7 +23,7 @@ class Blend(NamedTuple):
         return {name: values.tolist() for name, values in self._asdict().items()}
 
     @classmethod
-    def from_json(cls, stored: dict[str, list[float]]) -> "Blend":
+    def from_json(cls, stored: dict[str, list[float]]) -> Blend:
         return cls(**{name: np.array(values) for name, values in stored.items()})
 
 
@@ -44,7 +44,7 @@ class LiveCalibration(NamedTuple):
         return {**self._asdict(), "blend": self.blend.to_json(), "rules": rules}
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "LiveCalibration":
+    def from_json(cls, stored: dict[str, Any]) -> LiveCalibration:
         rules = [AlarmRule(**rule) for rule in stored["rules"]]
         return cls(**{**stored, "blend": Blend.from_json(stored["blend"]), "rules": rules})
 

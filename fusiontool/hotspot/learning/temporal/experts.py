@@ -62,7 +62,7 @@ class Experts(NamedTuple):
         (folder / COMMITTEES_FILE).write_bytes(save(tensors))
 
     @classmethod
-    def load(cls, folder: Path) -> "Experts":
+    def load(cls, folder: Path) -> Experts:
         tensors: dict[str, torch.Tensor] = load_file(folder / COMMITTEES_FILE)
         history, appearance = (
             Committee(*(tensors[f"{name}.{part}"] for part in Committee._fields))

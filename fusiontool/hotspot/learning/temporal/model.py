@@ -50,7 +50,7 @@ class TemporalModel:
         write_json(folder / CALIBRATION_FILE, calibration)
 
     @classmethod
-    def load(cls, folder: Path, card: ModelCard, compute: Compute) -> "TemporalModel":
+    def load(cls, folder: Path, card: ModelCard, compute: Compute) -> TemporalModel:
         calibration = json.loads((folder / CALIBRATION_FILE).read_bytes())
         backbone = Backbone.stored(folder / NETWORK_FILE, card.crop_size, compute)
         blend, live = calibration["whole"], LiveCalibration.from_json(calibration["live"])

@@ -34,7 +34,7 @@ class Moments(NamedTuple):
     appearance: np.ndarray
 
     @classmethod
-    def join(cls, parts: Sequence["Moments"]) -> "Moments":
+    def join(cls, parts: Sequence[Moments]) -> Moments:
         tables, looks, tracks, seen = [], [], 0, 0
         for part in parts:
             table = part.table
