@@ -10,7 +10,7 @@ from fusiontool.hotspot.config import VideoConfig
 from fusiontool.hotspot.video import blocks, chunks
 from fusiontool.hotspot.video.read import open_video
 from fusiontool.hotspot.video.scene import make_events, make_view, plasma_light
-from fusiontool.hotspot.video.simulate import film, label_rows
+from fusiontool.hotspot.video.simulate import Camera, film, label_rows
 from fusiontool.runtime.errors import InputError
 from tests.hotspot.scenes import write_edicam, write_stack
 
@@ -116,7 +116,7 @@ def test_simulated_labels_start_where_the_event_reaches_five_sigma():
     event = make_events(rng, view, plasma_light(rng, 60))[0]
     event = event._replace(peaks=5.0 * np.arange(60))
     first, _, x0, y0, x1, y1, _ = next(label_rows(view, [event], light))
-    empty = np.array(list(film(rng, view, [], light)))[:, y0:y1, x0:x1].astype(float)
+    empty = np.array(list(film(rng, view, [], light, Camera())))[:, y0:y1, x0:x1].astype(float)
     noise = 1.4826 * np.median(np.abs(np.diff(empty, axis=0))) / np.sqrt(2)
     assert event.peaks[first] / noise == pytest.approx(5, abs=0.4)
 

@@ -125,7 +125,7 @@ class ChangeChannel:
 
         `least_noise` is that from pixel to pixel in the frame's quiet parts.
         """
-        self.shift = shake.measure_shift(frame, self._landmarks, self.shift)
+        self.shift = shake.measure_shift(frame, self._unchanged_landmarks(), self.shift)
         shake.steadied(frame, self.shift, self._smoothed)
         self._prepare_reference(frame)
         self._frames += 1
@@ -173,7 +173,7 @@ class ChangeChannel:
         """A faint change that came and went was the plasma wandering, and may come again."""
         left, top, right, bottom = (edge // CELL for edge in self._bins_of(detection, CELL))
         cells = self._tolerated[top : bottom + 1, left : right + 1]
-        np.maximum(cells, np.float32(height), cells)
+        np.maximum(cells, np.float32(height), out=cells)
 
     def _bins_of(self, detection: np.ndarray, margin: int = 0) -> tuple[int, int, int, int]:
         (x0, y0, x1, y1), (dx, dy) = detection[:4].tolist(), self.shift.tolist()
@@ -185,17 +185,26 @@ class ChangeChannel:
             min(int((y1 - dy) / BIN) + margin + 1, height),
         )
 
+    def _unchanged_landmarks(self) -> np.ndarray:
+        """A structure that brightens would seem to move towards its own slopes."""
+        rows, columns = self._landmarks[:, :2].astype(np.intp).T
+        lasting = np.minimum(*(excess[rows, columns] for excess in self._excesses[:2]))
+        limits = self._seed * self.deviation[rows // CELL, columns // CELL]
+        return self._landmarks[lasting <= limits]
+
     def _prepare_reference(self, frame: np.ndarray) -> None:
         if self._frames < 2:
             # Speckle is in one frame only.
-            np.minimum(self.reference if self._frames else np.inf, self._smoothed, self.reference)
+            np.minimum(self.reference if self._frames else np.inf, self._smoothed, out=self.reference)
+        if is_counted := frame.dtype.kind != "f":
+            self._raise_white(self._smoothed.max())
         if is_rebased := self.plasma.has_left_reference:
             self._rebase()
         is_learning = self._frames < LEARNING_FRAMES
         if is_learning or is_rebased or self._frames % FRAMES_BETWEEN_SURVEYS == 0:
             self._choose_bins()
-            if frame.dtype.kind != "f":
-                self._find_white(frame, is_learning or self.plasma.is_evolving)
+            if is_counted and (is_learning or self.plasma.is_evolving):
+                self._find_white(frame)
 
     def _rebase(self) -> None:
         """Bring the reference up to the present light, and let it learn anew but under changes.
@@ -221,13 +230,17 @@ class ChangeChannel:
         sampled = np.linspace(0, values.size - 1, min(SAMPLED_BINS, values.size)).astype(np.int64)
         self._ranked = sampled[np.argsort(values[sampled])]
 
-    def _find_white(self, frame: np.ndarray, is_learning: bool) -> None:
+    def _raise_white(self, brightest: float) -> None:
+        """The camera clips at the full scale of the fewest bits that hold all that it has shown."""
+        white = max(2.0 ** round(brightest).bit_length() - 1, 255)
+        if white > self._white or self._white == np.inf:
+            self._white, self._white_share[:] = white, 0
+
+    def _find_white(self, frame: np.ndarray) -> None:
         """Note what is clipped or burnt in, since that stays white when the light falls."""
-        self._white = max(2.0 ** int(frame.max()).bit_length() - 1, 255)
-        if is_learning:
-            shake.steadied((frame >= 0.9 * self._white).view("u1"), self.shift, self._white_share)
-            # Speckle is white too, but is not in the reference.
-            self._white_share *= self._white_share * self._white <= 1.5 * self.reference
+        shake.steadied((frame >= 0.9 * self._white).view("u1"), self.shift, self._white_share)
+        # Speckle is white too, but is not in the reference.
+        self._white_share *= self._white_share * self._white <= 1.5 * self.reference
 
     def _light_terms(self, light: Light) -> np.ndarray:
         lift = max(self._white * (1 - light.gain) - light.offset, 0) if self._white < np.inf else 0
@@ -308,7 +321,7 @@ class ChangeChannel:
         self._tolerated *= np.float32(1 - min(seconds / TOLERATED_SECONDS, 0.01))
         is_young, faintest = self._ages <= LEARNING_FRAMES, np.float32(GROW_RATIO) * limits
         cells = (
-            np.float32(1 / self.plasma.light.gain) / self._ages,
+            np.float32(1 / max(self.plasma.light.gain, 1)) / self._ages,
             np.float32(MOST_PULL) * self.deviation,
             is_young,
             np.where(is_young, limits, faintest),

@@ -104,7 +104,10 @@ def measure_shift(frame: np.ndarray, landmarks: np.ndarray, last: np.ndarray) ->
 
 @compiled
 def _search(frame: np.ndarray, landmarks: np.ndarray, last: np.ndarray) -> np.ndarray:
-    """Compare the contrast across each landmark, which a change of offset leaves alone."""
+    """Compare the contrast across each landmark, which a change of offset leaves alone.
+
+    Only a lack of it counts, or a structure that brightens would fit best beside its place.
+    """
     side = 2 * MOST_SHIFT + 1
     costs = np.zeros((side, side), np.float32)
     for row, column, _, along_x, along_y in landmarks:
@@ -118,7 +121,7 @@ def _search(frame: np.ndarray, landmarks: np.ndarray, last: np.ndarray) -> np.nd
             after, before = frame[top + y + dy, left + dx :], frame[top + y - dy, left - dx :]
             for x in range(side):
                 share = (np.float32(after[x]) - np.float32(before[x])) * np.float32(1 / contrast)
-                costs[y, x] += min(abs(share - np.float32(1)), np.float32(1))
+                costs[y, x] += min(max(np.float32(1) - share, np.float32(0)), np.float32(1))
     best = costs.argmin()
     if costs.min() >= BETTER_FIT * costs[round(last[1]) + MOST_SHIFT, round(last[0]) + MOST_SHIFT]:
         return last
