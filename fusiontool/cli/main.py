@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from typing import Annotated
 
 import typer
@@ -48,6 +49,8 @@ def main() -> None:
     # POT would import every array library that is installed, and we only give it NumPy's arrays.
     for library in ("PYTORCH", "JAX", "CUPY", "TENSORFLOW"):
         os.environ.setdefault(f"POT_BACKEND_DISABLE_{library}", "1")
+    # torchvision would import this compiler. We compile nothing, and once frozen it reports leaks.
+    sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
     try:
         app(prog_name="fusiontool")
     finally:

@@ -61,7 +61,8 @@ def _answer(view: ViewSensitivity) -> str:
 def _false_alarms(harmless: Mapping[str, Any]) -> str:
     rate, seen = harmless["false_alarms_per_minute"], harmless["trained_on"]
     return (
-        f"Without implants, {harmless['frames']} frames raised {harmless['false_alarms']} alarms"
+        f"Without implants, {harmless['frames']} frames raised {harmless['false_alarms']} alarms "
+        "that no label explains"
         + (" (a rate needs a clock or frame_rate)." if rate is None else f": {rate:.3g} a minute.")
         + (f" The model was trained on {listing(seen, 4)}, so expect more." if seen else "")
     )
@@ -81,7 +82,7 @@ def _draw_map(view: ViewSensitivity) -> bytes:
             hatch = "xx" if is_blind else None
             axes.add_patch(Rectangle(corner, *sides, fill=False, edgecolor=colour, hatch=hatch))
             text = (
-                tile.blind if is_blind else f"{tile.faintest_sigma:g}σ\n{tile.faintest_counts:.3g}"
+                tile.blind if is_blind else f"{tile.faintest_sigma:g}σ\n{tile.faintest_counts:.4g}"
             )
             ground = {"facecolor": "black", "alpha": 0.6, "pad": 1.5, "linewidth": 0}
             axes.text(tile.x, tile.y, text, color="white", ha="center", va="center", bbox=ground)

@@ -1,15 +1,18 @@
 """`hotspot sensitivity`: what a model would catch in the user's own videos."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from fusiontool.hotspot.classes import HOT_SPOT
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.labels.read import label_files, read_labels
+from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.implanted import survey_wall
-from fusiontool.hotspot.live.replay import Alarm
+from fusiontool.hotspot.live.replay import Alarm, Replay
 from fusiontool.hotspot.recurrence import by_camera
 from fusiontool.hotspot.reports.sensitivity import IMPLANTED, sensitivity_page
 from fusiontool.hotspot.sensitivity import (
@@ -38,14 +41,14 @@ from fusiontool.runtime.seeds import random_stream
 if TYPE_CHECKING:
     from fusiontool.hotspot.live.monitor import LiveModel
 
-KEYS = ("seed", "alarm.false_rate", "train.names")
+KEYS = ("seed", "alarm.false_rate", "train.names", "label_names")
 
 
 @stage
 def sensitivity(config: HotspotConfig, force: bool = False, model: Path | None = None) -> Result:
     """Write `sensitivity.json` and `sensitivity.html` for `classify.videos`.
 
-    The videos are taken for harmless, so every alarm that they raise by themselves is false.
+    An alarm that the videos raise by themselves counts as false, unless a label says `hot_spot`.
     Events are implanted in the longest video of each camera.
     """
     paths = videos_under(config, "classify.videos")
@@ -58,7 +61,8 @@ def sensitivity(config: HotspotConfig, force: bool = False, model: Path | None =
     failures = judging.run(paths, force).failures
     paths = {name: path for name, path in paths.items() if name not in failures}
     upstream = {name: tracks_record(config, path) for name, path in paths.items()}
-    record = Provenance.of("hotspot sensitivity", config, KEYS, trained.files, upstream)
+    files = label_files(config, required=False)
+    record = Provenance.of("hotspot sensitivity", config, KEYS, [*trained.files, *files], upstream)
     if not force and (stored := current(record, record_path, *outputs)):
         return Result(outputs, stored.summary, skipped=True, failures=failures)
 
@@ -70,7 +74,8 @@ def sensitivity(config: HotspotConfig, force: bool = False, model: Path | None =
         _measure(camera, video, paths[video.name], replays[video.name].alarms, live, config)
         for camera, video in _longest_videos(videos, config).items()
     ]
-    count = sum(len(replay.alarms) for replay in replays.values())
+    labels = read_labels(files, paths, config.label_names, required=False)
+    count = sum(_false_alarms(video, replays[video.name], labels, config) for video in videos)
     harmless = {
         "false_alarms": count,
         "false_alarms_per_minute": per_minute(count, videos),
@@ -84,6 +89,15 @@ def sensitivity(config: HotspotConfig, force: bool = False, model: Path | None =
         write_json(outputs[0], {"scores_are": "implanted", **harmless, "views": details})
         sensitivity_page(views, harmless).write(outputs[1], record)
     return Result(outputs, summary | harmless, failures=failures)
+
+
+def _false_alarms(
+    video: VideoTracks, replay: Replay, labels: Mapping[str, pd.DataFrame], config: HotspotConfig
+) -> int:
+    if video.name not in labels:
+        return len(replay.alarms)
+    tracks = Examples.match([video], labels, config, for_training=False).tracks
+    return int((~replay.alarms["track"].isin(tracks["track"][tracks["truth"] == HOT_SPOT])).sum())
 
 
 def _longest_videos(videos: Sequence[VideoTracks], config: HotspotConfig) -> dict[str, VideoTracks]:

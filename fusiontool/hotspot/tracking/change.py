@@ -195,7 +195,9 @@ class ChangeChannel:
     def _prepare_reference(self, frame: np.ndarray) -> None:
         if self._frames < 2:
             # Speckle is in one frame only.
-            np.minimum(self.reference if self._frames else np.inf, self._smoothed, out=self.reference)
+            np.minimum(
+                self.reference if self._frames else np.inf, self._smoothed, out=self.reference
+            )
         if is_counted := frame.dtype.kind != "f":
             self._raise_white(self._smoothed.max())
         if is_rebased := self.plasma.has_left_reference:

@@ -229,7 +229,9 @@ def _add(
     """The event shakes with the wall, and brings a little noise of its own."""
     area, image = implant.event.sprite_at(frame).moved(*wall.shifts[frame]).within(pixels.shape)
     light = np.float32(implant.event.peaks[frame]) * image
-    light += np.sqrt(0.02 * implant.noise * np.abs(light)) * rng.standard_normal(light.shape, np.float32)
+    light += np.sqrt(0.02 * implant.noise * np.abs(light)) * rng.standard_normal(
+        light.shape, np.float32
+    )
     values = pixels[area] + light
     if pixels.dtype.kind != "f":
         values = np.rint(values).clip(
