@@ -6,6 +6,16 @@ from tests.conftest import Project
 from tests.hotspot.scenes import LABEL_COLUMNS, timed_scene, write_edicam
 
 
+@pytest.fixture
+def extract(project):
+    def extract(frames, **keys):
+        write_edicam(project.folder / "video.h5", frames)
+        project.configure(videos="video.h5", **keys).run("hotspot extract")
+        return pd.read_csv(project.output / "tracks.csv")
+
+    return extract
+
+
 @pytest.fixture(scope="session")
 def temporal(tmp_path_factory):
     """A default model from two cameras of three discharges, with a fourth left to classify."""

@@ -42,6 +42,36 @@ def counts(frames, bits=12):
     return np.clip(np.rint(frames), 0, 2**bits - 1).astype("u1" if bits == 8 else "u2")
 
 
+TILED_SHAPE, TILED_NOISE = (128, 160), 4.0
+
+
+def tiled_wall(frames, seed=0, added=lambda frame: 0, disturbed=False):
+    """Tiles that differ by 50 times the noise, with a glow at (110, 90), in 12 bits.
+
+    `added` gives a frame's further light. A `disturbed` camera shakes, and sees ELMs and speckle,
+    and its gain steps after 60% of the frames.
+    """
+    tiles = np.random.default_rng(7).uniform(300, 900, (8, 10)).astype("f4")
+    still = cv2.GaussianBlur(np.kron(tiles, np.ones((16, 16), "f4")), (0, 0), 1)
+    still += blob(110, 90, 1500, 9)
+    rng, video = np.random.default_rng(seed), []
+    for frame in range(frames):
+        scene = still * (1.5 if disturbed and frame % 37 > 34 else 1) + added(frame)
+        if disturbed:
+            move = np.column_stack([np.eye(2), rng.uniform(-2, 2, 2) * (frame % 50 > 25)])
+            scene = cv2.warpAffine(scene, move, scene.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+            scene *= 1.2 if frame > 0.6 * frames else 1
+            y, x = rng.integers(TILED_SHAPE)
+            scene[y : y + 2, x : x + 3] += 1000
+        video.append(counts(scene + TILED_NOISE * rng.standard_normal(TILED_SHAPE, "f4")))
+    return np.array(video)
+
+
+def blob(x, y, peak, deviation=3):
+    rows, columns = np.indices(TILED_SHAPE, "f4")
+    return peak * np.exp(-((columns - x) ** 2 + (rows - y) ** 2) / (2 * deviation**2))
+
+
 def write_stack(path, frames, **options):
     with h5py.File(path, "w") as file:
         file.create_dataset("frames", data=frames, **options)

@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-import pandas as pd
 import pytest
 
 from fusiontool.hotspot.config import DetectConfig, TrackConfig
@@ -10,18 +9,7 @@ from fusiontool.hotspot.tracking.crops import Patch, Reservoir
 from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.regions import Detection
 from fusiontool.hotspot.tracking.tracker import Tracker
-from tests.hotspot import scenes
-from tests.hotspot.scenes import COLUMNS, ROWS, arc, counts, line, spot, wall
-
-
-@pytest.fixture
-def extract(project):
-    def extract(frames, **keys):
-        scenes.write_edicam(project.folder / "video.h5", frames)
-        project.configure(videos="video.h5", **keys).run("hotspot extract")
-        return pd.read_csv(project.output / "tracks.csv")
-
-    return extract
+from tests.hotspot.scenes import COLUMNS, ROWS, arc, counts, line, spot, wall, write_stack
 
 
 def box(rows):
@@ -126,6 +114,52 @@ def test_masked_events_are_ignored(extract, project):
     assert tracks.x.tolist() == pytest.approx([250.5] * 4, abs=0.5)
     cv2.imwrite(project.folder / "mask.png", mask[:100])
     assert "500 x 100" in project.refused("hotspot extract")
+
+
+def test_masks_are_in_the_sensors_pixels(extract, project):
+    mask = np.full((ROWS + 100, COLUMNS + 200), 255, "u1")
+    mask[:, 200:350] = 0
+    cv2.imwrite(project.folder / "mask.png", mask)
+    frames = counts(wall(4) + spot(90, 150) + spot(250, 150) + spot(400, 150))
+    detect = {"mask": "mask.png", "ignore": [[540, 200, 660, 300]]}
+    tracks = extract(frames, detect=detect, video={"offset": [200, 100]})
+    assert tracks.x.tolist() == pytest.approx([250.5] * 4, abs=0.5)
+
+
+def test_noise_that_is_clipped_at_black_is_no_event(extract):
+    frames = np.random.default_rng(0).normal(-2, 3, (60, 200, 240))
+    assert extract(counts(frames, 8)).empty
+
+
+def test_a_hail_of_neutron_hits_is_no_event(extract):
+    rng, frames = np.random.default_rng(0), wall(60)
+    for frame in frames:
+        for y, x, height, width in rng.integers([0, 0, 2, 2], [ROWS, COLUMNS, 5, 5], (40, 4)):
+            frame[y : y + height, x : x + width] += rng.uniform(500, 3000)
+    assert extract(counts(frames)).empty
+
+
+def test_debris_that_shows_in_every_other_frame_is_one_track(extract):
+    frames = wall(24)
+    for frame in range(2, 22, 2):
+        frames[frame] += spot(40 + 12 * frame, 100 + 3 * frame, 1500, (4, 4))
+    assert extract(counts(frames)).groupby("track").size().tolist() == [10]
+
+
+@pytest.mark.parametrize("end", [(400, 100), (400, 137), (330, 300), (230, 310)])
+def test_a_line_one_pixel_wide_is_one_track(extract, end):
+    frames = wall(4) + cv2.line(np.zeros((ROWS, COLUMNS), "f4"), (200, 100), end, 2000)
+    tracks = extract(counts(frames))
+    assert len(tracks) == 4
+    assert box(tracks) == pytest.approx([200, 100, *end], abs=4)
+
+
+@pytest.mark.parametrize(("level", "noise", "shows"), [(0, 0.4, "black"), (900, 0, "constant")])
+def test_a_blank_video_is_named(project, level, noise, shows):
+    write_stack(project.folder / "blank.h5", counts(wall(5, level, noise, 0)))
+    result = project.configure(videos="blank.h5").invoke("hotspot extract")
+    assert f"blank is {shows} throughout" in result.stderr
+    assert project.run("hotspot extract")["videos"]["blank"]["shows"] == shows
 
 
 def test_a_crowded_frame_keeps_its_brightest_events_and_is_flagged():

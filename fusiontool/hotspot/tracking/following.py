@@ -16,7 +16,7 @@ from fusiontool.hotspot.tracking.boxes import covered, overlap
 from fusiontool.hotspot.tracking.change import ChangeChannel, View
 from fusiontool.hotspot.tracking.detector import Detector, FrameEvents
 from fusiontool.hotspot.tracking.heating import STRONG_HEATING, SUSPECT_HEATING, Heating
-from fusiontool.hotspot.tracking.regions import FLUX, HEATING, MIRRORING, RISE
+from fusiontool.hotspot.tracking.regions import CHANGE_ONLY, FIELDS, FLUX, HEATING, MIRRORING, RISE
 from fusiontool.hotspot.tracking.scenery import QUIET_LIFE, Scenery
 from fusiontool.hotspot.tracking.tracker import Step, Track, Tracker
 from fusiontool.hotspot.video.scale import USUAL_FRAME_RATE, Drops
@@ -63,7 +63,7 @@ class Follower:
         self.frames, self.drops, self._time = 0, Drops(), 0.0
         self.changes = ChangeChannel(detector.config, detector.watched)
         self._heatings: dict[Track, Heating] = defaultdict(Heating)
-        self._scenery = Scenery()
+        self._scenery, self._risen = Scenery(), np.zeros((0, FIELDS))
 
     def __call__(self, pixels: np.ndarray, clock: float, events: FrameEvents) -> Observation:
         started = time.thread_time()
@@ -72,12 +72,11 @@ class Follower:
         self._time += seconds
         changes = self.changes(events.finite_pixels, seconds, events.least_noise)
         new_shares = self.changes.new_shares(events.detections)
-        detections = _join(events.detections, new_shares > MOSTLY_NEW, changes)
+        detections = _join(events.detections, new_shares, changes, self._risen)
+        self._risen = detections[detections[:, RISE] > 0]
         is_fragment, is_old = np.zeros((2, len(detections)), bool)
-        is_fragment[: len(new_shares)], is_old[: len(new_shares)] = (
-            events.is_fragment,
-            new_shares < OLD,
-        )
+        is_fragment[: len(new_shares)] = events.is_fragment
+        is_old[: len(new_shares)] = new_shares < OLD
         is_old &= detections[:, RISE] == 0
         seen, ended = self._review(
             self.tracker.update(self.frames, detections, is_fragment, is_old)
@@ -136,23 +135,37 @@ class Follower:
 
 
 @compiled
-def _join(events: np.ndarray, is_new: np.ndarray, changes: np.ndarray) -> np.ndarray:
+def _join(
+    events: np.ndarray, new_shares: np.ndarray, changes: np.ndarray, risen: np.ndarray
+) -> np.ndarray:
     """A change that is a bright event gives it its `rise`. The others become detections.
 
-    `is_new` says which events are mostly new light.
+    `risen` are the last frame's detections that had a rise.
     """
     is_own = np.ones(len(changes), np.bool_)
     for index, change in enumerate(changes):
         best, most = -1, 0.0
         for other, event in enumerate(events):
             shared = overlap(change, event)
-            is_part = is_new[other] and change[FLUX] < MOST_LIGHT_BEYOND * event[FLUX]
+            if shared <= most:
+                continue
+            is_part = new_shares[other] > MOSTLY_NEW
+            is_part &= change[FLUX] < MOST_LIGHT_BEYOND * event[FLUX]
             is_part &= max(covered(change, event), covered(event, change)) > SAME_EXTENT
-            if shared > most and (is_part or shared >= SAME_EXTENT):
+            if is_part or shared >= _least_overlap(change, new_shares[other] < OLD, risen):
                 best, most = other, shared
         if best >= 0:
             events[best, RISE], is_own[index] = max(events[best, RISE], change[RISE]), False
     return np.concatenate((events, changes[is_own]))
+
+
+@compiled
+def _least_overlap(change: np.ndarray, is_on_wall: bool, risen: np.ndarray) -> float:
+    """A change on a bright tile stays joined to it or apart, or it would flit between tracks."""
+    for before in risen:
+        if is_on_wall and overlap(change, before) >= SAME_EXTENT / 2:
+            return np.inf if before[CHANGE_ONLY] else SAME_EXTENT / 2
+    return SAME_EXTENT
 
 
 @contextmanager

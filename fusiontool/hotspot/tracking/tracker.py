@@ -30,8 +30,8 @@ SAME_PLACE = 0.25
 GATE_PER_DISTANCE = 0.35
 GAP_OF_FAST_TRACK = 6
 GAP_OF_UNCONFIRMED_TRACK = 2
-# Neutron hits and speckle are no larger. A track of such specks counts once chance would give its
-# links less often than this.
+# Neutron hits and speckle are no larger. A track with such a speck counts once chance would give
+# its links less often than this.
 SPECK_AREA, CHANCE = 16, 1e-6
 STEADY_HITS = 4
 # What only the change channel sees must show this often. A fainter piece of an event seldom does.
@@ -200,7 +200,8 @@ class Tracker:
             is_convincing = track.hits + 1 >= HITS_OF_A_CHANGE
         if track.number is None:
             track.chance *= self._chance_of_link(track, elapsed, vx, vy)
-            if is_convincing and (track.chance < CHANCE or not track.is_speck):
+            has_speck = min(track.origin[AREA], detection[AREA]) <= SPECK_AREA
+            if is_convincing and (track.chance < CHANCE or not has_speck):
                 self._confirm(track)
         track.is_fast = not stayed and hypot(vx, vy) > self._config.gate / 2
         # The centre of an object that stays in place jitters as its shape changes.

@@ -81,12 +81,14 @@ def fit_experts(
     moments: Moments,
     classes: np.ndarray,
     shown: np.ndarray,
+    emphasis: np.ndarray,
     pool: Executor,
     rng: np.random.Generator,
 ) -> Experts:
     """`shown` (member, track) says how much each member learns from it. `classes` have no gaps.
 
     A track's length does not count: half its weight is on the whole, and half on its prefixes.
+    The history's experts multiply each moment's weight by its `emphasis`.
     """
     is_learnt = shown[-1] > 0
     totals = np.bincount(classes[is_learnt], shown[-1][is_learnt])
@@ -102,6 +104,7 @@ def fit_experts(
     tracks = moments.table["track"].to_numpy()
     shares = 1 / np.bincount(tracks)[tracks] + moments.table["is_last"].to_numpy()
     rows, truth, weights = rows_of(tracks, shares)
+    weights *= emphasis[rows]
     timing, settings = moments.timing[rows], {**BOOSTING, "seed": int(rng.integers(2**31))}
 
     def boost(own: np.ndarray) -> Trees:

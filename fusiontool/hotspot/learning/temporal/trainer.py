@@ -35,13 +35,17 @@ from fusiontool.hotspot.learning.temporal.moments import (
     track_ages,
 )
 from fusiontool.hotspot.tracking.heating import STRONG_HEATING
+from fusiontool.hotspot.video.scale import USUAL_FRAME_RATE
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import progress
 from fusiontool.runtime.seeds import random_stream
 
-# An implant counts this much beside labelled tracks of its class, which know the machine better.
+# Beside labelled tracks of its class, an implant's looks and first frames count little: the labels
+# know better what the machine's events look like. Its course counts once it has had time to show.
 IMPLANT_WEIGHT = 0.05
+COURSE_WEIGHT = 1.0
+COURSE_SECONDS = 0.2
 
 
 class _Lesson(NamedTuple):
@@ -136,12 +140,12 @@ class TemporalTrainer:
         """
         config, lesson, table = self._config, self._lesson(rows), self._moments.table
         members = np.array([*range(lesson.folds.max() + 1), np.inf])[:, None]
+        shown, rng = lesson.weights * (lesson.folds != members), random_stream(config.seed, "train")
+        seconds = ages(self._moments.timing) / (self._frame_rate or USUAL_FRAME_RATE)
+        has_course = (lesson.weights[table["track"]] < 1) & (seconds >= COURSE_SECONDS)
+        emphasis = np.where(has_course, COURSE_WEIGHT / IMPLANT_WEIGHT, 1)
         with thread_pool(config.jobs) as pool:
-            shown, rng = (
-                lesson.weights * (lesson.folds != members),
-                random_stream(config.seed, "train"),
-            )
-            experts = fit_experts(self._moments, lesson.classes, shown, pool, rng)
+            experts = fit_experts(self._moments, lesson.classes, shown, emphasis, pool, rng)
         ends = table[table["is_last"] & lesson.calibrates[table["track"]]]
         truth, votes = (
             lesson.classes[ends["track"]],

@@ -1,0 +1,74 @@
+"""The change channel, on a wall whose texture hides faint spots from a single frame."""
+
+import cv2
+import h5py
+import numpy as np
+import pytest
+
+from fusiontool.hotspot.tracking.heating import SUSPECT_HEATING
+from tests.hotspot.scenes import TILED_NOISE, TILED_SHAPE, blob, counts, tiled_wall, wall
+
+
+def heated(tracks):
+    """The first frame and the place of each track that keeps brightening."""
+    rows = tracks[tracks["heating"] >= SUSPECT_HEATING].groupby("track")
+    return rows.agg({"frame": "min", "x": "median", "y": "median"}).to_numpy().tolist()
+
+
+@pytest.mark.parametrize(("x", "y"), [(40, 40), (48, 64), (110, 90), (120, 96)])
+@pytest.mark.parametrize("disturbed", [False, True])
+def test_a_faint_spot_gets_its_own_track_on_a_tile_an_edge_or_a_glow(extract, x, y, disturbed):
+    spot = blob(x, y, (25 if disturbed else 10) * TILED_NOISE)
+    tracks = extract(tiled_wall(150, 0, lambda frame: spot * (frame >= 55), disturbed))
+    ((first, *place),) = heated(tracks)
+    assert 55 < first <= 65
+    assert place == pytest.approx([x + 0.5, y + 0.5], abs=2)
+
+
+def test_shake_elms_speckle_and_a_gain_step_heat_nothing(extract):
+    assert heated(extract(tiled_wall(400, disturbed=True))) == []
+
+
+def test_the_shake_is_measured_to_a_fraction_of_a_pixel(extract, project):
+    shifts = np.random.default_rng(0).uniform(-3, 3, (40, 2)) * (np.arange(40) > 10)[:, None]
+    frames = [
+        cv2.warpAffine(frame, np.column_stack([np.eye(2), shift]), TILED_SHAPE[::-1])
+        for frame, shift in zip(tiled_wall(40), shifts, strict=True)
+    ]
+    extract(np.array(frames))
+    with h5py.File(project.output / "tracks" / "video.h5") as file:
+        found = np.column_stack([file["frames"]["shift_x"], file["frames"]["shift_y"]])
+    np.testing.assert_allclose(found, shifts, atol=0.1)
+
+
+def test_a_rise_over_20_seconds_is_not_absorbed(extract):
+    spot = blob(40, 40, 20 * TILED_NOISE)
+    tracks = extract(tiled_wall(2100, 0, lambda frame: spot * max(frame - 100, 0) / 2000))
+    ((first, *_),) = heated(tracks)
+    assert first <= 1100
+    assert tracks["frame"].max() == 2099
+
+
+def test_a_gain_step_past_a_power_of_two_heats_nothing(extract):
+    frames = tiled_wall(80).astype(float)
+    frames *= 2000 / frames.max() * np.where(np.arange(80) < 40, 1, 1.25)[:, None, None]
+    assert heated(extract(counts(frames))) == []
+
+
+def test_a_tracked_glow_that_begins_to_heat_is_judged_anew(extract):
+    glow = blob(110, 90, 1, 9)
+    tracks = extract(tiled_wall(120, 0, lambda frame: glow * 30 * np.clip(frame - 70, 0, 20)))
+    (number,) = tracks["track"][tracks["heating"] >= SUSPECT_HEATING].unique()
+    assert 70 < tracks["frame"][tracks["track"] == number].min() < 80
+    assert tracks["frame"].min() == 0
+
+
+def test_burnt_in_letters_do_not_crowd_the_tracks_and_a_lone_steady_spot_stays(extract):
+    frames = wall(60)
+    text = cv2.putText(np.zeros(frames.shape[1:], "u1"), "SHOT 25341 KSTAR", (90, 80), 0, 0.8, 1, 2)
+    frames[:, text > 0] = 4095
+    frames[:, 280:292, 240:252] += 2000
+    tracks = extract(counts(frames))
+    rows = tracks.groupby("track")["y"].median()
+    assert (rows < 100).sum() <= 1
+    assert rows[rows > 100].tolist() == pytest.approx([286], abs=1)
