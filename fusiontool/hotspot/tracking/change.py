@@ -21,7 +21,6 @@ from fusiontool.hotspot.tracking.light import (
     Light,
     Plasma,
     fit_light,
-    measure_unrest,
 )
 from fusiontool.hotspot.tracking.regions import (
     AREA,
@@ -259,8 +258,7 @@ class ChangeChannel:
         )
         reference.learn_variance(self._variance, squares, counts, self._frames, least)
         least, expected = self._measure_deviation(least), found - excess
-        unrest = measure_unrest(excess, expected - np.float32(light.black_in_frame), least)
-        self.plasma.update(light, unrest, seconds)
+        self.plasma.update(light, found, excess, least, seconds)
         broad = cv2.medianBlur(found, 5)
         if self._frames % FRAMES_BETWEEN_VIEWS == 1:
             self.view = View(

@@ -102,14 +102,14 @@ class Follower:
         """
         seen, ended = step
         for index, track in enumerate(seen):
+            heats = False
             if track.detection[RISE] == 0:
                 track.quiet_hits += 1
-            elif (
-                self._measure_heating(track, seen) >= SUSPECT_HEATING
-                and track.quiet_hits >= QUIET_LIFE
-            ):
+            else:
+                heats = self._measure_heating(track, seen) >= SUSPECT_HEATING
+            if (heats and track.quiet_hits >= QUIET_LIFE) or self._scenery.has_outgrown(track):
                 seen[index] = self.tracker.restart(track)
-                self._heatings[seen[index]] = self._heatings.pop(track)
+                self._heatings[seen[index]] = self._heatings.pop(track, Heating())
                 ended.append(track)
         for track in ended:
             heating = self._heatings.pop(track, None)

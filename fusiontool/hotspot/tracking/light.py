@@ -16,11 +16,14 @@ LONGEST_ELM_SECONDS, LONGEST_ELM_FRAMES = 0.12, 6
 # Unrest is the share by which the lit parts of a view miss the reference. Above this much the
 # plasma is evolving.
 EVOLVING_UNREST, MOST_HELD_UNREST = 0.04, 0.1
-# Unrest is remembered while the light drifts by this many e-foldings in a second, and then fades.
-DRIFTING, CALMING_SECONDS = 0.05, 0.5
+# Unrest is remembered while the light's pattern misses that of a while ago by this share, and then
+# fades. A reference that keeps up with the plasma would not show that it still evolves.
+DRIFTING, WHILE_SECONDS, CALMING_SECONDS = 0.01, 0.5, 0.5
+# Mere turbulence makes two frames differ by up to this multiple of the unrest.
+OVER_TURBULENCE = 2.0
 # In e-foldings. A reference that is this far from the present light is brought up to it.
 MOST_LASTING_GAIN = 0.3
-FLICKER_FRAMES = 64
+FLICKER_FRAMES, SAMPLED_CELLS = 64, 1000
 
 
 class Light(NamedTuple):
@@ -42,7 +45,8 @@ class Plasma:
         self.light, self.step, self.unrest = Light(), 0.0, 0.0
         self._recent: deque[tuple[float, float]] = deque()
         self._steps: deque[float] = deque(maxlen=FLICKER_FRAMES)
-        self._drift = self._held_unrest = 0.0
+        self._patterns: deque[np.ndarray] = deque(maxlen=2)
+        self._held_unrest, self._pattern_age = 0.0, np.inf
 
     @property
     def is_evolving(self) -> bool:
@@ -62,18 +66,37 @@ class Plasma:
         self.light = Light(black=self.light.black_in_frame)
         self._recent[-1] = (0.0, self._recent[-1][1])
 
-    def update(self, light: Light, unrest: float, seconds: float) -> None:
+    def update(
+        self, light: Light, cells: np.ndarray, excess: np.ndarray, noise: float, seconds: float
+    ) -> None:
+        """`cells` are the frame's means, and `excess` is theirs over the reference."""
+        unrest = measure_unrest(excess, cells - excess - np.float32(light.black_in_frame), noise)
         self.step, self.light = log(light.gain / self.light.gain), light
         self._steps.append(abs(self.step))
-        self._drift = self._drift * exp(-seconds) + self.step
         self._recent.append((abs(log(light.gain)), unrest))
         while len(self._recent) > max(LONGEST_ELM_SECONDS / seconds, LONGEST_ELM_FRAMES):
             self._recent.popleft()
-        if abs(self._drift) < DRIFTING:
+        if self._drift(cells, noise, seconds) < max(DRIFTING, OVER_TURBULENCE * unrest):
             self._held_unrest *= exp(-seconds / CALMING_SECONDS)
         lasting = min(min(each for _, each in self._recent), MOST_HELD_UNREST)
         self._held_unrest = max(self._held_unrest, lasting)
         self.unrest = max(unrest, self._held_unrest)
+
+    def _drift(self, cells: np.ndarray, noise: float, seconds: float) -> float:
+        now = cells.ravel()[:: max(cells.size // SAMPLED_CELLS, 1) | 1]
+        self._pattern_age += seconds
+        if self._pattern_age >= WHILE_SECONDS:
+            self._patterns.append(now.copy())
+            self._pattern_age = 0.0
+        return _misfit(now, self._patterns[0], noise) if self._held_unrest > DRIFTING / 2 else 0.0
+
+
+@compiled
+def _misfit(now: np.ndarray, earlier: np.ndarray, noise: float) -> float:
+    """The earlier cells are fitted, since a dark start would predict nothing."""
+    order = np.argsort(now)
+    gain, offset, black = fit_light(now[order], earlier[order], noise)
+    return measure_unrest(earlier - gain * now - offset, gain * (now - black), noise)
 
 
 @compiled
@@ -111,7 +134,7 @@ def measure_unrest(excess: np.ndarray, lit: np.ndarray, noise: float) -> float:
 
     It leaves out the cells that brightened most, or a hot area could raise it and thereby hide.
     """
-    stride = max(excess.size // 1000, 1) | 1
+    stride = max(excess.size // SAMPLED_CELLS, 1) | 1
     excess, lit = excess.ravel()[::stride], lit.ravel()[::stride]
     is_lit = lit >= np.sort(lit)[3 * len(lit) // 5]
     misfit = np.maximum(np.abs(excess[is_lit]) - noise / 2, 0)

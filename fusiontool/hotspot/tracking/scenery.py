@@ -1,17 +1,18 @@
 """Tell a view's fixed patterns, such as bright tiles and burnt-in text, from events.
 
-Scenery has been there from the start, does not flicker with the plasma, and is one of a crowd of
-its like. A lone steady spot is no scenery, and neither is one that outshines its neighbours.
+Scenery does not grow, does not flicker with the plasma, and is one of a crowd of its like. A lone
+steady spot is no scenery, and neither is one that outshines its neighbours.
 """
 
-from collections import defaultdict
+from collections import deque
 from collections.abc import Sequence
 from math import log
-from statistics import median
+from statistics import median, median_low
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fusiontool.hotspot.tracking.light import LARGEST_FLICKER
+from fusiontool.hotspot.tracking.light import LARGEST_FLICKER, LONGEST_ELM_FRAMES
 from fusiontool.hotspot.tracking.regions import AREA, LENGTH, PEAK, X, Y
 from fusiontool.hotspot.tracking.tracker import Track
 
@@ -21,28 +22,61 @@ QUIET_LIFE = 30
 CROWD, LIKE_AREA, NEAR = 3, 4.0, 12.0
 # In e-foldings per frame. With less, the light cannot tell what mirrors it.
 LEAST_FLICKER = 0.008
+# In e-foldings, beyond any growth of the light.
+MOST_GROWTH = 0.35
+
+
+class _Course:
+    """A track's first and latest rows of its log peak, the log light, and the light's last step."""
+
+    def __init__(self) -> None:
+        self._first: list[tuple[float, float, float]] = []
+        self._latest: deque[tuple[float, float, float]] = deque(maxlen=LONGEST_ELM_FRAMES)
+
+    def add(self, peak: float, light: float, step: float) -> None:
+        self._latest.append((log(peak), light, step))
+        if len(self._first) < QUIET_LIFE:
+            self._first.append(self._latest[-1])
+
+    def has_grown(self) -> bool:
+        _, peak, light = median_low((p - x, p, x) for p, x, _ in self._first[:LONGEST_ELM_FRAMES])
+        return all(p - peak - max(x - light, 0) > MOST_GROWTH for p, x, _ in self._latest)
+
+    def flickers_along(self) -> bool:
+        peaks, _, steps = np.array(self._first).T
+        own, steps = np.diff(peaks, prepend=peaks[0]), steps * (np.abs(steps) < LARGEST_FLICKER)
+        return median(np.abs(steps)) > LEAST_FLICKER and bool(own @ steps > 0.4 * steps @ steps)
 
 
 class Scenery:
     """Sets each track's `is_in_crowd` while it awaits judgement, and then its `is_scenery`."""
 
     def __init__(self) -> None:
-        self._steps: dict[Track, list[tuple[float, float]]] = defaultdict(list)
+        self._courses: WeakKeyDictionary[Track, _Course] = WeakKeyDictionary()
+        self._light = 0.0
+
+    def has_outgrown(self, track: Track) -> bool:
+        """Whether scenery has since become an event, unnoticed by the change channel."""
+        return track.is_scenery and self._courses[track].has_grown()
 
     def update(self, tracks: Sequence[Track], light_step: float) -> None:
         """Take the tracks that were seen in this frame."""
+        self._light += light_step
         quiet = [track for track in tracks if track.quiet_hits == track.hits or track.is_scenery]
         waiting = [track for track in quiet if track.hits <= QUIET_LIFE]
-        self._steps = defaultdict(list, {t: s for t, s in self._steps.items() if t in quiet})
         for track in tracks:
             track.is_in_crowd = False
+        for track in quiet:
+            if track.is_scenery or track.hits <= QUIET_LIFE:
+                course = self._courses.setdefault(track, _Course())
+                course.add(track.detection[PEAK], self._light, light_step)
         if len(quiet) <= CROWD or not waiting:
             return
         for track, is_in_crowd in zip(waiting, _are_in_crowd(waiting, quiet), strict=True):
-            self._steps[track].append((log(track.detection[PEAK]), light_step))
             track.is_in_crowd = is_in_crowd and track.hits < QUIET_LIFE
             if is_in_crowd and track.hits == QUIET_LIFE:
-                track.is_scenery = not _flickers_along(self._steps[track])
+                course = self._courses[track]
+                track.is_scenery = not (course.flickers_along() or course.has_grown())
 
 
 def _are_in_crowd(tracks: Sequence[Track], others: Sequence[Track]) -> list[bool]:
@@ -53,10 +87,3 @@ def _are_in_crowd(tracks: Sequence[Track], others: Sequence[Track]) -> list[bool
     is_peer &= np.abs(np.log(other[AREA] / own[AREA])) <= log(LIKE_AREA)
     is_peer &= 2 * other[PEAK] >= own[PEAK]
     return (is_peer.sum(axis=1) > CROWD).tolist()
-
-
-def _flickers_along(course: Sequence[tuple[float, float]]) -> bool:
-    """From each frame's log peak and the light's step into that frame."""
-    peaks, light = np.array(course).T
-    own, light = np.diff(peaks, prepend=peaks[0]), light * (np.abs(light) < LARGEST_FLICKER)
-    return median(np.abs(light)) > LEAST_FLICKER and bool(own @ light > 0.4 * light @ light)
