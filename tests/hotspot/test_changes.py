@@ -5,6 +5,9 @@ import h5py
 import numpy as np
 import pytest
 
+from fusiontool.hotspot.config import DetectConfig, TrackConfig
+from fusiontool.hotspot.tracking.detector import Detector
+from fusiontool.hotspot.tracking.following import Follower
 from fusiontool.hotspot.tracking.heating import SUSPECT_HEATING
 from tests.hotspot.scenes import TILED_NOISE, TILED_SHAPE, blob, counts, tiled_wall, wall
 
@@ -61,6 +64,27 @@ def test_a_tracked_glow_that_begins_to_heat_is_judged_anew(extract):
     (number,) = tracks["track"][tracks["heating"] >= SUSPECT_HEATING].unique()
     assert 70 < tracks["frame"][tracks["track"] == number].min() < 80
     assert tracks["frame"].min() == 0
+
+
+def test_a_spot_is_found_soon_after_the_plasma_has_started(extract):
+    time, spot = np.arange(300)[:, None, None], blob(40, 40, 40 * TILED_NOISE)
+    light = (1 - 0.95 * np.exp(-time / 5)) * (1 + 0.15 * np.sin(time / 30))
+    start = blob(60, 60, 900, 40) * np.exp(-time / 12)
+    frames = tiled_wall(300) * light + start + spot * (time >= 250)
+    ((first, *_),) = heated(extract(counts(frames)))
+    assert 250 < first <= 260
+
+
+def test_one_of_a_crowd_that_grows_is_no_scenery():
+    follow, tracks = Follower(detect := Detector(DetectConfig(), (360, 500)), TrackConfig()), []
+    for index, frame in enumerate(wall(90)):
+        for x in range(100, 300, 30):
+            frame[100:112, x : x + 12] += 2500 if x == 160 and index >= 60 else 1000
+        # As when an evolving plasma blinds the change channel.
+        follow.changes.plasma._held_unrest = 1.0
+        tracks.append(follow(pixels := counts(frame), index / 100, detect(pixels)).confirmed)
+    assert tracks[59] == []
+    assert [track.detection[0] for track in tracks[70]] == [160]
 
 
 def test_burnt_in_letters_do_not_crowd_the_tracks_and_a_lone_steady_spot_stays(extract):

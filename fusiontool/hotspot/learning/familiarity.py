@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from fusiontool.hotspot.tracking.change import View
 from fusiontool.hotspot.tracking.heating import SUSPECT_HEATING
 from fusiontool.hotspot.tracking.store import VideoTracks
+from fusiontool.hotspot.tracking.view import View
 
 # A measure is unusual if it lies this factor outside the training's range.
 MARGIN = 1.7

@@ -21,24 +21,20 @@ from fusiontool.hotspot.tracking.light import (
     Light,
     Plasma,
     fit_light,
+    quantiles,
 )
 from fusiontool.hotspot.tracking.regions import (
-    AREA,
-    CHANGE_ONLY,
-    EDGE_RATIO,
     FLUX,
     GROW_RATIO,
-    NOISE,
     PEAK,
-    RISE,
     X0,
     X1,
     Y0,
     Y1,
-    X,
-    Y,
     group_bins,
 )
+from fusiontool.hotspot.tracking.sifting import sift
+from fusiontool.hotspot.tracking.view import View
 from fusiontool.runtime.jit import compiled
 
 # A change starts at this many deviations for each unit of `detect.threshold`.
@@ -57,8 +53,8 @@ OVER_UNREST = 15.0
 # As a share of a bright structure on or beside which it lies, this many times the light's flicker.
 OVER_FLICKER = 7.0
 TOLERATED_SECONDS = 60.0
-# A halo reaches this share of a change's size beyond its box, and down to this excess.
-HALO_REACH, HALO_DEVIATIONS = 0.35, 1.5
+# A change's halo reaches down to this excess.
+HALO_DEVIATIONS = 1.5
 # A younger reference may have learnt an event that has no track yet.
 SETTLED_FRAMES = 30
 FRAMES_BETWEEN_SURVEYS, FRAMES_BETWEEN_VIEWS = 32, 4
@@ -76,18 +72,6 @@ class Step(NamedTuple):
     own: float
     light: float
     underneath: float
-
-
-class View(NamedTuple):
-    """What kind of scene a frame shows. Each measure is 1 in a plain, steady one.
-
-    `contrast` is the range of its broad light and `texture` the usual height of its fine detail,
-    each over the pixels' noise. `turbulence` is how much more its liveliest parts vary in time.
-    """
-
-    contrast: float = 1.0
-    texture: float = 1.0
-    turbulence: float = 1.0
 
 
 class _Cells(NamedTuple):
@@ -261,11 +245,7 @@ class ChangeChannel:
         self.plasma.update(light, found, excess, least, seconds)
         broad = cv2.medianBlur(found, 5)
         if self._frames % FRAMES_BETWEEN_VIEWS == 1:
-            self.view = View(
-                contrast=1 + float(np.ptp(_quantiles(broad, 0.05, 0.95))) / noise,
-                texture=1 + 3 * _quantiles(brightest - expected, 0.75)[0] / noise,
-                turbulence=_quantiles(self.deviation, 0.9)[0] / least,
-            )
+            self.view = View.of(broad, brightest - expected, self.deviation / least, noise)
         # Otherwise a wide hot area would be its own surroundings.
         most = np.inf
         if self.plasma.unrest < EVOLVING_UNREST:
@@ -307,7 +287,7 @@ class ChangeChannel:
     def _measure_deviation(self, least: float) -> float:
         """Return the least of any cell."""
         own = cv2.sqrt(self._variance)
-        least = max(OVER_QUIETEST * _quantiles(own, 0.25)[0], least)
+        least = max(OVER_QUIETEST * quantiles(own, 0.25)[0], least)
         beside = np.float32(OVER_NEIGHBOUR) * cv2.dilate(own, NEIGHBOURS)
         self.deviation = np.maximum(np.maximum(own, beside), np.float32(least))
         return least
@@ -339,24 +319,13 @@ class ChangeChannel:
         regions = group_bins(None, self._smoothed, places, heights, noise, self._seed)
         if not len(regions):
             return regions
-        regions[:, RISE] = regions[:, PEAK] / regions[:, NOISE]
-        regions[:, CHANGE_ONLY] = 1
-        regions[:, NOISE] /= shake.SMOOTHED_NOISE_RATIO
-        _move(regions, self.shift, frame.shape)
-        regions = regions[regions[:, AREA] >= self._config.min_area][: self._config.max_per_frame]
-        regions = regions[~(_are_bad_pixels(frame, regions) | _are_halos(regions))]
+        regions = sift(regions, frame, self.shift, self._config)
         for region in regions:
             # The lasting excess lags, and would hide how a change flickers with the plasma.
             box = self._bins_of(region)
             level, _, lasting, _ = reference.weighted_levels(self._excesses, self.reference, box)
             region[[PEAK, FLUX]] *= level / lasting
         return regions
-
-
-def _quantiles(cells: np.ndarray, *shares: float) -> list[float]:
-    """Of a sample, and several times as fast as NumPy's."""
-    ranked = np.sort(cells.ravel()[:: max(cells.size // SAMPLED_BINS, 1) | 1])
-    return [float(ranked[int(share * len(ranked))]) for share in shares]
 
 
 @compiled
@@ -375,40 +344,3 @@ def _new_shares(
         if age >= SETTLED_FRAMES or share > 0.5:
             shares[index] = share
     return shares
-
-
-@compiled
-def _move(regions: np.ndarray, shift: np.ndarray, shape: tuple[int, int]) -> None:
-    """From the reference's pixels to the frame's."""
-    for region in regions:
-        for low, high, centre, axis in ((X0, X1, X, 0), (Y0, Y1, Y, 1)):
-            side = shape[1 - axis]
-            region[low] = min(max(region[low] + round(shift[axis]), 0), side - 1)
-            region[high] = min(max(region[high] + round(shift[axis]), region[low] + 1), side)
-            region[centre] += shift[axis]
-
-
-@compiled
-def _are_halos(regions: np.ndarray) -> np.ndarray:
-    """Flag the faint changes at the edge of a far brighter one. `regions` go brightest first."""
-    flags = np.zeros(len(regions), np.bool_)
-    for index, faint in enumerate(regions):
-        for bright in regions[:index]:
-            reach = HALO_REACH * max(bright[X1] - bright[X0], bright[Y1] - bright[Y0], 40)
-            is_beside = bright[X0] - reach < faint[X] < bright[X1] + reach
-            is_beside &= bright[Y0] - reach < faint[Y] < bright[Y1] + reach
-            flags[index] |= is_beside and faint[PEAK] < EDGE_RATIO * bright[PEAK]
-    return flags
-
-
-@compiled
-def _are_bad_pixels(frame: np.ndarray, regions: np.ndarray) -> np.ndarray:
-    """Flag the changes that one pixel explains, such as a pixel that has begun to blink."""
-    flags = np.zeros(len(regions), np.bool_)
-    for index, region in enumerate(regions):
-        if region[AREA] <= (3 * BIN) ** 2:
-            pixels = frame[int(region[Y0]) : int(region[Y1]), int(region[X0]) : int(region[X1])]
-            ranked = np.sort(pixels.astype(np.float32).ravel())
-            # Smoothing leaves a sixth of a lone pixel's height, or less.
-            flags[index] = len(ranked) > 1 and ranked[-1] - ranked[-2] > 4 * region[PEAK]
-    return flags

@@ -13,12 +13,13 @@ import numpy as np
 from fusiontool.hotspot.config import TrackConfig
 from fusiontool.hotspot.tracking.background import BIN
 from fusiontool.hotspot.tracking.boxes import covered, overlap
-from fusiontool.hotspot.tracking.change import ChangeChannel, View
+from fusiontool.hotspot.tracking.change import ChangeChannel
 from fusiontool.hotspot.tracking.detector import Detector, FrameEvents
 from fusiontool.hotspot.tracking.heating import STRONG_HEATING, SUSPECT_HEATING, Heating
 from fusiontool.hotspot.tracking.regions import CHANGE_ONLY, FIELDS, FLUX, HEATING, MIRRORING, RISE
 from fusiontool.hotspot.tracking.scenery import QUIET_LIFE, Scenery
 from fusiontool.hotspot.tracking.tracker import Step, Track, Tracker
+from fusiontool.hotspot.tracking.view import View
 from fusiontool.hotspot.video.scale import USUAL_FRAME_RATE, Drops
 from fusiontool.runtime.jit import compiled
 from fusiontool.runtime.parallel import thread_pool

@@ -91,6 +91,12 @@ class Plasma:
         return _misfit(now, self._patterns[0], noise) if self._held_unrest > DRIFTING / 2 else 0.0
 
 
+def quantiles(cells: np.ndarray, *shares: float) -> list[float]:
+    """Of a sample, and several times as fast as NumPy's."""
+    ranked = np.sort(cells.ravel()[:: max(cells.size // SAMPLED_CELLS, 1) | 1])
+    return [float(ranked[int(share * len(ranked))]) for share in shares]
+
+
 @compiled
 def _misfit(now: np.ndarray, earlier: np.ndarray, noise: float) -> float:
     """The earlier cells are fitted, since a dark start would predict nothing."""
