@@ -108,7 +108,7 @@ class ChangeChannel:
 
         `least_noise` is that from pixel to pixel in the frame's quiet parts.
         """
-        self.shift = shake.measure_shift(frame, self._unchanged_landmarks(), self.shift)
+        self.shift = shake.measure_shift(frame, self._trusted_landmarks(), self.shift)
         shake.steadied(frame, self.shift, self._smoothed)
         self._prepare_reference(frame)
         self._frames += 1
@@ -168,12 +168,8 @@ class ChangeChannel:
             min(int((y1 - dy) / BIN) + margin + 1, height),
         )
 
-    def _unchanged_landmarks(self) -> np.ndarray:
-        """A structure that brightens would seem to move towards its own slopes."""
-        rows, columns = self._landmarks[:, :2].astype(np.intp).T
-        lasting = np.minimum(*(excess[rows, columns] for excess in self._excesses[:2]))
-        limits = self._seed * self.deviation[rows // CELL, columns // CELL]
-        return self._landmarks[lasting <= limits]
+    def _trusted_landmarks(self) -> np.ndarray:
+        return shake.trusted(self._landmarks, self._excesses, self._seed * self.deviation)
 
     def _prepare_reference(self, frame: np.ndarray) -> None:
         if self._frames < 2:
@@ -200,13 +196,13 @@ class ChangeChannel:
         expected = np.minimum(gain * self.reference + offset + lift * self._white_share, white)
         self.plasma.rebase()
         structure = np.maximum(expected - np.float32(self.plasma.light.black), 0)
-        surplus = np.minimum(np.maximum(np.minimum(*self._excesses[:2]), 0), structure)
+        first, second, third = self._excesses
+        usual = np.clip(third, np.minimum(first, second), np.maximum(first, second))
+        surplus = np.clip(usual, 0, structure)
         self.reference[:] = expected + surplus
         for excess in self._excesses:
             excess -= surplus
-        left = cv2.resize(
-            np.minimum(*self._excesses[:2]), self._ages.shape[::-1], None, 0, 0, cv2.INTER_AREA
-        )
+        left = cv2.resize(usual - surplus, self._ages.shape[::-1], interpolation=cv2.INTER_AREA)
         self._ages[cv2.dilate(left, NEIGHBOURS) < self._seed * self.deviation] = 1
 
     def _choose_bins(self) -> None:

@@ -84,7 +84,7 @@ def learn_reference(
     """Move the reference towards the frame, except in the bins that hold a change.
 
     `cells` has five images: the rate of learning, the largest excess to learn from, 1 where an
-    excess that two frames agree on is learnt whole, and the lasting excess and the value of the
+    excess that two frames agree on is learnt whole, and the usual excess and the value of the
     frame from which a bin holds a change.
     """
     height, width = reference.shape
@@ -99,8 +99,9 @@ def learn_reference(
         for x in range(width):
             reach = pull[x] + is_young[x] * abs(second[x])
             move = rate[x] * min(max(latest[x], -reach), reach)
-            lasting = min(latest[x], second[x], third[x])
-            is_held = (lasting > least_excess[x]) & (value[x] > least_value[x])
+            # The median, or one faulty frame would let a change into the reference.
+            usual = max(min(latest[x], second[x]), min(max(latest[x], second[x]), third[x]))
+            is_held = (usual > least_excess[x]) & (value[x] > least_value[x])
             past[x] += np.float32(0) if is_held else move
 
 

@@ -5,16 +5,17 @@ A shift (x, y) is in pixels: what the reference shows at p, the frame shows at p
 
 import numpy as np
 
-from fusiontool.hotspot.tracking.background import BIN
+from fusiontool.hotspot.tracking.background import BIN, CELL
 from fusiontool.runtime.jit import compiled
 
 MOST_SHIFT = 6
-LANDMARKS_PER_SIDE = 16
+LANDMARKS_PER_SIDE, LEAST_SLOPES = 16, 16
 TAPS = 6
 # Smoothing leaves this share of the pixels' noise in a bin.
 SMOOTHED_NOISE_RATIO = 0.28
 # A far shift must fit this much better than the last one, since on a plain wall any would do.
-BETTER_FIT = 0.8
+# It must also win over this share of the landmarks, since in rising light all shifts cost little.
+BETTER_FIT, LEAST_WON = 0.8, 0.04
 # Bins this near the edge hold no landmark, so that every tap of every shift lies in the frame.
 _RIM = MOST_SHIFT // BIN + 4
 
@@ -78,6 +79,26 @@ def find_landmarks(reference: np.ndarray) -> np.ndarray:
 
 
 @compiled
+def trusted(
+    landmarks: np.ndarray, excesses: tuple[np.ndarray, ...], limits: np.ndarray
+) -> np.ndarray:
+    """Leave out what has brightened beyond its cell's limit, since it would seem to move.
+
+    A slope within the limit is noise and becomes 0. So do all along an axis that has few others.
+    """
+    landmarks, is_unchanged = landmarks.copy(), np.empty(len(landmarks), np.bool_)
+    for index, landmark in enumerate(landmarks):
+        y, x = int(landmark[0]), int(landmark[1])
+        limit = limits[y // CELL, x // CELL]
+        is_unchanged[index] = min(excesses[0][y, x], excesses[1][y, x]) <= limit
+        for axis in (3, 4):
+            landmark[axis] *= is_unchanged[index] and 2 * BIN * abs(landmark[axis]) > limit
+    for axis in (3, 4):
+        landmarks[:, axis] *= np.count_nonzero(landmarks[:, axis]) >= LEAST_SLOPES
+    return landmarks[is_unchanged]
+
+
+@compiled
 def measure_shift(frame: np.ndarray, landmarks: np.ndarray, last: np.ndarray) -> np.ndarray:
     """Search among whole pixels, then refine by robust Gauss-Newton steps (Lucas and Kanade).
 
@@ -123,7 +144,8 @@ def _search(frame: np.ndarray, landmarks: np.ndarray, last: np.ndarray) -> np.nd
                 share = (np.float32(after[x]) - np.float32(before[x])) * np.float32(1 / contrast)
                 costs[y, x] += min(max(np.float32(1) - share, np.float32(0)), np.float32(1))
     best = costs.argmin()
-    if costs.min() >= BETTER_FIT * costs[round(last[1]) + MOST_SHIFT, round(last[0]) + MOST_SHIFT]:
+    staying = costs[round(last[1]) + MOST_SHIFT, round(last[0]) + MOST_SHIFT]
+    if costs.min() >= min(BETTER_FIT * staying, staying - LEAST_WON * len(landmarks)):
         return last
     return np.array([best % side, best // side], np.float64) - MOST_SHIFT
 

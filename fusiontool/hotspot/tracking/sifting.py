@@ -17,6 +17,7 @@ from fusiontool.hotspot.tracking.regions import (
     Y1,
     X,
     Y,
+    find_fragments,
 )
 from fusiontool.hotspot.tracking.shake import SMOOTHED_NOISE_RATIO
 from fusiontool.runtime.jit import compiled
@@ -34,7 +35,8 @@ def sift(
     regions[:, NOISE] /= SMOOTHED_NOISE_RATIO
     _move(regions, shift, frame.shape)
     regions = regions[regions[:, AREA] >= config.min_area][: config.max_per_frame]
-    return regions[~(_are_bad_pixels(frame, regions) | _are_halos(regions))]
+    is_dropped = _are_bad_pixels(frame, regions) | _are_halos(regions) | find_fragments(regions)
+    return regions[~is_dropped]
 
 
 @compiled
