@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FUSIONTOOL := $(BIN)/fusiontool
 
-.PHONY: install demo test cluster manual lint bench tables unseen scores docs
+.PHONY: install demo test cluster manual lint bench tables unseen scores walls docs
 
 install: .venv/.installed
 
@@ -60,6 +60,10 @@ unseen: install
 # The scores of docs/classifiers.md and docs/live.md. Takes minutes on a GPU, and up to two hours without.
 scores: install
 	$(BIN)/python -m studies.hotspot_scores runs/scores
+
+# The scores of docs/walls.md. Needs FUSIONTOOL_DATA and `make demo`, and takes about half an hour.
+walls: install
+	$(BIN)/python -m studies.wall_scores runs/walls
 
 docs: install
 	$(BIN)/python docs/config_reference.py > docs/config.md

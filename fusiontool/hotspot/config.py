@@ -206,6 +206,8 @@ class HotspotConfig(Experiment):
     labels: OneOrMore[ConfigPath] = []
     """Files, folders or globs of labels: tables `video,frame,track,x0,y0,x1,y1,label`, the
     thesis's JSON or COCO. Without them, `temporal` takes `videos` for harmless."""
+    labels_optional: bool = False
+    """Train without `labels` while no file of them exists. Otherwise that is an error."""
     label_names: dict[str, Literal["no_hot_spot", "hot_spot", "anomaly"]] = {}
     """The class for each other word in the labels, such as `UFO: anomaly`."""
     frame_rate: PositiveFloat | None = None

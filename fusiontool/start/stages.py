@@ -57,7 +57,7 @@ def init(
         settings += [Setting("data.path", place), *survey.settings()]
         settings += [Setting("sample.count", 1000, "Synthetic shots per class.")]
     else:
-        settings += [Setting("videos", place), _labels(path, folder), *survey.settings()]
+        settings += [Setting("videos", place), *_labels(path, folder), *survey.settings()]
     settings += [Setting(*parse_override(override)) for override in overrides]
     steps = [f"fusiontool {command} {shlex.quote(str(target))}" for command in COMMANDS[kind]]
     write_text(target, as_yaml(["Run in turn:", *(f"  {step}" for step in steps)], settings))
@@ -111,18 +111,18 @@ def _holds_frames(path: Path) -> bool:
     return bool(stacks) and (set(stacks) != {"f"} or len(others) <= 3 * len(stacks))
 
 
-def _labels(path: Path, folder: Path) -> Setting:
+def _labels(path: Path, folder: Path) -> list[Setting]:
     """Labels that lie beside the videos, or else the place for those to come."""
     home = path if path.is_dir() else path.parent
     own = f"{path.name}.json" if path.is_file() else "*.h5.json"
     for pattern in ("labels.csv", own):
         if (home / pattern).is_file() or matches((home / pattern).absolute()):
-            return Setting(
-                "labels",
-                _as_seen_from(folder, home / pattern),
-                "After a review, name its saved file here.",
-            )
-    return Setting("labels", "labels.csv", "Save the review page's labels here.")
+            place = _as_seen_from(folder, home / pattern)
+            return [Setting("labels", place, "After a review, name its saved file here.")]
+    return [
+        Setting("labels", "labels.csv", "Save the review page's labels here."),
+        Setting("labels_optional", True, "Until then, training takes the videos for harmless."),
+    ]
 
 
 def _as_seen_from(folder: Path, path: Path) -> str:

@@ -30,7 +30,8 @@ def unlabelled(tmp_path_factory):
     }
     for name, frames in videos.items():
         write_edicam(project.folder / f"{name}.h5", frames)
-    project.configure(videos="shot*.h5", classify={"videos": "new*.h5"})
+    labels = {"labels": "labels.csv", "labels_optional": True}
+    project.configure(videos="shot*.h5", classify={"videos": "new*.h5"}, **labels)
     project.summary = project.run("hotspot train")
     return project
 
@@ -57,7 +58,9 @@ def test_new_spots_alarm_at_once_and_nothing_else_does(unlabelled):
 
 
 def test_a_model_of_other_videos_is_stale(unlabelled):
-    assert "hotspot train" in unlabelled.refused("hotspot classify", "videos=shot1001.h5")
+    for keys in ([], ["labels=[]", "labels_optional=false"]):
+        message = unlabelled.refused("hotspot classify", "videos=shot1001.h5", *keys)
+        assert "Run `fusiontool hotspot train`" in message
 
 
 def test_sensitivity_maps_blind_areas_and_counts_unexplained_alarms(unlabelled, project):
@@ -97,6 +100,10 @@ def test_in_an_unfamiliar_view_what_heats_alarms_and_text_does_not(temporal, pro
         process.stdin.close()
         events = [line["event"] for line in until(process, "end")]
     assert [name for name in events if name in ("unfamiliar", "alarm")] == ["unfamiliar", "alarm"]
+
+
+def test_labels_that_are_named_must_exist_unless_optional(unlabelled):
+    assert "labels.csv" in unlabelled.refused("hotspot train", "labels_optional=false")
 
 
 def test_the_published_method_needs_labels(unlabelled):

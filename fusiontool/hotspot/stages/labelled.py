@@ -41,7 +41,10 @@ class LabelledVideos:
     @classmethod
     def of(cls, config: HotspotConfig) -> LabelledVideos:
         """Those of the config's `videos` that its label file has rows for."""
-        if not config.labels and config.method == "temporal":
+        has_labels = label_files(
+            config, required=bool(config.labels) and not config.labels_optional
+        )
+        if not has_labels and config.method == "temporal":
             return cls(videos_under(config, "videos"), {})
         files, paths = label_files(config), videos_under(config, "videos")
         labels = read_labels(files, paths, config.label_names)

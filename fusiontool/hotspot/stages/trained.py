@@ -36,8 +36,9 @@ class TrainedModel:
         Any other is taken as it is.
         """
         folder = given or config.output / "model"
+        may_lack_labels = config.videos and (config.labels_optional or not config.labels)
         is_trainable = label_files(config, required=False) or (
-            config.videos and not config.labels and _is_without_labels(folder)
+            may_lack_labels and _is_without_labels(folder)
         )
         if given is None and is_trainable:
             wanted = LabelledVideos.of(config).training_record(config)
@@ -72,7 +73,7 @@ class TrainedModel:
         """The labels of those `videos` whose discharge the model was not trained on."""
         unseen = {n: p for n, p in videos.items() if not self.card.has_seen(n, config.train.names)}
         files = label_files(config, required=False) if unseen else []
-        if unseen and config.labels and not files:
+        if unseen and config.labels and not (files or config.labels_optional):
             log.warning("There is no %s yet, so nothing is scored.", listing(config.labels))
         return read_labels(files, unseen, config.label_names, required=False)
 
@@ -85,7 +86,7 @@ class TrainedModel:
 
 def _is_without_labels(folder: Path) -> bool:
     record = read_provenance(folder / MODEL_RECORD)
-    return record is not None and not record.config.get("labels")
+    return record is not None and "assumed" in record.summary
 
 
 @contextmanager
