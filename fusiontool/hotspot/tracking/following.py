@@ -16,7 +16,15 @@ from fusiontool.hotspot.tracking.boxes import covered, overlap
 from fusiontool.hotspot.tracking.change import ChangeChannel
 from fusiontool.hotspot.tracking.detector import Detector, FrameEvents
 from fusiontool.hotspot.tracking.heating import STRONG_HEATING, SUSPECT_HEATING, Heating
-from fusiontool.hotspot.tracking.regions import CHANGE_ONLY, FIELDS, FLUX, HEATING, MIRRORING, RISE
+from fusiontool.hotspot.tracking.regions import (
+    CHANGE_ONLY,
+    FIELDS,
+    FLUX,
+    HEATING,
+    MIRRORING,
+    PEAK,
+    RISE,
+)
 from fusiontool.hotspot.tracking.scenery import QUIET_LIFE, Scenery
 from fusiontool.hotspot.tracking.tracker import Step, Track, Tracker
 from fusiontool.hotspot.tracking.view import View
@@ -27,6 +35,8 @@ from fusiontool.runtime.parallel import thread_pool
 # A change is a bright event itself if their boxes overlap this much, or if the event is mostly new
 # light and they lie within each other. Otherwise it is on or beside the event, with its own track.
 SAME_EXTENT, MOSTLY_NEW, MOST_LIGHT_BEYOND = 0.5, 0.6, 4.0
+# A change that is faint beside an event's peak, and wide within its box, is the event's own swell.
+FAINT_PART, WIDE_PART = 0.2, 0.125
 # An event with less new light than this share is part of the wall, and starts no track.
 OLD = 0.3
 # Of a change's excess.
@@ -153,6 +163,7 @@ def _join(
             is_part = new_shares[other] > MOSTLY_NEW
             is_part &= change[FLUX] < MOST_LIGHT_BEYOND * event[FLUX]
             is_part &= max(covered(change, event), covered(event, change)) > SAME_EXTENT
+            is_part |= shared > WIDE_PART and change[PEAK] < FAINT_PART * event[PEAK]
             if is_part or shared >= _least_overlap(change, new_shares[other] < OLD, risen):
                 best, most = other, shared
         if best >= 0:

@@ -43,9 +43,7 @@ from fusiontool.runtime.seeds import random_stream
 
 # Beside labelled tracks of its class, an implant's looks and first frames count little: the labels
 # know better what the machine's events look like. Its course counts once it has had time to show.
-IMPLANT_WEIGHT = 0.05
-COURSE_WEIGHT = 1.0
-COURSE_SECONDS = 0.2
+IMPLANT_WEIGHT, COURSE_WEIGHT, COURSE_SECONDS = 0.05, 0.5, 0.2
 
 
 class _Lesson(NamedTuple):
