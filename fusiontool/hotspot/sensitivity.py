@@ -20,8 +20,8 @@ HEIGHTS, CLEAR = (5, 10, 20, 40, 80, 160), 10
 TILES = 48
 # The map's spots: their width at half height in pixels, how long they shine and the pause after.
 SPOT_WIDTH, SHINING_SECONDS, PAUSE_SECONDS = 6.0, 0.6, 0.3
-# The change channel has learnt the view by then.
-LEAD_FRAMES = 20
+# The change channel has learnt the view by then, and a plasma that has just started.
+LEAD_FRAMES, SETTLING_SECONDS = 20, 1.5
 LEAST_FRAMES = 2 * LEAD_FRAMES
 EVENTS, MOST_PASSES = 90, 30
 MIX = dict.fromkeys(LABELS, 1.0) | {"spot": 3.0, "debris": 0.0, "flash": 0.0}
@@ -148,10 +148,14 @@ def _tiles(shape: tuple[int, ...]) -> pd.DataFrame:
 
 
 def _slots(wall: Wall) -> Iterator[range]:
-    """Runs of frames in which spots can shine, beginning where the plasma is first bright."""
+    """Runs of frames in which spots can shine: while the plasma is bright and, if there is time,
+    has settled.
+    """
     frames, shining = len(wall.light), wall.frames_in(SHINING_SECONDS)
-    first = int(np.clip(np.argmax(wall.light >= 0.7), LEAD_FRAMES, frames // 2))
-    starts = range(first, max(frames - shining, first) + 1, shining + wall.frames_in(PAUSE_SECONDS))
+    start, end = np.flatnonzero(wall.light >= 0.7)[[0, -1]].tolist()
+    settled = start and min(start + wall.frames_in(SETTLING_SECONDS), end - shining)
+    first = min(max(start, settled, LEAD_FRAMES), frames - LEAD_FRAMES)
+    starts = range(first, max(end - shining, first) + 1, shining + wall.frames_in(PAUSE_SECONDS))
     return islice((range(start, min(start + shining, frames)) for start in starts), 4)
 
 

@@ -19,6 +19,7 @@ from fusiontool.hotspot.tracking.following import detection_pool
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.hotspot.video.implants import (
     BRIGHTEST,
+    USUAL_MIX,
     VISIBLE,
     Implant,
     Wall,
@@ -35,6 +36,8 @@ WANTED_WITH_LABELS, WANTED_WITHOUT_LABELS = 160, 400
 # A pass adds events to at most this much of a video's start.
 MOST_PASSES, MOST_FRAMES = 60, 6000
 LEAST_FRAMES = 12
+# In light that varies by less than this share, a reflection that fades in is a hot spot's double.
+STEADY_LIGHT = 0.01
 # A track is an implant's if their boxes overlap this much in most of its detections.
 LEAST_OVERLAP = 0.15
 
@@ -77,7 +80,8 @@ def implanted_examples(
         while sources and count < wanted and len(passes) < MOST_PASSES:
             (source, group), wall = sources[turn := len(passes) % len(sources)], wall_of(turn)
             rng = random_stream(config.seed, "implants", len(passes))
-            implants = plan(rng, wall, wanted // min(max(len(sources), 2), 5))
+            mix = USUAL_MIX | ({"reflection": 0} if wall.light.std() < STEADY_LIGHT else {})
+            implants = plan(rng, wall, wanted // min(max(len(sources), 2), 5), mix)
             target = folder / f"{len(passes)}.h5"
             with (
                 open_video(paths[source.name], config.video, config.frame_rate) as video,

@@ -44,6 +44,9 @@ from fusiontool.runtime.seeds import random_stream
 # Beside labelled tracks of its class, an implant's looks and first frames count little: the labels
 # know better what the machine's events look like. Its course counts once it has had time to show.
 IMPLANT_WEIGHT, COURSE_WEIGHT, COURSE_SECONDS = 0.05, 0.5, 0.2
+# A view may have one glow among hundreds of implants. Without labels, the filmed tracks together
+# count this share of the implants, or the glow would pass for a spot that was hot from the start.
+HARMLESS_SHARE, MOST_WEIGHT = 0.3, 30.0
 
 
 class _Lesson(NamedTuple):
@@ -97,7 +100,7 @@ class TemporalTrainer:
         doubtful = rows[self._events["heating"].to_numpy()[rows] >= STRONG_HEATING]
         model, notes = self._fit(np.setdiff1d(rows, doubtful))
         chances = self.probabilities(model, doubtful)
-        self._suspects = doubtful[is_suspect := chances[:, HOT] >= 0.5]
+        self._suspects = doubtful[is_suspect := chances[:, HOT] >= model.card.threshold]
         if len(self._suspects) < len(doubtful):
             model, notes = self._fit(np.setdiff1d(rows, self._suspects))
         suspects = self._events.iloc[self._suspects][["video", "track"]].copy()
@@ -183,6 +186,8 @@ class TemporalTrainer:
         is_needed = ~np.isin(everything.classes[implants], labelled)
         learnt, weights = np.concatenate([rows, implants]), np.zeros(len(everything.tracks))
         weights[rows], weights[implants] = 1, np.where(is_needed, 1, IMPLANT_WEIGHT)
+        if filmed.are_assumed and len(rows):
+            weights[rows] = np.clip(HARMLESS_SHARE * len(implants) / len(rows), 1, MOST_WEIGHT)
         classes, folds = np.full((2, len(weights)), -1)
         known, classes[learnt] = np.unique(everything.classes[learnt], return_inverse=True)
         if len(known) < 2:
@@ -192,7 +197,7 @@ class TemporalTrainer:
             )
         for number, fold in enumerate(everything.folds(learnt, config.seed)):
             folds[learnt[fold]] = number
-        return _Lesson(known, classes, weights, folds, (folds >= 0) & (weights == 1))
+        return _Lesson(known, classes, weights, folds, (folds >= 0) & (weights >= 1))
 
     def _unseen_votes(
         self,
