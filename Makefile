@@ -61,7 +61,7 @@ unseen: install
 scores: install
 	$(BIN)/python -m studies.hotspot_scores runs/scores
 
-# The scores of docs/walls.md. Needs FUSIONTOOL_DATA and `make demo`, and takes about half an hour.
+# The scores of docs/walls.md. Needs FUSIONTOOL_DATA and `make demo`, and takes about an hour.
 walls: install
 	$(BIN)/python -m studies.wall_scores runs/walls
 

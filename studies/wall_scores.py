@@ -31,7 +31,7 @@ def main() -> None:
     parser.add_argument("--demo-model", type=Path, default=Path("runs/demo/hotspot/model"))
     parser.add_argument("--views", nargs="+", default=walls.VIEWS)
     parser.add_argument("--seed", type=int, default=FIRST_SEED)
-    parser.add_argument("--repeats", type=int, default=8, help="hot spots per placement and view")
+    parser.add_argument("--repeats", type=int, default=5, help="hot spots per placement and view")
     parser.add_argument("--minutes", type=int, default=5, help="of harmless video per view")
     options = parser.parse_args()
     data, folder = Path(os.environ["FUSIONTOOL_DATA"]), options.folder.resolve()
