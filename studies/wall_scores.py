@@ -19,8 +19,8 @@ from studies import measured_walls as walls
 from studies.export import export
 from studies.measured_walls import RATE, Spot
 
-# The detector was developed on seeds below 100.
-FIRST_SEED = 7000
+# No step of development used this seed.
+FIRST_SEED = 7100
 TRAINING_SECONDS, TRACKING_TRIALS, REFLECTIONS = 30, 40, 12
 BOX = ["x0", "y0", "x1", "y1"]
 

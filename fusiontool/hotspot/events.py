@@ -39,13 +39,14 @@ def with_alarms(
 ) -> pd.DataFrame:
     """Add one video's `unfamiliar` and `alarm` columns, and let heating decide where it must.
 
-    `frames` say where the view was `unfamiliar`, and the `heating_limit`. A track that heated
-    beyond that is a hot spot, unless the view was familiar and the model is sure that it is none.
+    `frames` say where the view was `unfamiliar`, and the limits of heating. A track that heated
+    beyond one is a hot spot, unless the view was familiar and the model is sure that it is none.
     An alarm whose track ends as no hot spot is `withdrawn`.
     """
     detections = video.detections
     there = frames.iloc[detections["frame"]].set_index(detections["track"])
     is_over = detections["heating"].to_numpy() >= there["heating_limit"]
+    is_over |= detections["heated"].to_numpy() >= there["heated_limit"]
 
     def by_track(flags: pd.Series) -> np.ndarray:
         return flags.groupby("track").mean().reindex(events["track"]).to_numpy(float)
@@ -70,9 +71,10 @@ def _describe(video: VideoTracks) -> pd.DataFrame:
         y1=("y1", "max"),
         peak=("peak", "max"),
         heating=("heating", "max"),
+        heated=("heated", "max"),
     )
     times = video.frames["time"].to_numpy()
     events.insert(0, "video", video.name)
     events = events.assign(start_time=times[events.first_frame], end_time=times[events.last_frame])
     events = events.assign(x_offset=video.offset[0], y_offset=video.offset[1])
-    return events.assign(heating=events.pop("heating"))
+    return events.assign(heating=events.pop("heating"), heated=events.pop("heated"))

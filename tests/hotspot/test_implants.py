@@ -83,6 +83,6 @@ def test_a_rough_wall_is_textured_shakes_and_has_more_hot_spots(project):
 def test_a_track_that_alarmed_is_a_hot_spot_or_withdrawn(p_hot_spot, heating, unfamiliar, outcome):
     track = pd.DataFrame({"track": [0]})
     events = track.assign(label="no_hot_spot", p_hot_spot=p_hot_spot)
-    video = SimpleNamespace(detections=track.assign(frame=0, heating=heating))
-    frames = pd.DataFrame({"unfamiliar": [unfamiliar], "heating_limit": [20]})
+    video = SimpleNamespace(detections=track.assign(frame=0, heating=heating, heated=0))
+    frames = pd.DataFrame({"unfamiliar": [unfamiliar], "heating_limit": [20], "heated_limit": [1]})
     assert with_alarms(events, video, frames, track).loc[0, ["label", "alarm"]].tolist() == outcome

@@ -13,7 +13,7 @@ from fusiontool.hotspot.tracking.store import VideoTracks
 from tests.conftest import Project
 
 NEW_COLUMNS = {
-    "detections": ["rise", "heating", "mirroring", "change_only"],
+    "detections": ["rise", "heating", "mirroring", "change_only", "heated"],
     "frames": ["shift_x", "shift_y", "contrast", "texture", "turbulence"],
 }
 
@@ -33,7 +33,7 @@ def released(temporal, tmp_path_factory):
         project.run("hotspot train --force", "train.holdout=0")
     card, record = (project.output / "model" / f"{name}.json" for name in ("model", "provenance"))
     keys = json.loads(card.read_text()).items()
-    new_keys = ("without_labels", "views", "heating_limit")
+    new_keys = ("without_labels", "views", "heating_limit", "heated_limit")
     card.write_text(json.dumps({key: value for key, value in keys if key not in new_keys}))
     record.write_text(as_format_3(record.read_text()))
     for path in (project.output / "tracks").iterdir():

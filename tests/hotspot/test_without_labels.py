@@ -1,12 +1,14 @@
 """From harmless video alone to alarms, and what a model does in a view that it does not know."""
 
 import json
+import shutil
 
 import cv2
 import numpy as np
 import pandas as pd
 import pytest
 
+from fusiontool.hotspot.tracking.store import VideoTracks
 from tests.conftest import Project
 from tests.hotspot.scenes import LABEL_COLUMNS, TILED_NOISE, blob, tiled_wall, write_edicam
 from tests.hotspot.test_live import until, watching
@@ -55,6 +57,22 @@ def test_new_spots_alarm_at_once_and_nothing_else_does(unlabelled):
     assert events.query("label == 'hot_spot'")["alarm"].tolist() == ["raised"] * 2
     assert not summary["unfamiliar"]
     assert summary["online"]["alarms_per_minute"] == pytest.approx(2 / 7 * 60, rel=0.01)
+
+
+def test_heating_that_is_too_faint_for_the_limit_alarms_once_it_has_lasted(unlabelled, project):
+    model = shutil.copytree(unlabelled.output / "model", project.folder / "model")
+    card = json.loads((model / "model.json").read_text())
+    assert card["heated_limit"] < 0.5
+    (model / "model.json").write_text(
+        json.dumps({**card, "heating_limit": 1e9, "heated_limit": 0.3})
+    )
+    project.configure(videos=str(unlabelled.folder / "new_wall.h5"), alarm={"false_rate": 1e-4})
+    project.run(f"hotspot classify --online --model {model}")
+    (alarm,) = pd.read_csv(project.output / "alarms.csv").itertuples()
+    tracks = VideoTracks.read(project.output / "tracks" / "new_wall.h5").detections
+    suspect = tracks["frame"][(tracks["track"] == alarm.track) & (tracks["heating"] >= 8)]
+    assert alarm.reason == "heating"
+    assert (suspect <= alarm.frame).sum() in (30, 31)
 
 
 def test_a_model_of_other_videos_is_stale(unlabelled):

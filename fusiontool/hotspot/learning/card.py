@@ -28,7 +28,7 @@ class ModelCard(BaseModel, frozen=True):
 
     `classes` are those that training saw. A track is a hot spot from the probability `threshold`
     on; without one, the likeliest class wins. `extraction` holds config keys and their values.
-    `views` and `heating_limit` are those of `Familiarity`.
+    `views` and the two limits are those of `Familiarity`.
     """
 
     method: Literal["temporal", "published"]
@@ -47,6 +47,7 @@ class ModelCard(BaseModel, frozen=True):
     without_labels: bool = False
     views: Ranges = {}
     heating_limit: float | None = None
+    heated_limit: float | None = None
 
     @classmethod
     def of(
@@ -86,7 +87,7 @@ class ModelCard(BaseModel, frozen=True):
         return np.array([CLASSES.index(name) for name in self.classes])
 
     def familiarity(self) -> Familiarity:
-        return Familiarity(self.views, self.heating_limit)
+        return Familiarity(self.views, self.heating_limit, self.heated_limit)
 
     def applied_to(self, config: HotspotConfig) -> HotspotConfig:
         """`config` with the model's detector and tracker, unless it sets a key itself."""

@@ -1,7 +1,7 @@
 """Whether a view is like those that a model was trained on, and what follows if it is not.
 
-In a familiar view the model is trusted, and `heating` alarms only beyond any that was harmless in
-training. In an unfamiliar one, whatever keeps brightening in one place alarms.
+In a familiar view the model is trusted, and heating alarms only if it is stronger or longer than
+any that was harmless in training. In an unfamiliar one, whatever keeps brightening in one place alarms.
 """
 
 from collections import deque
@@ -20,6 +20,8 @@ MARGIN = 1.7
 FRAMES_REMEMBERED = 15
 # Heating alarms in a familiar view from this multiple of the most that was harmless.
 OVER_HARMLESS_HEATING = 1.5
+# Or once it has lasted this multiple of the longest that was harmless, and at least this long.
+OVER_HARMLESS_SECONDS, LEAST_SECONDS = 2.0, 0.25
 
 Ranges = dict[str, tuple[float, float]]
 
@@ -30,19 +32,26 @@ def view_ranges(videos: Sequence[VideoTracks]) -> Ranges:
     return {name: (float(values.min()), float(values.max())) for name, values in ends.items()}
 
 
-def heating_limit(harmless: np.ndarray) -> float:
-    """From the highest `heating` of each harmless track."""
-    return max(SUSPECT_HEATING, OVER_HARMLESS_HEATING * float(harmless.max(initial=0)))
+def heating_limits(harmless: pd.DataFrame) -> dict[str, float]:
+    """The model card's entries, from each harmless track's highest `heating` and `heated`."""
+    heating, heated = (
+        harmless[["heating", "heated"]].to_numpy(float).max(axis=0, initial=0).tolist()
+    )
+    return {
+        "heating_limit": max(SUSPECT_HEATING, OVER_HARMLESS_HEATING * heating),
+        "heated_limit": max(LEAST_SECONDS, OVER_HARMLESS_SECONDS * heated),
+    }
 
 
 class Familiarity:
-    """Follows one video, given the training's `ranges` and its `limit` of heating, if any.
+    """Follows one video, given the training's `ranges` and any `limit` and `seconds` of heating.
 
-    A model of format 3 or older has neither, and finds every view familiar.
+    A model of format 3 or older has none of them, and finds every view familiar.
     """
 
-    def __init__(self, ranges: Ranges, limit: float | None) -> None:
+    def __init__(self, ranges: Ranges, limit: float | None, seconds: float | None) -> None:
         self._ranges, self._familiar_limit = ranges, limit or np.inf
+        self.heated_limit = seconds or np.inf
         self._recent: deque[list[str]] = deque(maxlen=FRAMES_REMEMBERED)
         self.is_unfamiliar = False
 
@@ -68,9 +77,10 @@ class Familiarity:
 
 
 def follow_familiarity(video: VideoTracks, familiarity: Familiarity) -> pd.DataFrame:
-    """For each frame, whether it is `unfamiliar`, the `differences` and the `heating_limit`."""
+    """For each frame, whether it is `unfamiliar`, the `differences` and the limits of heating."""
     rows = []
     for view in video.frames[list(View._fields)].itertuples(index=False):
         familiarity.update(view)
         rows.append((familiarity.is_unfamiliar, familiarity.differences, familiarity.heating_limit))
-    return pd.DataFrame(rows, columns=["unfamiliar", "differences", "heating_limit"])
+    table = pd.DataFrame(rows, columns=["unfamiliar", "differences", "heating_limit"])
+    return table.assign(heated_limit=familiarity.heated_limit)

@@ -19,7 +19,7 @@ from fusiontool.hotspot.live.judges import Judge, PublishedJudge, TemporalJudge,
 from fusiontool.hotspot.live.replay import Alarm
 from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.following import Follower, Observation
-from fusiontool.hotspot.tracking.regions import HEATING
+from fusiontool.hotspot.tracking.regions import HEATED, HEATING
 from fusiontool.hotspot.tracking.tracker import Track
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.progress import log
@@ -70,7 +70,9 @@ class Monitor:
     def _reason(self, track: Track) -> str | None:
         if self._runs[track] >= self._rule.persistence:
             return "model"
-        return "heating" if track.detection[HEATING] >= self.familiarity.heating_limit else None
+        is_strong = track.detection[HEATING] >= self.familiarity.heating_limit
+        is_long = track.detection[HEATED] >= self.familiarity.heated_limit
+        return "heating" if is_strong or is_long else None
 
 
 def _alarm(now: Observation, track: Track, chance: float | None, reason: str) -> Alarm:

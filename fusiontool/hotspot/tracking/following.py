@@ -20,6 +20,7 @@ from fusiontool.hotspot.tracking.regions import (
     CHANGE_ONLY,
     FIELDS,
     FLUX,
+    HEATED,
     HEATING,
     MIRRORING,
     PEAK,
@@ -135,7 +136,7 @@ class Follower:
     def _measure_heating(self, track: Track, seen: list[Track]) -> float:
         heating, detection = self._heatings[track], track.detection
         detection[HEATING] = heating.update(self._time, detection, self.changes.step_in(detection))
-        detection[MIRRORING] = heating.mirroring
+        detection[MIRRORING], detection[HEATED] = heating.mirroring, heating.suspect_seconds
         if heating.is_steady_mirror:
             others = (t.detection for t in seen if t is not track and t.detection[RISE])
             if self.changes.absorb(detection, others):

@@ -48,6 +48,7 @@ class Heating:
         self.top: tuple[np.ndarray, float] | None = None
         """The detection with the highest excess that was held, and that excess."""
         self.highest = 0.0
+        self.suspect_seconds = 0.0
 
     @property
     def is_steady_mirror(self) -> bool:
@@ -76,6 +77,8 @@ class Heating:
             return 0.0
         heating = max(self._held_briefly(noise, length), self._held_long(length))
         self.highest = max(self.highest, heating)
+        if heating >= SUSPECT_HEATING:
+            self.suspect_seconds += time - samples[-2].time
         if heating and (self.top is None or step.excess > self.top[1]):
             self.top = detection, step.excess
         return heating

@@ -27,7 +27,7 @@ class Detection(NamedTuple):
     moments, and `angle` is its direction in radians from the x axis. `rise` is how far it stands
     above the same place's past, in deviations, or 0. `heating` is the rise that its track has held,
     and `mirroring` the log-odds that it follows the plasma's light. `change_only` is 1 if the
-    frame by itself does not show it.
+    frame by itself does not show it. `heated` is the seconds for which its heating was suspect.
     """
 
     x0: float
@@ -47,11 +47,12 @@ class Detection(NamedTuple):
     heating: float = 0.0
     mirroring: float = 0.0
     change_only: float = 0.0
+    heated: float = 0.0
 
 
 FIELDS = len(Detection._fields)
 X0, Y0, X1, Y1, X, Y, AREA, FLUX, PEAK, NOISE, LENGTH, WIDTH, ANGLE = range(13)
-RISE, HEATING, MIRRORING, CHANGE_ONLY = range(13, FIELDS)
+RISE, HEATING, MIRRORING, CHANGE_ONLY, HEATED = range(13, FIELDS)
 
 
 def find_regions(

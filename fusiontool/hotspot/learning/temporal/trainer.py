@@ -16,7 +16,7 @@ from fusiontool.hotspot.learning.alarms import alarm_rules, cautious
 from fusiontool.hotspot.learning.card import ModelCard, usual_frame_rate
 from fusiontool.hotspot.learning.device import Compute
 from fusiontool.hotspot.learning.examples import Examples
-from fusiontool.hotspot.learning.familiarity import heating_limit
+from fusiontool.hotspot.learning.familiarity import heating_limits
 from fusiontool.hotspot.learning.temporal.appearance import Backbone
 from fusiontool.hotspot.learning.temporal.calibration import (
     Blend,
@@ -157,6 +157,7 @@ class TemporalTrainer:
             chances = np.exp(blend.log_probabilities(votes))[:, hot]
             threshold = recall_threshold(chances, truth == hot, config.temporal.recall_weight)
         filmed, harmless = self._filmed, rows[self._filmed.classes[rows] != HOT]
+        limits = heating_limits(self._events.iloc[harmless])
         card = ModelCard.of(
             config,
             filmed.videos if filmed.are_assumed else filmed.videos_of(rows),
@@ -164,12 +165,12 @@ class TemporalTrainer:
             threshold=threshold,
             frame_rate=self._frame_rate,
             without_labels=filmed.are_assumed,
-            heating_limit=heating_limit(self._events["heating"].to_numpy()[harmless]),
+            **limits,
             **config.temporal.model_dump(include={"crop_size", "position"}),
         )
         notes = {
             "threshold": threshold,
-            "heating_limit": card.heating_limit,
+            **limits,
             "expert_weights": dict(zip(NAMES, blend.weights.tolist(), strict=True)),
             "calibration_tracks": len(ends),
             "implanted_tracks": int((lesson.weights[len(self._events) :] > 0).sum()),
