@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fusiontool.hotspot.classes import CLASSES, HOT, HOT_SPOT
+from fusiontool.hotspot.tracking.heating import SURE_MIRROR
 from fusiontool.hotspot.tracking.store import VideoTracks
 
 PROBABILITY_COLUMNS = [f"p_{name}" for name in CLASSES]
@@ -41,21 +42,25 @@ def with_alarms(
 
     `frames` say where the view was `unfamiliar`, and the limits of heating. A track that heated
     beyond one is a hot spot, unless the view was familiar and the model is sure that it is none.
-    An alarm whose track ends as no hot spot is `withdrawn`.
+    What it did before it proved to mirror the plasma does not count. An alarm whose track ends as
+    no hot spot is `withdrawn`.
     """
-    detections = video.detections
-    there = frames.iloc[detections["frame"]].set_index(detections["track"])
-    is_over = detections["heating"].to_numpy() >= there["heating_limit"]
-    is_over |= detections["heated"].to_numpy() >= there["heated_limit"]
+    detections = video.detections.set_index("track")
+    there = frames.iloc[detections["frame"]].set_index(detections.index)
+    is_mirror = (detections["mirroring"] >= SURE_MIRROR)[::-1].groupby("track").cummax()[::-1]
+    is_over = detections["heating"] >= there["heating_limit"]
+    is_over |= (detections["heated"] >= there["heated_limit"]) & (detections["heating"] > 0)
+    is_over &= ~is_mirror
 
     def by_track(flags: pd.Series) -> np.ndarray:
         return flags.groupby("track").mean().reindex(events["track"]).to_numpy(float)
 
-    is_hot = (by_track(is_over) > 0) & (events["p_hot_spot"] >= SURELY_HARMLESS)
-    is_hot |= by_track(is_over & there["unfamiliar"]) > 0
     unfamiliar = by_track(there["unfamiliar"]) > 0.5
     has_alarmed = events["track"].isin([] if alarms is None else alarms["track"])
-    labels = events["label"].mask(is_hot | (has_alarmed & unfamiliar), HOT_SPOT)
+    is_hot = (by_track(is_over) > 0) & (events["p_hot_spot"] >= SURELY_HARMLESS)
+    is_hot |= by_track(is_over & there["unfamiliar"]) > 0
+    is_hot |= has_alarmed & unfamiliar & (by_track(is_mirror) == 0)
+    labels = events["label"].mask(is_hot, HOT_SPOT)
     alarm = labels.eq(HOT_SPOT).map({True: "raised", False: "withdrawn"}).where(has_alarmed)
     return events.assign(label=labels, unfamiliar=unfamiliar, alarm=alarm)
 

@@ -47,9 +47,10 @@ def test_the_shake_is_measured_to_a_fraction_of_a_pixel(extract, project):
 def test_a_rise_over_20_seconds_is_not_absorbed(extract):
     spot = blob(40, 40, 20 * TILED_NOISE)
     tracks = extract(tiled_wall(2100, 0, lambda frame: spot * max(frame - 100, 0) / 2000))
-    ((first, *_),) = heated(tracks)
-    assert first <= 1100
-    assert tracks["frame"].max() == 2099
+    firsts, *places = np.transpose(heated(tracks))
+    assert firsts.min() <= 1100
+    np.testing.assert_allclose(places, 40, atol=8)
+    assert tracks["heating"][tracks["frame"] == 2099].max() > 20
 
 
 def test_a_gain_step_past_a_power_of_two_heats_nothing(extract):

@@ -72,17 +72,23 @@ def test_a_rough_wall_is_textured_shakes_and_has_more_hot_spots(project):
 
 
 @pytest.mark.parametrize(
-    ("p_hot_spot", "heating", "unfamiliar", "outcome"),
+    ("p_hot_spot", "heating", "mirroring", "unfamiliar", "alarm"),
     [
-        (0.1, 5, False, ["no_hot_spot", "withdrawn"]),
-        (0.1, 30, False, ["hot_spot", "raised"]),
-        (0.001, 30, False, ["no_hot_spot", "withdrawn"]),
-        (0.001, 5, True, ["hot_spot", "raised"]),
+        (0.1, [5, 5], 0, False, "withdrawn"),
+        (0.1, [30, 0], 0, False, "raised"),
+        (0.001, [30, 0], 0, False, "withdrawn"),
+        (0.001, [5, 5], 0, True, "raised"),
+        (0.1, [30, 0], [0, 9], True, "withdrawn"),
+        (0.1, [0, 30], [9, 0], True, "raised"),
     ],
 )
-def test_a_track_that_alarmed_is_a_hot_spot_or_withdrawn(p_hot_spot, heating, unfamiliar, outcome):
+def test_a_track_that_alarmed_is_hot_or_withdrawn(
+    p_hot_spot, heating, mirroring, unfamiliar, alarm
+):
     track = pd.DataFrame({"track": [0]})
     events = track.assign(label="no_hot_spot", p_hot_spot=p_hot_spot)
-    video = SimpleNamespace(detections=track.assign(frame=0, heating=heating, heated=0))
-    frames = pd.DataFrame({"unfamiliar": [unfamiliar], "heating_limit": [20], "heated_limit": [1]})
-    assert with_alarms(events, video, frames, track).loc[0, ["label", "alarm"]].tolist() == outcome
+    rows = {"track": 0, "frame": 0, "heating": heating, "mirroring": mirroring, "heated": 0}
+    frames = pd.DataFrame({"unfamiliar": [unfamiliar], "heating_limit": 20, "heated_limit": 1})
+    found = with_alarms(events, SimpleNamespace(detections=pd.DataFrame(rows)), frames, track)
+    label = "hot_spot" if alarm == "raised" else "no_hot_spot"
+    assert found.loc[0, ["label", "alarm"]].tolist() == [label, alarm]

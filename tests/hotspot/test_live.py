@@ -131,7 +131,7 @@ def follow(model, project, frames):
 
 def test_published_judges_from_the_fifth_detection_as_if_the_video_ended_there(published, project):
     for now, decisions, _ in follow(published, project, FRAMES[:20]):
-        assert decisions.verdicts.tracks == [track for track in now.seen if track.hits >= 5]
+        assert decisions.verdicts.tracks == [track for track in now.confirmed if track.hits >= 5]
     write_edicam(project.folder / "v.h5", FRAMES[:20])
     project.configure(videos="v.h5").run(f"hotspot classify --model {published}")
     events = pd.read_csv(project.output / "events.csv").set_index("track")

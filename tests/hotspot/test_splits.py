@@ -9,13 +9,10 @@ from scipy.stats import binomtest
 from sklearn.metrics import f1_score, precision_recall_curve, precision_recall_fscore_support
 
 from fusiontool.hotspot.classes import CLASSES
-from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.learning.scores import MISSED, score
 from fusiontool.hotspot.learning.split import hold_outs, name_part, search_folds
 from fusiontool.hotspot.learning.temporal import trainer
 from fusiontool.hotspot.reports.scores import precision_recall
-from fusiontool.hotspot.stages.labelled import LabelledVideos
-from fusiontool.runtime.config import load_config
 
 
 @pytest.mark.parametrize(
@@ -90,30 +87,28 @@ def test_nothing_scored_reaches_any_step_of_its_fit(temporal, project, monkeypat
     probabilities = trainer.TemporalTrainer.probabilities
 
     def spy_on_fit(moments, classes, shown, *rest):
-        fits.append(shown)
+        fits.append(shown > 0)
         return fit_experts(moments, classes, shown, *rest)
 
     def spy_on_scoring(self, model, rows):
-        scored.append(rows)
+        scored.append((rows, self._all.tracks))
         return probabilities(self, model, rows)
 
     monkeypatch.setattr(trainer, "fit_experts", spy_on_fit)
     monkeypatch.setattr(trainer.TemporalTrainer, "probabilities", spy_on_scoring)
     settings = [f"output={project.output}", f"train.split_by={unit}", "train.rounds=1"]
     temporal.run("hotspot train", *settings)
-    tracks = (
-        LabelledVideos.of(config := load_config(HotspotConfig, temporal.config, settings))
-        .examples(config)
-        .tracks
-    )
-    names = tracks["video"].str.split("_")
+    (shown, everything), ((held_out, tracks),) = fits, scored
+    # An implant's video is called `VIDEO, pass N`.
+    names, is_filmed = tracks["video"].str.split("[_,]"), ~tracks["video"].str.contains("pass")
     keys = {
         "discharge": names.str[0],
         "camera": names.str[1],
-        "track": tracks["video"] + tracks["object"],
+        "track": tracks["video"] + tracks["object"].fillna("").astype(str),
     }[unit]
-    (shown, everything), (held_out,) = fits, scored
     assert len(held_out) > 10
+    assert is_filmed[held_out].all()
+    assert shown[-1][~is_filmed].sum() > 30
     assert not set(keys[shown.any(axis=0)]) & set(keys[held_out])
     if unit != "camera":
         for member in shown[:-1]:

@@ -41,9 +41,9 @@ def unlabelled(tmp_path_factory):
 def test_training_says_what_it_assumed_and_lists_what_looks_hot(unlabelled):
     assert "harmless" in unlabelled.summary["assumed"][0]
     metrics = json.loads((unlabelled.output / "metrics.json").read_text())
-    (suspect,) = metrics["to_review"]
-    assert suspect["video"] == "shot1002"
-    assert suspect["x0"] < 70 < suspect["x1"]
+    suspects = pd.DataFrame(metrics["to_review"])
+    assert set(suspects["video"]) == {"shot1002"}
+    assert suspects.eval("x0 < 70 < x1 and y0 < 30 < y1").all()
     assert "held_out" not in metrics
     assert "shot1002" in (unlabelled.output / "report.html").read_text()
     assert unlabelled.run("hotspot train")["skipped"]

@@ -1,7 +1,8 @@
 """Whether a view is like those that a model was trained on, and what follows if it is not.
 
 In a familiar view the model is trusted, and heating alarms only if it is stronger or longer than
-any that was harmless in training. In an unfamiliar one, whatever keeps brightening in one place alarms.
+any that was harmless in training. In an unfamiliar one, whatever keeps brightening in one place
+alarms.
 """
 
 from collections import deque

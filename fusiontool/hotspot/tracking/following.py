@@ -114,12 +114,13 @@ class Follower:
         """
         seen, ended = step
         for index, track in enumerate(seen):
-            heats = False
+            begins = False
             if track.detection[RISE] == 0:
                 track.quiet_hits += 1
             else:
-                heats = self._measure_heating(track, seen) >= SUSPECT_HEATING
-            if (heats and track.quiet_hits >= QUIET_LIFE) or self._scenery.has_outgrown(track):
+                is_first = self._heatings[track].highest < SUSPECT_HEATING
+                begins = self._measure_heating(track, seen) >= SUSPECT_HEATING and is_first
+            if (begins and track.quiet_hits >= QUIET_LIFE) or self._scenery.has_outgrown(track):
                 seen[index] = self.tracker.restart(track)
                 self._heatings[seen[index]] = self._heatings.pop(track, Heating())
                 ended.append(track)
@@ -164,8 +165,7 @@ def _join(
             is_part = new_shares[other] > MOSTLY_NEW
             is_part &= change[FLUX] < MOST_LIGHT_BEYOND * event[FLUX]
             is_part &= max(covered(change, event), covered(event, change)) > SAME_EXTENT
-            is_part |= shared > WIDE_PART and change[PEAK] < FAINT_PART * event[PEAK]
-            if is_part or shared >= _least_overlap(change, new_shares[other] < OLD, risen):
+            if is_part or shared >= _least_overlap(change, event, new_shares[other] < OLD, risen):
                 best, most = other, shared
         if best >= 0:
             events[best, RISE], is_own[index] = max(events[best, RISE], change[RISE]), False
@@ -173,12 +173,19 @@ def _join(
 
 
 @compiled
-def _least_overlap(change: np.ndarray, is_on_wall: bool, risen: np.ndarray) -> float:
+def _least_overlap(
+    change: np.ndarray, event: np.ndarray, is_wall: bool, risen: np.ndarray
+) -> float:
     """A change on a bright tile stays joined to it or apart, or it would flit between tracks."""
-    for before in risen:
-        if is_on_wall and overlap(change, before) >= SAME_EXTENT / 2:
-            return np.inf if before[CHANGE_ONLY] else SAME_EXTENT / 2
-    return SAME_EXTENT
+    is_faint = change[PEAK] < FAINT_PART * event[PEAK]
+    least = WIDE_PART if is_faint else SAME_EXTENT
+    if is_wall or is_faint:
+        for before in risen:
+            if before[CHANGE_ONLY] and overlap(change, before) >= SAME_EXTENT / 2:
+                return np.inf
+            if not before[CHANGE_ONLY] and overlap(event, before) >= SAME_EXTENT:
+                return least / 2
+    return least
 
 
 @contextmanager

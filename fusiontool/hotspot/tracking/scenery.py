@@ -1,6 +1,6 @@
 """Tell a view's fixed patterns, such as bright tiles and burnt-in text, from events.
 
-Scenery does not grow, does not flicker with the plasma, and is one of a crowd of its like. A lone
+Scenery does not move, grow or flicker with the plasma, and is one of a crowd of its like. A lone
 steady spot is no scenery, and neither is one that outshines its neighbours.
 """
 
@@ -12,9 +12,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from fusiontool.hotspot.tracking.boxes import overlap
 from fusiontool.hotspot.tracking.light import LARGEST_FLICKER, LONGEST_ELM_FRAMES
 from fusiontool.hotspot.tracking.regions import AREA, LENGTH, PEAK, X, Y
-from fusiontool.hotspot.tracking.tracker import Track
+from fusiontool.hotspot.tracking.tracker import SAME_PLACE, Track
 
 # A track is judged when it has had this many detections without a change.
 QUIET_LIFE = 30
@@ -76,7 +77,10 @@ class Scenery:
             track.is_in_crowd = is_in_crowd and track.hits < QUIET_LIFE
             if is_in_crowd and track.hits == QUIET_LIFE:
                 course = self._courses[track]
-                track.is_scenery = not (course.flickers_along() or course.has_grown())
+                has_stayed = overlap(track.origin, track.detection) >= SAME_PLACE
+                track.is_scenery = has_stayed and not (
+                    course.flickers_along() or course.has_grown()
+                )
 
 
 def _are_in_crowd(tracks: Sequence[Track], others: Sequence[Track]) -> list[bool]:

@@ -47,6 +47,8 @@ IMPLANT_WEIGHT, COURSE_WEIGHT, COURSE_SECONDS = 0.05, 0.5, 0.2
 # A view may have one glow among hundreds of implants. Without labels, the filmed tracks together
 # count this share of the implants, or the glow would pass for a spot that was hot from the start.
 HARMLESS_SHARE, MOST_WEIGHT = 0.3, 30.0
+# Of a hot spot. One that was learnt as harmless would blind the model to its like.
+SUSPECT_CHANCE = 0.2
 
 
 class _Lesson(NamedTuple):
@@ -100,7 +102,7 @@ class TemporalTrainer:
         doubtful = rows[self._events["heating"].to_numpy()[rows] >= STRONG_HEATING]
         model, notes = self._fit(np.setdiff1d(rows, doubtful))
         chances = self.probabilities(model, doubtful)
-        self._suspects = doubtful[is_suspect := chances[:, HOT] >= model.card.threshold]
+        self._suspects = doubtful[is_suspect := chances[:, HOT] >= SUSPECT_CHANCE]
         if len(self._suspects) < len(doubtful):
             model, notes = self._fit(np.setdiff1d(rows, self._suspects))
         suspects = self._events.iloc[self._suspects][["video", "track"]].copy()
@@ -153,7 +155,8 @@ class TemporalTrainer:
             self._unseen_votes(experts, lesson.folds, ends),
         )
         blend, threshold = fit_blend(votes, truth, np.ones(len(ends))), None
-        if (hot := lesson.hot) is not None:
+        # Without labels, heating catches what the likeliest class would miss.
+        if (hot := lesson.hot) is not None and not self._filmed.are_assumed:
             chances = np.exp(blend.log_probabilities(votes))[:, hot]
             threshold = recall_threshold(chances, truth == hot, config.temporal.recall_weight)
         filmed, harmless = self._filmed, rows[self._filmed.classes[rows] != HOT]
