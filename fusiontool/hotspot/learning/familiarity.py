@@ -17,8 +17,9 @@ from fusiontool.hotspot.tracking.view import View
 
 # A measure is unusual if it lies this factor outside the training's range.
 MARGIN = 1.7
-# A view is unfamiliar while most of the last frames are unusual. A faulty frame is not enough.
-FRAMES_REMEMBERED = 15
+# A view is unfamiliar while most of the last frames are unusual. A faulty frame is not enough,
+# and nor is a dark start.
+FRAMES_REMEMBERED = 41
 # Heating alarms in a familiar view from this multiple of the most that was harmless.
 OVER_HARMLESS_HEATING = 1.5
 # Or once it has lasted this multiple of the longest that was harmless, and at least this long.
@@ -74,7 +75,7 @@ class Familiarity:
                 if not low / MARGIN <= (value := getattr(view, name)) <= high * MARGIN
             ]
         )
-        self.is_unfamiliar = 2 * sum(map(bool, self._recent)) > len(self._recent)
+        self.is_unfamiliar = 2 * sum(map(bool, self._recent)) > FRAMES_REMEMBERED
 
 
 def follow_familiarity(video: VideoTracks, familiarity: Familiarity) -> pd.DataFrame:
