@@ -1,7 +1,7 @@
 """Describe stored tracks as they were known at several moments of their lives."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Container, Iterator, Sequence
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -55,15 +55,23 @@ class Moments(NamedTuple):
 
 
 def describe(
-    video: VideoTracks, backbone: Backbone, frame_rate: float | None, position: bool, young: bool
+    video: VideoTracks,
+    backbone: Backbone,
+    frame_rate: float | None,
+    position: bool,
+    young: bool,
+    unused: Container[int] = (),
 ) -> Moments:
-    """Describe every track at its end and, if `young`, at `PREFIXES` too."""
+    """Describe every track at its end and, if `young`, at `PREFIXES` too.
+
+    The tracks whose numbers are `unused` only witness the others, and their appearance is 0.
+    """
     table = track_ages(video)
     wanted = table["is_last"] | (young & table["hits"].isin(PREFIXES))
     has_ended = table["is_last"] & (table["frame"] < len(video.frames) - END_MARGIN)
     batches = list(replay(video, wanted.to_numpy(), has_ended.to_numpy(), frame_rate, position))
     rows, timing = (np.concatenate(parts) for parts in zip(*batches, strict=True))
-    looks, appearance = _look_at(video, backbone, young)
+    looks, appearance = _look_at(video, backbone, young, unused)
     table = table[wanted].assign(look=lambda moments: latest_looks(moments, looks))
     return Moments(table.reset_index(drop=True), timing[np.argsort(rows)], looks, appearance)
 
@@ -123,13 +131,13 @@ def replay(
 
 
 def _look_at(
-    video: VideoTracks, backbone: Backbone, young: bool
+    video: VideoTracks, backbone: Backbone, young: bool, unused: Container[int]
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """Each track's impression after its last look and, if `young`, after the others too."""
     detections, looks, appearance = video.detections, [], []
     frames, clarity = detections["frame"].to_numpy(), detections["peak"] / detections["noise"]
     rows_of = list(detections.groupby("track").indices.values())
-    for track, (patches, features) in enumerate(_features_by_track(video, backbone)):
+    for track, (patches, features) in enumerate(_features_by_track(video, backbone, unused)):
         rows, impression = rows_of[track], Impression()
         seen = rows[np.searchsorted(frames[rows], [patch.frame for patch in patches])]
         for look, row in zip(features, seen, strict=True):
@@ -143,11 +151,14 @@ def _look_at(
 
 
 def _features_by_track(
-    video: VideoTracks, backbone: Backbone
+    video: VideoTracks, backbone: Backbone, unused: Container[int]
 ) -> Iterator[tuple[list[Patch], np.ndarray]]:
     """Only a few tracks' pixels are held at a time."""
-    tracks = video.patches(video.numbers, "looks")
-    while batch := list(islice(tracks, TRACKS_PER_BATCH)):
-        earlier = [count for patches in batch for count in range(len(patches))]
-        features = backbone([patch for patches in batch for patch in patches], earlier)
-        yield from zip(batch, np.split(features, np.cumsum(list(map(len, batch)))), strict=False)
+    tracks = zip(video.numbers, video.patches(video.numbers, "looks"), strict=True)
+    for batch in batched(tracks, TRACKS_PER_BATCH, strict=False):
+        used = [patches for number, patches in batch if number not in unused]
+        earlier = [count for patches in used for count in range(len(patches))]
+        features = backbone([patch for patches in used for patch in patches], earlier)
+        parts = iter(np.split(features, np.cumsum(list(map(len, used)), dtype=int)))
+        for number, patches in batch:
+            yield patches, np.zeros((len(patches), FEATURES)) if number in unused else next(parts)

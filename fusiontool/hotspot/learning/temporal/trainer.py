@@ -84,9 +84,13 @@ class TemporalTrainer:
             tracks = pd.concat([examples.tracks, implanted.tracks], ignore_index=True)
             self._all = Examples([*examples.videos, *implanted.videos], tracks, examples.objects)
             parts, position = [], config.temporal.position
+            others = implanted.tracks[implanted.tracks["truth"].isna()]
             with progress("Describing videos", len(self._all.videos)) as advance:
                 for video in self._all.videos:
-                    parts.append(describe(video, self._backbone, self._frame_rate, position, True))
+                    unused = set(others["track"][others["video"] == video.name])
+                    parts.append(
+                        describe(video, self._backbone, self._frame_rate, position, True, unused)
+                    )
                     advance(1)
         self._moments, self._events = Moments.join(parts), event_table(examples.videos)
         self._suspects = np.zeros(0, int)
