@@ -20,7 +20,7 @@ from studies.export import export
 from studies.measured_walls import RATE, Spot
 
 # No step of development used this seed.
-FIRST_SEED = 7100
+FIRST_SEED = 7200
 TRAINING_SECONDS, TRACKING_TRIALS, REFLECTIONS = 30, 40, 12
 BOX = ["x0", "y0", "x1", "y1"]
 

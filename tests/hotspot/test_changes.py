@@ -32,6 +32,12 @@ def test_shake_elms_speckle_and_a_gain_step_heat_nothing(extract):
     assert heated(extract(tiled_wall(400, disturbed=True))) == []
 
 
+def test_a_glint_that_comes_into_focus_heats_nothing(extract):
+    blurred, sharp = blob(40, 40, 1000, 2), blob(40, 40, 1000 * (2 / 1.8) ** 2, 1.8)
+    frames = tiled_wall(120, 0, lambda frame: sharp if frame >= 60 else blurred)
+    assert heated(extract(frames)) == []
+
+
 def test_the_shake_is_measured_to_a_fraction_of_a_pixel(extract, project):
     shifts = np.random.default_rng(0).uniform(-3, 3, (40, 2)) * (np.arange(40) > 10)[:, None]
     frames = [

@@ -24,6 +24,7 @@ from fusiontool.hotspot.tracking.light import (
     quantiles,
 )
 from fusiontool.hotspot.tracking.regions import (
+    EDGE_RATIO,
     FLUX,
     GROW_RATIO,
     PEAK,
@@ -48,6 +49,10 @@ MEMORY_SECONDS, LEAST_MEMORY_FRAMES, MOST_PULL = 10.0, 400, 3.0
 OVER_QUIETEST, OVER_NEIGHBOUR, OVER_PIXEL_NOISE = 1.4, 0.7, 0.12
 # A change must be this much stronger than any darkening beside it. Else something has only moved.
 OVER_DARKENING = 1.5
+# This share of its light must be new. A glint that comes into focus takes it from its own rim.
+LEAST_NET_SHARE = 0.5
+# The reference follows such a change by this share in each frame.
+REFOCUSING_RATE = 0.1
 # As a share of the light around it, a change must be this many times the plasma's unrest.
 OVER_UNREST = 15.0
 # As a share of a bright structure on or beside which it lies, this many times the light's flicker.
@@ -307,6 +312,16 @@ class ChangeChannel:
             self.reference, self._smoothed, self._excesses, np.array(cells, np.float32)
         )
 
+    def _is_new_light(self, region: np.ndarray) -> bool:
+        """If not, it is learnt. Otherwise only its rim would be, and its middle would seem new."""
+        left, top, right, bottom = self._bins_of(region, margin=2)
+        excess = self._excesses[0][top:bottom, left:right]
+        if excess.sum() >= LEAST_NET_SHARE * excess[excess > EDGE_RATIO * excess.max()].sum():
+            return True
+        rate = np.float32(REFOCUSING_RATE / max(self.plasma.light.gain, 1))
+        self.reference[top:bottom, left:right] += rate * excess
+        return False
+
     def _regions(self, frame: np.ndarray, edges: np.ndarray, limits: np.ndarray) -> np.ndarray:
         # Shake brings in at the rim what the reference has never seen.
         rim = int(np.abs(self.shift).max() / BIN + 1.4)
@@ -316,6 +331,7 @@ class ChangeChannel:
         if not len(regions):
             return regions
         regions = sift(regions, frame, self.shift, self._config)
+        regions = regions[np.array([self._is_new_light(region) for region in regions], bool)]
         for region in regions:
             # The lasting excess lags, and would hide how a change flickers with the plasma.
             box = self._bins_of(region)
