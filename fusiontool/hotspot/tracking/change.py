@@ -58,6 +58,8 @@ OVER_UNREST = 15.0
 # As a share of a bright structure on or beside which it lies, this many times the light's flicker.
 OVER_FLICKER = 7.0
 TOLERATED_SECONDS = 60.0
+# Of a change's excess.
+PEAK_OVER_MEAN = 1.5
 # A change's halo reaches down to this excess.
 HALO_DEVIATIONS = 1.5
 # A younger reference may have learnt an event that has no track yet.
@@ -157,11 +159,16 @@ class ChangeChannel:
         self.reference[bins] += excess / np.float32(self.plasma.light.gain)
         return True
 
-    def tolerate(self, detection: np.ndarray, height: float) -> None:
-        """A faint change that came and went was the plasma wandering, and may come again."""
+    def tolerate(self, detection: np.ndarray, excess: float) -> None:
+        """A faint change that came and went was the plasma wandering, and may come again.
+
+        One that is still there has only lost its track, and may be a slow rise.
+        """
+        if self.step_in(detection).excess > excess / 2:
+            return
         left, top, right, bottom = (edge // CELL for edge in self._bins_of(detection, CELL))
         cells = self._tolerated[top : bottom + 1, left : right + 1]
-        np.maximum(cells, np.float32(height), out=cells)
+        np.maximum(cells, np.float32(PEAK_OVER_MEAN * excess), out=cells)
 
     def _bins_of(self, detection: np.ndarray, margin: int = 0) -> tuple[int, int, int, int]:
         (x0, y0, x1, y1), (dx, dy) = detection[:4].tolist(), self.shift.tolist()

@@ -40,8 +40,6 @@ SAME_EXTENT, MOSTLY_NEW, MOST_LIGHT_BEYOND = 0.5, 0.6, 4.0
 FAINT_PART, WIDE_PART = 0.2, 0.125
 # An event with less new light than this share is part of the wall, and starts no track.
 OLD = 0.3
-# Of a change's excess.
-PEAK_OVER_MEAN = 1.5
 
 
 class Observation(NamedTuple):
@@ -127,7 +125,7 @@ class Follower:
         for track in ended:
             heating = self._heatings.pop(track, None)
             if heating and heating.top and heating.highest < STRONG_HEATING:
-                self.changes.tolerate(heating.top[0], PEAK_OVER_MEAN * heating.top[1])
+                self.changes.tolerate(*heating.top)
         events = [track for track in seen if not track.is_scenery]
         ended = [track for track in ended if not track.is_scenery]
         self._scenery.update(seen, self.changes.plasma.step)
