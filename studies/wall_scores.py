@@ -19,7 +19,7 @@ from studies import measured_walls as walls
 from studies.export import export
 from studies.measured_walls import RATE, Spot
 
-# No step of development used this seed.
+# The alarms were developed on other seeds.
 FIRST_SEED = 7200
 TRAINING_SECONDS, TRACKING_TRIALS, REFLECTIONS = 30, 40, 12
 BOX = ["x0", "y0", "x1", "y1"]

@@ -82,16 +82,18 @@ def test_a_spot_is_found_soon_after_the_plasma_has_started(extract):
     assert 250 < first <= 260
 
 
-def test_one_of_a_crowd_that_grows_is_no_scenery():
+@pytest.mark.parametrize("before", [1000, 0])
+def test_one_of_a_crowd_that_grows_or_appears_is_no_scenery(before):
     follow, tracks = Follower(detect := Detector(DetectConfig(), (360, 500)), TrackConfig()), []
-    for index, frame in enumerate(wall(90)):
+    for index, frame in enumerate(wall(110)):
+        own = before if index < 60 else 1000 + 1.5 * before
         for x in range(100, 300, 30):
-            frame[100:112, x : x + 12] += 2500 if x == 160 and index >= 60 else 1000
+            frame[100:112, x : x + 12] += own if x == 160 else 1000
         # As when an evolving plasma blinds the change channel.
-        follow.changes.plasma._held_unrest = 1.0
+        follow.changes.plasma._held_unrest = float(index > 5)
         tracks.append(follow(pixels := counts(frame), index / 100, detect(pixels)).confirmed)
     assert tracks[59] == []
-    assert [track.detection[0] for track in tracks[70]] == [160]
+    assert [track.detection[0] for track in tracks[-1]] == [160]
 
 
 def test_burnt_in_letters_do_not_crowd_the_tracks_and_a_lone_steady_spot_stays(extract):

@@ -128,7 +128,7 @@ class Follower:
                 self.changes.tolerate(*heating.top)
         events = [track for track in seen if not track.is_scenery]
         ended = [track for track in ended if not track.is_scenery]
-        self._scenery.update(seen, self.changes.plasma.step)
+        self._scenery.update(seen, self.changes.plasma)
         ended += [track for track in events if track.is_scenery]
         return Step([track for track in events if not track.is_scenery], ended)
 

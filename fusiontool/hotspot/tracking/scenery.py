@@ -8,12 +8,12 @@ from collections import deque
 from collections.abc import Sequence
 from math import log
 from statistics import median, median_low
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
 from fusiontool.hotspot.tracking.boxes import overlap
-from fusiontool.hotspot.tracking.light import LARGEST_FLICKER, LONGEST_ELM_FRAMES
+from fusiontool.hotspot.tracking.light import LARGEST_FLICKER, LONGEST_ELM_FRAMES, Plasma
 from fusiontool.hotspot.tracking.regions import AREA, LENGTH, PEAK, X, Y
 from fusiontool.hotspot.tracking.tracker import SAME_PLACE, Track
 
@@ -54,23 +54,29 @@ class Scenery:
 
     def __init__(self) -> None:
         self._courses: WeakKeyDictionary[Track, _Course] = WeakKeyDictionary()
+        self._newcomers: WeakSet[Track] = WeakSet()
         self._light = 0.0
 
     def has_outgrown(self, track: Track) -> bool:
         """Whether scenery has since become an event, unnoticed by the change channel."""
         return track.is_scenery and self._courses[track].has_grown()
 
-    def update(self, tracks: Sequence[Track], light_step: float) -> None:
+    def update(self, tracks: Sequence[Track], plasma: Plasma) -> None:
         """Take the tracks that were seen in this frame."""
-        self._light += light_step
+        self._light += plasma.step
+        if plasma.is_evolving:
+            # The change channel would miss that these are new.
+            self._newcomers.update(track for track in tracks if track.hits == 1)
         quiet = [track for track in tracks if track.quiet_hits == track.hits or track.is_scenery]
-        waiting = [track for track in quiet if track.hits <= QUIET_LIFE]
+        waiting = [
+            track for track in quiet if track.hits <= QUIET_LIFE and track not in self._newcomers
+        ]
         for track in tracks:
             track.is_in_crowd = False
         for track in quiet:
             if track.is_scenery or track.hits <= QUIET_LIFE:
                 course = self._courses.setdefault(track, _Course())
-                course.add(track.detection[PEAK], self._light, light_step)
+                course.add(track.detection[PEAK], self._light, plasma.step)
         if len(quiet) <= CROWD or not waiting:
             return
         for track, is_in_crowd in zip(waiting, _are_in_crowd(waiting, quiet), strict=True):
