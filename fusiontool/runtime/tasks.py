@@ -15,11 +15,9 @@ from functools import cache
 from threading import Thread
 from typing import Any, NamedTuple
 
-from threadpoolctl import threadpool_limits
-
 from fusiontool.runtime.config import Experiment
 from fusiontool.runtime.errors import FusiontoolError, WriteError
-from fusiontool.runtime.parallel import cpu_budget, limited_threads
+from fusiontool.runtime.parallel import cpu_budget, limited_threads, thread_pool
 from fusiontool.runtime.progress import progress, without_progress
 from fusiontool.runtime.result import Result
 from fusiontool.runtime.shards import Shard
@@ -164,12 +162,9 @@ def _attempt_in_worker(name: str, run: Callable[[int], Any], cpus: int, parent: 
 
 
 def _in_threads(tasks: Sequence[Task], workers: int, cpus: int) -> Generator[Outcome]:
-    from joblib import Parallel, delayed
-
-    # Each task would lift the limit on BLAS when it ends, under the others.
-    with threadpool_limits(1, user_api="blas"):
-        pool = Parallel(workers, backend="threading", return_as="generator")
-        yield from pool(delayed(attempt)(task.name, task.run, cpus) for task in tasks)
+    """A failure waits for the running tasks. One left behind could hold HDF5's lock at exit."""
+    with thread_pool(workers) as pool:
+        yield from pool.map(lambda task: attempt(task.name, task.run, cpus), tasks)
 
 
 def _in_processes(tasks: Sequence[Task], workers: int, cpus: int) -> Generator[Outcome]:

@@ -8,6 +8,7 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
+from threading import Event
 
 import pytest
 
@@ -228,3 +229,21 @@ def test_workers_end_with_a_run_that_is_killed(tmp_path):
             run.kill()
     workers = ",".join(path.stem for path in tmp_path.glob("*.pid"))
     wait_until(lambda: set(subprocess.getoutput(f"ps -o state= -p {workers}").split()) <= {"Z"})
+
+
+def test_a_failure_in_a_thread_leaves_no_task_running(tmp_path):
+    started, ended = Event(), Event()
+
+    def fail(_):
+        started.wait(30)
+        raise InputError("failed")
+
+    def linger(_):
+        started.set()
+        time.sleep(0.5)
+        ended.set()
+
+    both = [Task(run.__name__, run, lambda: False, 1) for run in (fail, linger)]
+    with pytest.raises(InputError, match="failed"):
+        run_tasks("Testing", both, Experiment(output=tmp_path, jobs=2), Locally.IN_THREADS)
+    assert ended.is_set()
