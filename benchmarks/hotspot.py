@@ -78,7 +78,7 @@ def _looped(path: Path, video: Path) -> Path:
 
 
 def _spots(path: Path, count: int) -> Path:
-    """Steady spots on a noisy wall, in some cells of a grid."""
+    """Spots in some cells of a grid on a noisy wall. Lit from the start, they would be scenery."""
     rng, wall = np.random.default_rng(0), np.full((1024, 1280), 600, "u2")
     for cell in rng.choice(20 * 25, count, replace=False):
         top, left = 20 + 50 * np.array(divmod(cell, 25))
@@ -86,5 +86,5 @@ def _spots(path: Path, count: int) -> Path:
     with h5py.File(path, "w") as file:
         stack = file.create_dataset("frames", (FRAMES, *wall.shape), "u2")
         for index in range(FRAMES):
-            stack[index] = wall + rng.integers(0, 100, wall.shape, "u2")
+            stack[index] = (wall if index >= 10 else 600) + rng.integers(0, 100, wall.shape, "u2")
     return path
