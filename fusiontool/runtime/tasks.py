@@ -1,4 +1,4 @@
-"""The one parallel map: in turn, through joblib, or as a SLURM array.
+"""The one parallel map: in turn, in threads, in joblib's processes, or as a SLURM array.
 
 A task writes its own file, and its stage gathers the files. So a rerun or a shard leaves only what
 is missing to do, and it cannot matter where a task ran.
