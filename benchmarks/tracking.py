@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.labels.matching import match_labels
 from fusiontool.hotspot.labels.read import read_labels
-from fusiontool.hotspot.learning.matching import match_labels
 from fusiontool.hotspot.stages.extract import extract, videos_under
 from fusiontool.hotspot.stages.simulate import simulate
 

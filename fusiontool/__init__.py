@@ -1,3 +1,4 @@
 """Synthetic tokamak discharges and hot-spot detection in reactor video."""
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
+FORMAT_VERSION = 5

@@ -7,14 +7,14 @@ from tempfile import TemporaryDirectory
 from typing import get_args
 
 import numpy as np
+from fusiontool.augment.stages.layout import Layout
+from fusiontool.augment.stages.scoring import Scoring, gather
 
 from fusiontool.augment.config import AugmentConfig, MetricGroup
 from fusiontool.augment.evaluation.catalogue import METRICS
 from fusiontool.augment.evaluation.report import contest, metric_names
 from fusiontool.augment.stages.fit import fit
-from fusiontool.augment.stages.layout import Layout
 from fusiontool.augment.stages.sample import sample
-from fusiontool.augment.stages.scoring import Scoring, gather
 from fusiontool.augment.stages.simulate import simulate
 from fusiontool.augment.statespace.fitting import DEGREES_OF_FREEDOM_BOUNDS, fit_hyperparameters
 from fusiontool.augment.statespace.smoothing import smooth

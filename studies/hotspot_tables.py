@@ -5,11 +5,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from fusiontool.hotspot.stages.labelled import LabelledVideos
+
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.learning.grid import THESIS_GRID
 from fusiontool.hotspot.reports.sweep import score_row
 from fusiontool.hotspot.reports.training import track_lengths
-from fusiontool.hotspot.stages.labelled import LabelledVideos
 from fusiontool.hotspot.stages.simulate import simulate
 from fusiontool.hotspot.stages.sweep import sweep
 from fusiontool.report.page import Marked

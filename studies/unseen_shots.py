@@ -10,15 +10,15 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+from fusiontool.augment.stages.layout import Layout
 
 from fusiontool.augment.config import AugmentConfig, Colouring
 from fusiontool.augment.evaluation.holdout import realism_of_quarters, score_split
 from fusiontool.augment.evaluation.scores import half_interval
+from fusiontool.augment.generators import Generators
 from fusiontool.augment.metrics.whole import kolmogorov_smirnov, rank_correlations
-from fusiontool.augment.models.generators import Generators
 from fusiontool.augment.shots.shot_class import ShotClass, spans_of
 from fusiontool.augment.stages.benefit import benefit
-from fusiontool.augment.stages.layout import Layout
 from fusiontool.augment.stages.simulate import simulate
 from fusiontool.runtime.config import load_config
 from fusiontool.runtime.parallel import SameThread, thread_pool

@@ -15,6 +15,7 @@ from pydantic import (
 from fusiontool.runtime.config import ConfigPath, Experiment, OneOrMore, Section
 
 Rectangle = tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt, NonNegativeInt]
+MethodName = Literal["temporal", "published"]
 Cue = Literal["timing", "appearance"]
 Augmentation = Literal["none", "RD5", "RR5", "RD5+RR5", "RD10+RR10", "RD10%+RR5"]
 Resampling = Literal["none", "SMOTE", "Borderline-SMOTE", "ADASYN", "SMOTEENN", "SMOTETomek"]
@@ -199,7 +200,7 @@ class SimulateConfig(Section):
 
 
 class HotspotConfig(Experiment):
-    method: Literal["temporal", "published"] = "temporal"
+    method: MethodName = "temporal"
     """`temporal` learns from appearance and timing. `published` is Serrano Lozano's (2021)."""
     videos: OneOrMore[ConfigPath] = []
     """Files, folders or globs. A video's name is its file's stem, or its folder's name."""
@@ -227,28 +228,5 @@ class HotspotConfig(Experiment):
     simulate: SimulateConfig = SimulateConfig()
 
 
-def _in_train(*names: str) -> tuple[str, ...]:
-    return tuple(f"train.{name}" for name in names)
-
-
 # These belong to one camera's view, not to a model.
 VIEW_KEYS = ("detect.mask", "detect.ignore")
-SPLIT_KEYS = ("seed", "label_names", *_in_train("unlabelled", "split_by", "names", "holdout"))
-SHARED_KEYS = ("method", "detect", "track", *_in_train("weights", "hot_spot_against_rest"))
-NETWORK_KEYS = _in_train(
-    "crops", "crop_size", "augmentation", "epochs", "learning_rate", "batch_tracks"
-)
-CLASSIFIER_KEYS = _in_train("classifier", "fusion", "resampling", "neighbours", "search")
-
-
-def model_keys(config: HotspotConfig) -> tuple[str, ...]:
-    """The keys that the config's method reads, apart from `SPLIT_KEYS`."""
-    if config.method == "temporal":
-        return (*SHARED_KEYS, "temporal")
-    if config.train.classifier == "network":
-        return (*SHARED_KEYS, *NETWORK_KEYS, "train.classifier")
-    return (*SHARED_KEYS, *NETWORK_KEYS, *CLASSIFIER_KEYS)
-
-
-def is_read(config: HotspotConfig, key: str) -> bool:
-    return bool({key, key.split(".")[0]} & set(model_keys(config)))

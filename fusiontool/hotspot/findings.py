@@ -29,7 +29,7 @@ ALARM_HEADLINES = (
 
 @dataclass(frozen=True)
 class Online:
-    """`rule` holds the settings by which the `alarms` were raised."""
+    """The `alarms` of an online run, and the `rule` by which they were raised."""
 
     alarms: pd.DataFrame
     rule: dict[str, Any]
@@ -39,7 +39,7 @@ class Online:
 
 @dataclass(frozen=True)
 class Findings:
-    """`outcomes` and `scores` are those of the videos that have labels, if any do."""
+    """The classified videos. `outcomes` and `scores` are of those with labels, if any."""
 
     videos: Sequence[VideoTracks]
     events: pd.DataFrame

@@ -9,8 +9,9 @@ from typing import Any
 
 import jinja2
 
-from fusiontool.runtime.outputs import write_text
-from fusiontool.runtime.provenance import Provenance
+from fusiontool.runner.records import Record
+
+FOOTER_FIELDS = ("config", "inputs", "upstream")
 
 
 @dataclass(frozen=True)
@@ -50,17 +51,17 @@ class Page:
     def table(
         self, header: Sequence[str], rows: Iterable[Sequence[Any]], caption: str = ""
     ) -> None:
-        """Cells are text, numbers, None for "n/a", `Picture` or `Marked`."""
+        """Add a table whose cells are text, numbers, None for "n/a", `Picture` or `Marked`."""
         self.blocks.append({"kind": "table", "header": header, "rows": list(rows), "text": caption})
 
     def figure(self, png: bytes, caption: str) -> None:
         self.blocks.append({"kind": "figure", "picture": Picture(png, caption)})
 
-    def write(self, target: Path, record: Provenance) -> None:
+    def write(self, target: Path, record: Record) -> None:
         render("page.html", target, record, page=self)
 
 
-def render(template: str, target: Path, record: Provenance, **values: Any) -> None:
+def render(template: str, target: Path, record: Record, **values: Any) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fusiontool.report"),
         autoescape=True,
@@ -71,6 +72,6 @@ def render(template: str, target: Path, record: Provenance, **values: Any) -> No
     environment.tests["picture"] = lambda cell: isinstance(cell, Picture)
     environment.tests["marked"] = lambda cell: isinstance(cell, Marked)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    details = json.dumps({"config": record.config, "inputs": record.inputs}, indent=2)
+    details = json.dumps({key: getattr(record, key) for key in FOOTER_FIELDS}, indent=2)
     page = environment.get_template(template).render(record=record, details=details, **values)
-    write_text(target, page)
+    target.write_text(page, encoding="utf-8")

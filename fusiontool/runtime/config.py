@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import yaml
 from pydantic import (
@@ -76,7 +76,7 @@ class Section(BaseModel):
 
 
 def _minutes(value: Any) -> Any:
-    """SLURM's own forms: minutes, M:S, H:M:S, D-H, D-H:M or D-H:M:S."""
+    """Convert a time to minutes from SLURM's forms: minutes, M:S, H:M:S, D-H, D-H:M or D-H:M:S."""
     if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", str(value))):
         return value
     parts = [int(part) for part in found[2].split(":")]
@@ -124,6 +124,10 @@ class Experiment(Section):
     """Where classes, samples, splits, videos and sweep cells are worked on."""
     slurm: SlurmConfig = SlurmConfig()
 
+    def with_defaults(self) -> Self:
+        """Return a config that sets only the same `output`."""
+        return type(self)(output=self.output)
+
 
 class _TextLoader(yaml.SafeLoader):
     """Leaves scalars as text for the schema to convert, so `20181018.040` keeps its zero."""
@@ -163,7 +167,7 @@ def load_config[ExperimentT: Experiment](
 def build_config[ExperimentT: Experiment](
     schema: type[ExperimentT], values: Any, overrides: Iterable[str], source: str, folder: Path
 ) -> ExperimentT:
-    """Paths are relative to `folder`, and `source` is what errors name."""
+    """Validate `values` and overrides. Paths start from `folder`, and errors name `source`."""
     for key, value in map(parse_override, overrides):
         values = _replaced(values, key.split("."), value)
     try:
@@ -178,6 +182,16 @@ def parse_override(override: str) -> tuple[str, Any]:
     if not equals or not key.strip():
         raise InputError(f"--set takes dotted.key=value, not '{override}'.")
     return key.strip(), _parse(text, f"--set {key}")
+
+
+def values_at(config: Experiment, keys: Iterable[str]) -> dict[str, Any]:
+    """Return the values of dotted keys in alphabetical order. A section stands for all its keys."""
+    values: dict[str, Any] = {}
+    for key in keys:
+        value = operator.attrgetter(key)(config)
+        is_section = isinstance(value, Section)
+        values |= {f"{key}.{name}": each for name, each in value} if is_section else {key: value}
+    return dict(sorted(values.items()))
 
 
 def with_values[ExperimentT: Experiment](
@@ -206,7 +220,7 @@ def _parse(text: bytes | str, source: str) -> Any:
 
 
 def _check_size(text: bytes | str, source: str) -> None:
-    """Before anything is built. An alias counts with all that it stands for."""
+    """Refuse YAML that is too deep or large before building it. An alias counts as its target."""
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
     values = 0

@@ -20,6 +20,12 @@ class WriteError(FusiontoolError):
     """An output did not fit on its disk."""
 
 
+def describe(error: Exception) -> str:
+    """Return an error's message, after its type if the message may not explain itself."""
+    is_explained = isinstance(error, FusiontoolError | OSError)
+    return str(error) if is_explained else f"{type(error).__name__}: {error}"
+
+
 def listing(names: Iterable[object], limit: int = 12) -> str:
     """Join names for a message, cutting a long list short."""
     texts = [str(name) for name in names]

@@ -1,8 +1,9 @@
 """Open HDF5 and netCDF-4 files, with errors that name the file."""
 
 import io
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import hdf5plugin  # noqa: F401 (registers the usual compression filters)
 import numpy as np
 
 from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.inputs import matches
 
 ROWS_PER_READ = 2**16
 
@@ -33,6 +35,40 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
         yield file
 
 
+@contextmanager
+def create_hdf5(path: Path, mode: str = "w") -> Iterator[h5py.File]:
+    """Create a file, or with the mode `r+` add to one."""
+    with _Sink(path, f"{mode[0]}+") as sink, h5py.File(sink, mode, track_order=True) as file:
+        yield file
+
+
+def linked_files(path: Path) -> list[Path]:
+    """The files that an HDF5 file's external links, virtual and external datasets refer to."""
+    names: set[str] = set()
+
+    def note(name: bytes, link: h5py.h5l.LinkInfo) -> None:
+        if link.type == h5py.h5l.TYPE_EXTERNAL:
+            names.add(file.id.links.get_val(name)[0].decode())
+        # The low-level calls take a fifth of the time, and a shot may have thousands of signals.
+        elif link.type == h5py.h5l.TYPE_HARD and isinstance(
+            node := h5py.h5o.open(file.id, name), h5py.h5d.DatasetID
+        ):
+            layout = node.get_create_plist()
+            names.update(
+                layout.get_external(k)[0].decode() for k in range(layout.get_external_count())
+            )
+            if layout.get_layout() == h5py.h5d.VIRTUAL:
+                names.update(map(layout.get_virtual_filename, range(layout.get_virtual_count())))
+
+    # A file that is no HDF5 has no links, and a damaged one is for its reader to report.
+    with suppress(InputError, KeyError, SystemError), open_hdf5(path) as file, reading(path):
+        file.id.links.visit(note, info=True)
+    # HDF5 also looks beside the file for what has moved, and `%b` stands for any number.
+    places = [path.parent / re.sub("%b", "*", name) for name in sorted(names - {"."})]
+    found = (matches(place) or matches(path.parent / place.name) or [place] for place in places)
+    return [each.resolve() for some in found for each in some]
+
+
 def text_attribute(node: h5py.HLObject, name: str) -> str:
     """Return an attribute as text, or "" if there is none."""
     value = node.attrs.get(name, "")
@@ -49,7 +85,7 @@ def take_rows(dataset: h5py.Dataset, rows: np.ndarray) -> np.ndarray:
 
 
 def ids_of_floats(ids: np.ndarray, owner: str) -> np.ndarray:
-    """Refuse floats that are too coarse, and fractions such as 20181018.040, which lose a zero."""
+    """Return shot ids as text. Refuses floats that are too coarse, or fractions that lose a 0."""
     if not ((ids == np.round(ids)) & (np.spacing(np.abs(ids)) <= 1)).all():
         raise InputError(
             f"{owner} stores shot ids as {ids.dtype}, which loses digits. Use integers or text."
@@ -57,7 +93,7 @@ def ids_of_floats(ids: np.ndarray, owner: str) -> np.ndarray:
     return ids.astype(np.int64).astype(str)
 
 
-class Sink(io.FileIO):
+class _Sink(io.FileIO):
     """Keeps a failed write from HDF5, which would crash over it later, and raises it at the end."""
 
     _failure: OSError | None = None

@@ -63,7 +63,7 @@ def _set_variable(name: str, value: str | None) -> None:
 
 
 class SameThread(Executor):
-    """With a budget of one CPU, even a single helper thread would take a second."""
+    """Runs work in the calling thread, since a helper thread would exceed a budget of one CPU."""
 
     def submit[T](
         self, function: Callable[..., T], /, *arguments: Any, **keywords: Any

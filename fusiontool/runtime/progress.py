@@ -28,7 +28,7 @@ def progress(description: str, total: int) -> Iterator[Advance]:
 
 @contextmanager
 def without_progress() -> Iterator[None]:
-    """For workers, whose bars would garble their parent's."""
+    """Hide progress in a worker, whose bars would garble its parent's."""
     token = _IS_HIDDEN.set(True)
     try:
         yield

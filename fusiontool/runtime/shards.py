@@ -8,7 +8,7 @@ from fusiontool.runtime.errors import InputError
 
 
 class Shard(NamedTuple):
-    """`number` may count from 0 or from 1, since `total` is the same shard as 0."""
+    """Shard `number` of `total`. It may count from 0 or 1, since `total` is the same as 0."""
 
     number: int
     total: int

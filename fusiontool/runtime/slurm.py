@@ -1,4 +1,4 @@
-"""Run tasks as one SLURM job array, through submitit."""
+"""Run calls as one SLURM job array, through submitit."""
 
 import getpass
 import os
@@ -15,11 +15,11 @@ from typing import Any
 import submitit
 from submitit.core.utils import FailedSubmissionError
 
+from fusiontool.runtime.calls import Call, Outcome, attempt_alone
 from fusiontool.runtime.config import Experiment, SlurmConfig
 from fusiontool.runtime.errors import FusiontoolError, InputError
-from fusiontool.runtime.parts import short_name
+from fusiontool.runtime.fingerprints import short_name
 from fusiontool.runtime.progress import log
-from fusiontool.runtime.tasks import Outcome, Task, attempt_alone
 
 FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.5, 15
 # A network file system may show a job's result this long after the job has left the queue.
@@ -31,36 +31,36 @@ KEPT_VARIABLES = ("SLURM_CONF", "SBATCH_ACCOUNT", "SBATCH_PARTITION", "SBATCH_QO
 Job = submitit.Job[list[Outcome]]
 
 
-def run_on_slurm(tasks: Sequence[Task], config: Experiment) -> Generator[Outcome]:
-    """What was still to come in a job that died is submitted again, but not the task it died in."""
+def run_on_slurm(calls: Sequence[Call], config: Experiment) -> Generator[Outcome]:
+    """Yield each call's outcome. If a job dies, its later calls are submitted again."""
     if not all(map(shutil.which, ("sbatch", "squeue", "scancel", "srun"))):
         raise InputError("'executor' is slurm, but SLURM's commands are not on the PATH.")
     for tries_left in reversed(range(MOST_SUBMISSIONS)):
-        untried: list[Task] = []
-        with _submitted(pack(tasks, config.slurm), config) as waiting:
+        untried: list[Call] = []
+        with _submitted(pack(calls, config.slurm), config) as waiting:
             for job in _as_they_end(list(waiting)):
                 some = waiting.pop(job)
                 if (outcomes := _result(job)) is not None:
                     yield from outcomes
                     continue
-                unfinished = [task for task in some if not task.is_done()]
-                yield from ((task.name, None) for task in some if task not in unfinished)
-                for task in unfinished[: 1 if tries_left else None]:
+                unfinished = [call for call in some if not call.is_done()]
+                yield from ((call.name, None) for call in some if call not in unfinished)
+                for call in unfinished[: 1 if tries_left else None]:
                     reason = f"the job {job.job_id} died, perhaps for lack of time or memory"
                     yield (
-                        task.name,
-                        FusiontoolError(f"{task.name}: {reason}. See {job.paths.stderr}."),
+                        call.name,
+                        FusiontoolError(f"{call.name}: {reason}. See {job.paths.stderr}."),
                     )
                 untried += unfinished[1:]
-        if not (tasks := untried):
+        if not (calls := untried):
             return
 
 
 @contextmanager
 def _submitted(
-    packs: Sequence[Sequence[Task]], config: Experiment
-) -> Iterator[dict[Job, Sequence[Task]]]:
-    """Whatever ends the block, Ctrl-C too, cancels the jobs that it has not taken out."""
+    packs: Sequence[Sequence[Call]], config: Experiment
+) -> Iterator[dict[Job, Sequence[Call]]]:
+    """Submit and yield the jobs. Those still in the mapping when the block ends are cancelled."""
     # By this name, even jobs whose ids never arrived are found, and those of a killed run.
     name = f"fusiontool-{short_name(str(config.output))[:8]}"
     _cancel(name)
@@ -87,15 +87,15 @@ def _unfiltered() -> dict[str, str]:
     return {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
 
 
-def pack(tasks: Sequence[Task], settings: SlurmConfig) -> list[Sequence[Task]]:
-    """Short tasks share a job, and so do all where there would be too many jobs."""
-    worth = ceil(sum(task.seconds for task in tasks) / settings.pack_seconds)
-    count = max(min(len(tasks), settings.array_size, worth), 1)
-    return [tasks[start::count] for start in range(count)]
+def pack(calls: Sequence[Call], settings: SlurmConfig) -> list[Sequence[Call]]:
+    """Deal the calls out to jobs, so that no job is short and there are not too many."""
+    worth = ceil(sum(call.seconds for call in calls) / settings.pack_seconds)
+    count = max(min(len(calls), settings.array_size, worth), 1)
+    return [calls[start::count] for start in range(count)]
 
 
 def _submit(
-    packs: Sequence[Sequence[Task]], settings: SlurmConfig, folder: Path, name: str
+    packs: Sequence[Sequence[Call]], settings: SlurmConfig, folder: Path, name: str
 ) -> list[Job]:
     options = {
         "job_name": name,
@@ -111,7 +111,7 @@ def _submit(
         "signal_delay_s": 1,
     }
     kept = {key: os.environ[key] for key in KEPT_VARIABLES if key in os.environ}
-    work = [[(task.name, task.run) for task in some] for some in packs]
+    work = [[(call.name, call.run) for call in some] for some in packs]
     with submitit.helpers.clean_env():
         os.environ.update(kept)
         executor = submitit.SlurmExecutor(folder)
@@ -131,7 +131,7 @@ def _run_pack(work: list[tuple[str, Callable[[int], Any]]], cpus: int) -> list[O
 
 
 def _as_they_end(jobs: Sequence[Job]) -> Generator[Job]:
-    """By their result files and the queue, since many sites have no `sacct`."""
+    """Yield jobs as they end, judged by their files and the queue: many sites lack `sacct`."""
     last_seen, pause = dict.fromkeys(jobs, time.monotonic()), FIRST_POLL_SECONDS
     while last_seen:
         time.sleep(pause)

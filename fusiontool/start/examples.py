@@ -4,7 +4,7 @@ from importlib.metadata import files
 from pathlib import Path
 
 from fusiontool.runtime.errors import InputError, listing
-from fusiontool.runtime.outputs import prepare_outputs, together, write_text
+from fusiontool.runtime.outputs import atomic
 from fusiontool.runtime.result import Result
 
 # Where pyproject.toml has them installed.
@@ -27,8 +27,7 @@ def examples(folder: Path = Path(), force: bool = False) -> Result:
         raise InputError(
             f"You have changed {listing(changed, 5)}. Name another folder, or use --force."
         )
-    prepare_outputs(texts)
-    with together():
-        for target, text in texts.items():
-            write_text(target, text)
+    for target, text in texts.items():
+        with atomic(target) as draft:
+            draft.write_text(text, encoding="utf-8")
     return Result(list(texts), {})

@@ -17,7 +17,7 @@ from fusiontool.runtime.config import build_config, parse_override
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.hdf5 import open_hdf5, reading
 from fusiontool.runtime.inputs import entries, matches
-from fusiontool.runtime.outputs import prepare_outputs, write_text
+from fusiontool.runtime.outputs import atomic, refuse_to_overwrite
 from fusiontool.runtime.result import Result
 from fusiontool.start.starter import Setting, Survey, as_yaml
 
@@ -48,7 +48,7 @@ def init(
     target = target or Path(f"{name}.yaml")
     if target.exists() and not force:
         raise InputError(f"{target} exists. Name another file with --output, or use --force.")
-    prepare_outputs([target], [path])
+    refuse_to_overwrite([target], [path])
     folder = target.resolve().parent
     survey = _survey(path, overrides, kind, folder)
     place = _as_seen_from(folder, path)
@@ -60,7 +60,9 @@ def init(
         settings += [Setting("videos", place), *_labels(path, folder), *survey.settings()]
     settings += [Setting(*parse_override(override)) for override in overrides]
     steps = [f"fusiontool {command} {shlex.quote(str(target))}" for command in COMMANDS[kind]]
-    write_text(target, as_yaml(["Run in turn:", *(f"  {step}" for step in steps)], settings))
+    with atomic(target) as draft:
+        text = as_yaml(["Run in turn:", *(f"  {step}" for step in steps)], settings)
+        draft.write_text(text, encoding="utf-8")
     return Result([target], {"holds": kind, "next": steps[0]}, failures=survey.failures)
 
 
@@ -77,7 +79,7 @@ def _survey(path: Path, overrides: Sequence[str], kind: Kind, folder: Path) -> S
 
 
 def _kind_of(path: Path) -> Kind:
-    """Label tables lie beside videos, and plots beside shots, so HDF5 files count first."""
+    """Tell shots from video. HDF5 files count first, as tables and images lie beside either."""
     paths = (
         [path] if path.is_file() else entries(path) if path.is_dir() else matches(path.absolute())
     )
@@ -96,7 +98,7 @@ def _kind_of(path: Path) -> Kind:
 
 
 def _holds_frames(path: Path) -> bool:
-    """Shots may hold a stack too, such as the flux, but then beside many signals."""
+    """Whether an HDF5 file is a video. A shot may have a stack too, but beside many signals."""
     stacks, others = [], []
 
     def note(_: str, node: h5py.HLObject) -> bool | None:
@@ -126,6 +128,6 @@ def _labels(path: Path, folder: Path) -> list[Setting]:
 
 
 def _as_seen_from(folder: Path, path: Path) -> str:
-    """Relative where both would be moved together."""
+    """Return `path` relative to `folder` if the two would be moved together, else absolute."""
     path = Path(os.path.abspath(path))  # noqa: PTH100
     return os.path.relpath(path, folder) if path.is_relative_to(folder.parent) else str(path)

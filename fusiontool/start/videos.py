@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fusiontool.hotspot.config import HotspotConfig
-from fusiontool.hotspot.stages.extract import videos_under
+from fusiontool.hotspot.tasks.tracks import videos_under
 from fusiontool.hotspot.video.read import open_video
 from fusiontool.hotspot.video.scale import Drops, brightest, frame_rate, full_scale
 from fusiontool.runtime.errors import InputError

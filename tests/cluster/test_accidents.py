@@ -10,10 +10,10 @@ import zlib
 
 import numpy as np
 import pytest
+from fusiontool.runtime.folder import LOCK_NAME, locked
 
 from fusiontool.cli.main import app
 from fusiontool.runtime import outputs
-from fusiontool.runtime.folder import LOCK_NAME, locked
 
 KILLS = int(os.environ.get("FUSIONTOOL_KILLS", 2))
 COMMANDS = {

@@ -11,6 +11,7 @@ from pathlib import Path
 from threading import Event
 
 import pytest
+from fusiontool.runtime.tasks import Locally, Task, run_tasks
 
 from fusiontool.augment.models import drawing
 from fusiontool.hotspot.learning.published.checkpoint import TrainingState
@@ -18,7 +19,6 @@ from fusiontool.runtime import slurm as slurm_module
 from fusiontool.runtime import tasks
 from fusiontool.runtime.config import Experiment, SlurmConfig
 from fusiontool.runtime.errors import InputError
-from fusiontool.runtime.tasks import Locally, Task, run_tasks
 from tests.cluster.conftest import assert_same, results, wait_until
 from tests.conftest import Project
 

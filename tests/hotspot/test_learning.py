@@ -3,11 +3,11 @@ import pytest
 import torch
 from torchvision.models import resnet50
 
+from fusiontool.hotspot.labels.matching import match_labels
 from fusiontool.hotspot.labels.read import read_labels
 from fusiontool.hotspot.learning.device import Compute, choose_compute
 from fusiontool.hotspot.learning.hub import locate_weights
 from fusiontool.hotspot.learning.inference import FrozenLayers, as_images
-from fusiontool.hotspot.learning.matching import match_labels
 from fusiontool.hotspot.learning.published.network import Network
 from fusiontool.hotspot.learning.weights import read_tensors
 from fusiontool.runtime.errors import InputError

@@ -23,7 +23,7 @@ from fusiontool.hotspot.learning.alarms import (
 )
 from fusiontool.hotspot.live.latency import Latencies
 from fusiontool.hotspot.live.monitor import LiveModel
-from fusiontool.hotspot.stages.trained import TrainedModel
+from fusiontool.hotspot.tasks.trained import TrainedModel
 from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.following import Follower
 from fusiontool.hotspot.video.growing import growing_frames
@@ -97,7 +97,7 @@ def test_what_comes_later_changes_no_earlier_decision(
         write_edicam(project.folder / f"{name}.h5", frames)
     model = published if method == "published" else replayed.model
     project.configure(videos="*.h5").run(f"hotspot classify --online --model {model}")
-    verdicts = {name: replay.verdicts.query("frame < 25") for name, replay in replays[0].items()}
+    verdicts = {name: replay.scores.query("frame < 25") for name, replay in replays[0].items()}
     assert verdicts["cut"]["score"].nunique() > 20
     for name in ("whole", "other"):
         pd.testing.assert_frame_equal(verdicts[name], verdicts["cut"], check_exact=True)
@@ -121,7 +121,7 @@ def test_shards_and_new_videos_repeat_no_work(replayed, project, monkeypatch):
 def follow(model, project, frames):
     """Yield each frame's observation and decisions."""
     config = load_config(HotspotConfig, project.configure().config)
-    monitor = LiveModel(model := TrainedModel.find(config, model).load(config), config).monitor(
+    monitor = LiveModel(model := TrainedModel.find(config, model).load(), config).monitor(
         frames.shape[1:]
     )
     follower = Follower(detect := Detector(config.detect, frames.shape[1:]), config.track)
@@ -131,11 +131,11 @@ def follow(model, project, frames):
 
 def test_published_judges_from_the_fifth_detection_as_if_the_video_ended_there(published, project):
     for now, decisions, _ in follow(published, project, FRAMES[:20]):
-        assert decisions.verdicts.tracks == [track for track in now.confirmed if track.hits >= 5]
+        assert decisions.judgement.tracks == [track for track in now.confirmed if track.hits >= 5]
     write_edicam(project.folder / "v.h5", FRAMES[:20])
     project.configure(videos="v.h5").run(f"hotspot classify --model {published}")
     events = pd.read_csv(project.output / "events.csv").set_index("track")
-    tracks, probabilities, *_ = decisions.verdicts
+    tracks, probabilities, *_ = decisions.judgement
     expected = events.loc[[track.number for track in tracks]].filter(like="p_")
     assert len(tracks) >= 10
     np.testing.assert_allclose(probabilities, expected, atol=0.01)

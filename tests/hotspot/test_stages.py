@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fusiontool.hotspot.labels.matching import match_labels
 from fusiontool.hotspot.labels.read import read_labels
-from fusiontool.hotspot.learning.matching import match_labels
 from tests.conftest import Project
 from tests.hotspot.scenes import LABEL_COLUMNS, counts, line, spot, wall, write_edicam, write_stack
 

@@ -1,5 +1,6 @@
-from fusiontool.report.page import Marked, Page
 from fusiontool.runtime.provenance import Provenance
+
+from fusiontool.report.page import Marked, Page
 
 
 def test_users_text_stays_text(tmp_path):

@@ -9,7 +9,7 @@ from fusiontool.augment.benefit.predictors import PREDICTORS, TrainingSet
 from fusiontool.augment.benefit.tasks import ClassTask, DisruptionTask, Measures
 from fusiontool.augment.benefit.windows import Windows
 from fusiontool.augment.config import AugmentConfig
-from fusiontool.augment.models.generators import Generators
+from fusiontool.augment.generators import Generators
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.parallel import cpu_budget

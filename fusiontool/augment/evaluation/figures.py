@@ -20,7 +20,6 @@ from fusiontool.augment.files.model import BAND_COVERAGE
 from fusiontool.augment.metrics.correlation import cross_covariance
 from fusiontool.augment.metrics.spectra import mean_spectrum
 from fusiontool.augment.models.fitted import FittedClass
-from fusiontool.augment.models.published import PublishedModel
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.report.plots import COLOURS, label, panels
 
@@ -36,9 +35,7 @@ def shots_beside_samples(fitted: FittedClass, samples: np.ndarray) -> Figure:
     real, drawn = shots.mended[:: -(-len(shots.shots) // MOST_DRAWN)], samples[:count]
     figure, axes = panels(len(shots.signals), 2, 1.45, sharex=True, sharey="row")
     # The paper's model is a mean, so its figure shows that.
-    curves = (
-        fitted.model.curves(BAND_COVERAGE) if isinstance(fitted.model, PublishedModel) else None
-    )
+    curves = None if fitted.models_whole_shots else fitted.model.curves(BAND_COVERAGE)
     for index, row in enumerate(axes):
         for axis, series in zip(row, (real, drawn), strict=True):
             axis.plot(shots.time, series[:, :, index].T, lw=0.7)
@@ -99,9 +96,9 @@ def embeddings(embedding: Embedding, sets: Mapping[str, np.ndarray]) -> Figure:
     low, high = np.quantile(points[0], [0.005, 0.995], axis=0)
     margin = 0.25 * (high - low) + 1e-6
     limits = np.column_stack([low - margin, high + margin])
-    cell = np.prod(np.diff(limits)) / 80**2
+    bin_area = np.prod(np.diff(limits)) / 80**2
     densities = [
-        gaussian_filter(np.histogramdd(p, 80, limits.tolist())[0].T / (len(p) * cell), 2)
+        gaussian_filter(np.histogramdd(p, 80, limits.tolist())[0].T / (len(p) * bin_area), 2)
         for p in points
     ]
     levels = np.max(densities) * np.geomspace(0.004, 1, 9)

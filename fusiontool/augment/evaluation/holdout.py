@@ -8,9 +8,9 @@ import numpy as np
 
 from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.evaluation.scores import Score, Scores
+from fusiontool.augment.generators import BASELINES, Generators
 from fusiontool.augment.metrics.realism import FEATURES, WINDOW_STEPS, Realism, realism
 from fusiontool.augment.metrics.unseen import UnseenScores, score_unseen
-from fusiontool.augment.models.generators import BASELINES, Generators
 from fusiontool.augment.models.scaling import Scaling
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.runtime.errors import InputError

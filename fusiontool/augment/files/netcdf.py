@@ -29,7 +29,7 @@ def coordinate(group: h5py.Group, name: str, values: np.ndarray) -> h5py.Dataset
 def variable(
     group: h5py.Group, name: str, dimensions: Sequence[str], content: np.ndarray | type = float
 ) -> h5py.Dataset:
-    """`content` is the values, or the type of values to be written later."""
+    """Create a variable from its values, or from the type of values to be written later."""
     shape = tuple(len(group[dimension]) for dimension in dimensions)
     if isinstance(content, np.ndarray):
         dataset = group.create_dataset(name, shape, data=content)

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import h5py
 import numpy as np
 
+from fusiontool import migrations
 from fusiontool.augment.files.netcdf import class_group, coordinate, text, variable
 from fusiontool.augment.models.drawing import Samples
 from fusiontool.augment.models.fitted import FittedClass
-from fusiontool.augment.models.published import PublishedModel
 from fusiontool.augment.shots.shot_class import ShotClass, spans_of
 
 # In steps, for times that rounding has put just before or after a grid point.
@@ -41,7 +41,7 @@ def write_samples(
 def _shared_disruption(fitted: FittedClass) -> float | None:
     """When all samples disrupt, or NaN if none does. None if each has a time of its own."""
     shots = fitted.shots
-    if isinstance(fitted.model, PublishedModel) or np.isnan(shots.disruptions).all():
+    if not fitted.models_whole_shots or np.isnan(shots.disruptions).all():
         return shots.common_disruption
     is_shared = shots.time[0] < 0 and np.ptp(shots.disruptions) <= ROUNDING * shots.step
     return shots.common_disruption if is_shared else None
@@ -79,12 +79,10 @@ def has_passed(time: np.ndarray, moments: np.ndarray, step: float) -> np.ndarray
 
 
 def read_samples(group: h5py.Group, rows: slice) -> Samples:
-    samples, time = Samples.of(group["samples"][rows], group["onset"][rows]), group["time"][()]
-    # Formats 1 and 2 pad a sample before its start.
-    samples.values[time < group["start"][rows][:, None]] = np.nan
+    samples = Samples.of(migrations.sample_values(group, rows), group["onset"][rows])
     countdown = group["time_until_disrupt"]
     last = countdown[-1] if countdown.ndim == 1 else countdown[rows, -1]
-    samples.disruptions[:] = np.round(time[-1] + last, 9)
+    samples.disruptions[:] = np.round(group["time"][-1] + last, 9)
     if "flat_top_start" in group:
         samples.flat_tops.T[:] = group["flat_top_start"][rows], group["flat_top_end"][rows]
     if "fine_time" in group:

@@ -23,7 +23,7 @@ Columns = Mapping[str, np.ndarray]
 def write_simulated(
     file: h5py.File, shots: Sequence[SimulatedShot], units: Mapping[str, str]
 ) -> None:
-    """Interleave the shots by time, as in real tables."""
+    """Write simulated shots, with their rows interleaved by time as in real tables."""
     columns = {
         name: np.concatenate([shot.columns[name] for shot in shots]).astype(np.float32)
         for name in shots[0].columns
@@ -35,7 +35,7 @@ def write_simulated(
 
 
 def column_names(signals: Sequence[str]) -> list[str]:
-    """netCDF names cannot hold a slash."""
+    """Return each signal's name as a column. netCDF names cannot hold a slash."""
     names = [signal.replace("/", "_") for signal in signals]
     for signal, name in zip(signals, names, strict=True):
         if name in LABELS or names.count(name) > 1:

@@ -1,91 +1,92 @@
-"""A class of shots with its model, whichever the method."""
+"""A class of shots with its model: what the commands need from any method."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from concurrent.futures import Executor
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
 from fusiontool.augment.config import ModelConfig, SampleConfig
-from fusiontool.augment.models.constraints import Bounds, Product, find_bounds, find_products
-from fusiontool.augment.models.drawing import Draw, Samples
-from fusiontool.augment.models.hierarchical.model import HierarchicalModel
-from fusiontool.augment.models.published import PublishedModel
+from fusiontool.augment.models.constraints import Product, find_products
+from fusiontool.augment.models.drawing import Curves, Draw, Samples
 from fusiontool.augment.shots.shot_class import ShotClass
+from fusiontool.augment.statespace.filtering import Hyperparameters
 from fusiontool.augment.statespace.kernels import ORDERS
 from fusiontool.runtime.errors import InputError
 
-MOST_REDRAWS = 10
+
+class Model(Protocol):
+    """Has a kernel for each signal, and a mean."""
+
+    @property
+    def order(self) -> int: ...
+
+    @property
+    def hyperparameters(self) -> list[Hyperparameters]: ...
+
+    def curves(self, coverage: float) -> Curves: ...
 
 
-class FittedClass(NamedTuple):
+@dataclass(frozen=True)
+class FittedClass[M: Model](ABC):
+    """Each method is a subclass. `shots` are cut to the times that it can use.
+
+    A method that `models_whole_shots` gives each sample its own length and labels, and keeps to
+    bounds. Any other varies the mean of the span that all shots share.
+    """
+
     shots: ShotClass
-    model: PublishedModel | HierarchicalModel
+    model: M
     products: list[Product]
 
+    method: ClassVar[str]
+    models_whole_shots: ClassVar[bool]
+
     @classmethod
-    def fit(cls, shots: ShotClass, method: str, config: ModelConfig, pool: Executor) -> FittedClass:
-        """The result's `shots` are cut to the times that the method can use."""
+    def fit(cls, shots: ShotClass, config: ModelConfig, pool: Executor) -> Self:
         is_absent = np.isnan(shots.clean).all(axis=(0, 1))
         if is_absent.any():
             absent = shots.signals[is_absent.argmax()]
             raise InputError(f"Signal '{absent}' is all NaN in class '{shots.name}'.")
-        order, products = ORDERS[config.kernel], find_products(shots, config.derived)
-        if method == "published":
-            shots = shots.shared()
-            return cls(shots, PublishedModel.fit(shots.values, order, pool), products)
-        shots = shots.trimmed()
-        return cls(
-            shots,
-            HierarchicalModel.fit(shots, find_bounds(shots, config.bounds), order, pool),
-            products,
-        )
+        products = find_products(shots, config.derived)
+        shots = shots.trimmed() if cls.models_whole_shots else shots.shared()
+        return cls(shots, cls.fit_model(shots, ORDERS[config.kernel], config, pool), products)
+
+    @staticmethod
+    @abstractmethod
+    def fit_model(shots: ShotClass, order: int, config: ModelConfig, pool: Executor) -> M: ...
+
+    @staticmethod
+    @abstractmethod
+    def restore_model(
+        shots: ShotClass, order: int, kernels: list[Hyperparameters], arrays: Mapping[str, Any]
+    ) -> M:
+        """Rebuild the model from what `model.h5` holds, the method's own `arrays` included."""
+
+    @abstractmethod
+    def sampler(self, config: SampleConfig) -> Draw: ...
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """Return what `fit` prints, with each signal's `hyperparameters`."""
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Return what `model.h5` must hold besides the shots and the kernels."""
+        return {}
+
+    def variant(self, config: SampleConfig) -> str:
+        """Return the name under which `evaluate` shows this method's samples."""
+        return self.method
 
     @property
     def onsets(self) -> np.ndarray:
-        """The shots' onsets in seconds. `hierarchical` finds them, if they are not given."""
-        if isinstance(self.model, PublishedModel):
-            return self.shots.onsets
-        return self.shots.time[0] + self.model.donors.onsets * self.shots.step
+        """When each shot turns unstable, in seconds."""
+        return self.shots.onsets
 
-    def sampler(self, config: SampleConfig) -> Draw:
-        model = self.model
-        if isinstance(model, HierarchicalModel):
-            draw_free: Draw = partial(model.sampler, for_table=config.format == "table")
-        else:
-            draw_free = self._published(model, config)
-
-        def draw(rng: np.random.Generator, count: int) -> Samples:
-            samples = draw_free(rng, count)
-            for values in samples.all_values:
-                for product in self.products:
-                    values[..., product.signal] = product.of(values)
-            return samples
-
-        if isinstance(model, HierarchicalModel) and np.isfinite(model.bounds).any():
-            return partial(_draw_within, model.bounds, draw)
-        return draw
-
-    def _published(self, model: PublishedModel, config: SampleConfig) -> Draw:
-        """As in the paper, every sample takes the shots' mean onset."""
-        paths = model.sampler(config.colouring, config.keep_positive)
-        onsets, disruption = self.shots.onsets, self.shots.common_disruption
-        onset = np.nanmean(onsets) if np.isfinite(onsets).any() else np.nan
-        return lambda rng, count: Samples.of(paths(rng, count), onset, disruption)
-
-
-def _draw_within(bounds: Bounds, draw: Draw, rng: np.random.Generator, count: int) -> Samples:
-    """Replace the samples that a product or a rule has taken past a bound.
-
-    Clipping them would break that product or rule, and is the last resort.
-    """
-    samples = draw(rng, count)
-    for _ in range(MOST_REDRAWS):
-        values = np.concatenate(samples.all_values, axis=1)
-        if not (is_out := bounds.are_passed(values).any(axis=(1, 2))).any():
-            return samples
-        for old, new in zip(samples, draw(rng, int(is_out.sum())), strict=True):
-            old[is_out] = new
-    for values in samples.all_values:
-        np.clip(values, *bounds, out=values)
-    return samples
+    def _with_products(self, samples: Samples) -> Samples:
+        for values in samples.all_values:
+            for product in self.products:
+                values[..., product.signal] = product.of(values)
+        return samples

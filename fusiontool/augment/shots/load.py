@@ -32,10 +32,6 @@ class ShotSource:
     def find(cls, config: DataConfig, skip: Collection[Path] = ()) -> ShotSource:
         return cls(config, shot_files(config, _wanted(config), [*skip, *config.side_tables]), skip)
 
-    @property
-    def inputs(self) -> list[Path]:
-        return self.files + self.config.side_tables
-
     def select(self, shots: list[str]) -> ShotSource:
         """The source of other `shots` in the same files, as the one class `reference`."""
         update = {"shots": shots, "classes": {"reference": shots}, "onset": None}

@@ -16,14 +16,13 @@ from fusiontool.hotspot.config import TrackConfig
 from fusiontool.hotspot.tracking.boxes import CORNERS
 from fusiontool.hotspot.video.images import frame_files
 from fusiontool.runtime.errors import InputError
-from fusiontool.runtime.outputs import write_text
 
 FRAME_KEYS = ("frame_id", "frame_index", "frame")
 TRACK_KEYS = ("track_id", "instance_id", "track")
 
 
 def write_coco(target: Path, videos: Iterable[tuple[str, tuple[int, int], pd.DataFrame]]) -> None:
-    """Each video has a name, a frame shape, and rows of frame, track, the corners and label."""
+    """Write COCO from each video's name, frame shape and rows of frame, track, corners, label."""
     coco: dict[str, list[dict[str, Any]]] = {"videos": [], "images": [], "annotations": []}
     images, annotations, tracks = coco["images"], coco["annotations"], 0
     for video, (name, (height, width), rows) in enumerate(videos, 1):
@@ -42,29 +41,29 @@ def write_coco(target: Path, videos: Iterable[tuple[str, tuple[int, int], pd.Dat
         tracks += len(numbers)
     categories = [{"id": index, "name": name} for index, name in enumerate(CLASSES, 1)]
     info = {"description": "Bright events, written by fusiontool"}
-    write_text(target, json.dumps({"info": info, "categories": categories, **coco}) + "\n")
+    target.write_text(json.dumps({"info": info, "categories": categories, **coco}) + "\n")
 
 
 def coco_rows(
     path: Path, coco: Any, videos: Mapping[str, Path], video_of: Callable[[str], str | None]
 ) -> pd.DataFrame:
-    """`video_of` tells which of `videos` a text names. Boxes without a track are linked."""
+    """Return a row per box, linking those without a track. `video_of` finds a text's video."""
     try:
         named = {v["id"]: str(v.get("name", v.get("file_name"))) for v in coco.get("videos", [])}
         locate = _Locator(path, videos, cache(video_of), named)
         images = {image["id"]: image for image in coco["images"]}
         places = cache(lambda image: (*locate(images[image]), _size(images[image])))
         words = {category["id"]: str(category["name"]) for category in coco["categories"]}
-        cells = []
+        notes = []
         for note in coco["annotations"]:
             x, y, width, height = map(float, note["bbox"])
             track = _first(note, TRACK_KEYS, _first(note.get("attributes") or {}, TRACK_KEYS, ""))
             box = (x, y, x + width, y + height)
-            cells.append((*places(note["image_id"]), str(track), *box, words[note["category_id"]]))
+            notes.append((*places(note["image_id"]), str(track), *box, words[note["category_id"]]))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         problem = f"{error} is missing" if isinstance(error, KeyError) else error
         raise InputError(f"{path} is not COCO with boxes: {problem}.") from error
-    rows = pd.DataFrame(cells, columns=["video", "frame", "size", "object", *CORNERS, "label"])
+    rows = pd.DataFrame(notes, columns=["video", "frame", "size", "object", *CORNERS, "label"])
     rows = rows.astype(dict.fromkeys(["frame", *CORNERS], float))
     for (_, label), boxes in (
         rows[rows["object"] == ""].dropna(subset=CORNERS).groupby(["video", "label"])

@@ -8,14 +8,14 @@ import pandas as pd
 
 from fusiontool.hotspot.classes import CLASSES
 from fusiontool.hotspot.events import PROBABILITY_COLUMNS
+from fusiontool.hotspot.labels.matching import match_labels
 from fusiontool.hotspot.labels.read import check_fit
-from fusiontool.hotspot.learning.matching import match_labels
 from fusiontool.hotspot.tracking.store import VideoTracks
 
 
 @dataclass(frozen=True)
 class LabelSheet:
-    """`tracks` are rows of the event table, each with the `object` and label it was `given`.
+    """The `tracks` to show: rows of the event table, with the `object` and label `given`.
 
     `labels` are the label files' rows by video, also of videos that are not under review.
     `omitted` tracks did not fit on the page.
@@ -34,7 +34,7 @@ class LabelSheet:
         labels: Mapping[str, pd.DataFrame],
         most: int,
     ) -> LabelSheet:
-        """`events` has a model's label and probabilities, or none."""
+        """Choose the `most` doubtful of the `events`, which may have a model's probabilities."""
         given = []
         for video in (video for video in videos if video.name in labels):
             if (rows := labels[video.name].dropna(subset="label")).empty:
@@ -53,7 +53,7 @@ class LabelSheet:
 
 
 def _order(tracks: pd.DataFrame) -> np.ndarray:
-    """Labels that the model disputes, then unlabelled tracks by its doubt, then the settled rest.
+    """Put disputed labels first, then unlabelled tracks by the model's doubt, then the rest.
 
     Without a model, bright and lasting tracks come first.
     """

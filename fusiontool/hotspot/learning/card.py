@@ -4,34 +4,34 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
+from fusiontool import migrations
 from fusiontool.hotspot.classes import CLASSES
-from fusiontool.hotspot.config import VIEW_KEYS, HotspotConfig
+from fusiontool.hotspot.config import VIEW_KEYS, HotspotConfig, MethodName
 from fusiontool.hotspot.learning.familiarity import Familiarity, Ranges, view_ranges
 from fusiontool.hotspot.learning.split import discharge_of
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.hotspot.video.scale import full_scale
-from fusiontool.runtime.config import with_values
+from fusiontool.runtime.config import values_at, with_values
 from fusiontool.runtime.progress import log
-from fusiontool.runtime.provenance import Provenance
 
-CARD_FILE, MODEL_RECORD = "model.json", "provenance.json"
+CARD_FILE = "model.json"
 MOST_RATE_RATIO = 1.5
 
 
 class ModelCard(BaseModel, frozen=True):
-    """The defaults are what the models of format 1 were, which did not state them.
+    """What a model is, and what it was trained with.
 
     `classes` are those that training saw. A track is a hot spot from the probability `threshold`
     on; without one, the likeliest class wins. `extraction` holds config keys and their values.
     `views` and the two limits are those of `Familiarity`.
     """
 
-    method: Literal["temporal", "published"]
+    method: MethodName
     classes: list[str]
     crop_size: int
     classifier: str = "xgboost"
@@ -59,6 +59,7 @@ class ModelCard(BaseModel, frozen=True):
     ) -> ModelCard:
         """Describe a model trained on tracks of `classes` from `videos`."""
         scale = Counter(video.full_scale for video in videos).most_common(1)[0][0]
+        detector = values_at(config, ("detect", "track", "train.crops"))
         return cls(
             method=config.method,
             classes=[CLASSES[index] for index in np.unique(classes)],
@@ -66,17 +67,15 @@ class ModelCard(BaseModel, frozen=True):
             bit_depth=int(scale).bit_length() if scale > 1 else None,
             names=config.train.names,
             views=view_ranges(videos),
-            extraction=_extraction(config.model_dump(mode="json")),
+            extraction={key: value for key, value in detector.items() if key not in VIEW_KEYS},
             discharges=sorted({discharge_of(video.name, config.train.names) for video in videos}),
             **{"frame_rate": usual_frame_rate(videos)} | particulars,
         )
 
     @classmethod
-    def read(cls, folder: Path, record: Provenance) -> ModelCard:
+    def read(cls, folder: Path, stamp: dict[str, Any]) -> ModelCard:
         stated = json.loads((folder / CARD_FILE).read_bytes())
-        tracks = [Path(item["name"]) for item in record.inputs]
-        discharges = [discharge_of(path.stem) for path in tracks if path.parent.name == "tracks"]
-        return cls(**{"extraction": _extraction(record.config), "discharges": discharges} | stated)
+        return cls(**migrations.model_card(stated, stamp, discharge_of))
 
     def write(self, folder: Path) -> None:
         (folder / CARD_FILE).write_text(self.model_dump_json(indent=2) + "\n")
@@ -117,9 +116,3 @@ class ModelCard(BaseModel, frozen=True):
 def usual_frame_rate(videos: Sequence[VideoTracks]) -> float | None:
     rates = [rate for video in videos if (rate := video.frame_rate) is not None]
     return sorted(rates)[len(rates) // 2] if rates else None
-
-
-def _extraction(config: dict[str, Any]) -> dict[str, Any]:
-    values = {f"{s}.{key}": value for s in ("detect", "track") for key, value in config[s].items()}
-    values["train.crops"] = config["train"].get("crops", 5)
-    return {key: value for key, value in values.items() if key not in VIEW_KEYS}

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import torch
 
-from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.parallel import cpu_budget
 
@@ -25,21 +24,15 @@ def choose_compute(device: str, jobs: int | None) -> Compute:
     if has_cuda:
         has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        # Emulated bfloat16 is slower than float32, and torch has no public test for the real one.
-        has_bfloat16 = torch.cpu._is_avx512_bf16_supported()
+        # Emulated bfloat16 is slower than float32.
+        has_bfloat16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
     dtype = torch.bfloat16 if has_bfloat16 else torch.float32
     return Compute(torch.device("cuda" if has_cuda else "cpu"), dtype)
 
 
-def require_device(config: HotspotConfig) -> None:
-    """Refuse a missing GPU before any work, unless the work is for other nodes."""
-    if config.executor == "local":
-        choose_compute(config.device, config.jobs)
-
-
 @contextmanager
 def torch_on_one_thread() -> Iterator[None]:
-    """For many small steps: threads wait for each other at each, and crawl on a busy machine."""
+    """Keep torch to one thread, for small steps at which threads would mostly wait."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

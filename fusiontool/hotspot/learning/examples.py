@@ -11,10 +11,11 @@ import pandas as pd
 from fusiontool.hotspot.classes import ANOMALY, CLASSES, NO_HOT_SPOT
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.events import event_table
+from fusiontool.hotspot.labels.matching import match_labels
 from fusiontool.hotspot.labels.read import check_fit
-from fusiontool.hotspot.learning.matching import match_labels
 from fusiontool.hotspot.learning.scores import MISSED
 from fusiontool.hotspot.learning.split import discharge_of, group_of, hold_outs, search_folds
+from fusiontool.hotspot.methods import METHODS
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.seeds import random_stream
@@ -45,7 +46,7 @@ class Examples:
         config: HotspotConfig,
         for_training: bool = True,
     ) -> Examples:
-        """Without `for_training`, tracks are grouped by discharge whatever their videos' names."""
+        """Give each track its label and group. Unless `for_training`, a group is a discharge."""
         settings = config.train
 
         def group(video: str) -> str | None:
@@ -121,9 +122,10 @@ class Examples:
         return outcomes.assign(share_of_video=1 / outcomes["video"].map(everything))
 
     def require_two_classes(self, config: HotspotConfig) -> None:
-        """Implants supply hot spots, so harmless tracks alone will do for `temporal`."""
+        """Refuse labels of one class, unless they are harmless and implants supply hot spots."""
         classes = set(self.tracks["truth"].dropna())
-        if len(classes) < 2 and not (config.method == "temporal" and classes == {NO_HOT_SPOT}):
+        may_implant = not METHODS[config.method].needs_labels
+        if len(classes) < 2 and not (may_implant and classes == {NO_HOT_SPOT}):
             raise InputError(
                 f"Training needs tracks of two classes, but those that overlap the labels "
                 f"have: {listing(classes)}. If everything unlabelled is harmless, set "

@@ -48,7 +48,7 @@ def heating_limits(harmless: pd.DataFrame) -> dict[str, float]:
 class Familiarity:
     """Follows one video, given the training's `ranges` and any `limit` and `seconds` of heating.
 
-    A model of format 3 or older has none of them, and finds every view familiar.
+    Without ranges, every view is familiar.
     """
 
     def __init__(self, ranges: Ranges, limit: float | None, seconds: float | None) -> None:

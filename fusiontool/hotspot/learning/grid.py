@@ -2,18 +2,12 @@
 
 from itertools import product
 from math import prod
+from operator import attrgetter
 from typing import Any, NamedTuple, get_args
 
-from fusiontool.hotspot.config import (
-    CLASSIFIER_KEYS,
-    NETWORK_KEYS,
-    VIEW_KEYS,
-    Augmentation,
-    HotspotConfig,
-    Resampling,
-    is_read,
-)
-from fusiontool.runtime.config import with_values
+from fusiontool.hotspot.config import VIEW_KEYS, Augmentation, HotspotConfig, Resampling
+from fusiontool.hotspot.methods import CLASSIFIER_KEYS, METHODS, is_read
+from fusiontool.runtime.config import values_at, with_values
 from fusiontool.runtime.errors import InputError, suggestion
 
 MOST_CELLS = 10_000
@@ -27,7 +21,7 @@ THESIS_GRID: dict[str, list[Any]] = {
 
 
 class Cell(NamedTuple):
-    """`values` are the grid's for this `config`, without those that its model does not read."""
+    """One model of a sweep: its `config`, and those of the grid's `values` that it reads."""
 
     values: dict[str, Any]
     config: HotspotConfig
@@ -46,7 +40,7 @@ def cells_of(config: HotspotConfig) -> list[Cell]:
     _check(config, grid)
     for values in product(*grid.values()):
         own = with_values(config, dict(zip(grid, values, strict=True)), "sweep.grid")
-        read = {key: _value(own, key) for key in grid if is_read(own, key)}
+        read = {key: attrgetter(key)(own) for key in grid if is_read(own, key)}
         cells.setdefault(repr(read), Cell(read, own))
     for key in grid:
         if not any(key in cell.values for cell in cells.values()):
@@ -58,10 +52,9 @@ def cells_of(config: HotspotConfig) -> list[Cell]:
 
 
 def _check(config: HotspotConfig, grid: dict[str, list[Any]]) -> None:
-    known = ["method", "train.hot_spot_against_rest", *NETWORK_KEYS, *CLASSIFIER_KEYS]
-    for section in ("temporal", "detect", "track"):
-        known += [f"{section}.{name}" for name, _ in getattr(config, section)]
-    known = [key for key in known if key not in VIEW_KEYS]
+    own = (key for method in METHODS.values() for key in method.keys(config))
+    keys = ("method", "detect", "track", "train.hot_spot_against_rest", *CLASSIFIER_KEYS, *own)
+    known = [key for key in values_at(config, keys) if key not in VIEW_KEYS]
     for key, values in grid.items():
         if key not in known:
             raise InputError(f"sweep.grid cannot vary '{key}'. {suggestion(key, known)}")
@@ -69,10 +62,3 @@ def _check(config: HotspotConfig, grid: dict[str, list[Any]]) -> None:
             raise InputError(f"sweep.grid: '{key}' has no values.")
     if (count := prod(map(len, grid.values()))) > MOST_CELLS:
         raise InputError(f"sweep.grid has {count} cells, but at most {MOST_CELLS} are allowed.")
-
-
-def _value(config: HotspotConfig, key: str) -> Any:
-    value: Any = config
-    for name in key.split("."):
-        value = getattr(value, name)
-    return value

@@ -20,7 +20,7 @@ _ORDER = ["track", "frame"]
 
 
 class AlarmScorer:
-    """Delays count from an object's labelled first frame, not from its first detection.
+    """Scores alarms. Delays count from an object's first label, not from its first detection.
 
     Every track that is no labelled hot spot counts as harmless, with or without a label.
     """
@@ -35,7 +35,7 @@ class AlarmScorer:
             table = pd.concat(parts).merge(rows)
             return table.assign(track=table["row"]).sort_values(_ORDER, ignore_index=True)
 
-        table, heating = by_row("verdicts"), by_row("alarms").query("reason == 'heating'")
+        table, heating = by_row("scores"), by_row("alarms").query("reason == 'heating'")
         # No threshold keeps heating from raising an alarm.
         peaks = [sustained_peaks(table, rule.persistence), heating[_ORDER].assign(peak=1.0)]
         self._peaks = pd.concat(peaks).sort_values(_ORDER, ignore_index=True)
@@ -63,7 +63,7 @@ class AlarmScorer:
         }
 
     def _figures(self, threshold: float, deadline: float) -> dict[str, Any]:
-        """A hot spot that never alarms counts as infinitely late."""
+        """Count the alarms at one threshold. A hot spot that never alarms is infinitely late."""
         delays, alarmed = self._delays(threshold), first_alarms(self._peaks, threshold)["track"]
         has_clock = all(np.isfinite(times).all() for times in self._times.values())
         seconds = delays["seconds"].fillna(np.inf)
@@ -104,7 +104,7 @@ class AlarmScorer:
         )
 
     def _other_thresholds(self) -> list[float]:
-        """Those at which one more harmless track would alarm, more sparsely as they get many."""
+        """The thresholds at which one more harmless track alarms, thinned where they are many."""
         highest = self._peaks.groupby("track")["peak"].max()
         highest = np.sort(highest[self._is_harmless[highest.index]])[::-1]
         if not len(highest):

@@ -3,27 +3,29 @@
 import time
 from collections import defaultdict
 from concurrent.futures import Executor, Future
+from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from fusiontool.hotspot.classes import CLASSES, HOT
 from fusiontool.hotspot.config import HotspotConfig
-from fusiontool.hotspot.learning.alarms import cautious
+from fusiontool.hotspot.learning.alarms import AlarmRule, cautious, choose_rule
+from fusiontool.hotspot.learning.device import torch_on_one_thread
 from fusiontool.hotspot.learning.published.crops import TrackCrops
 from fusiontool.hotspot.learning.published.model import PublishedModel
 from fusiontool.hotspot.learning.temporal.appearance import Impression
-from fusiontool.hotspot.learning.temporal.calibration import LiveCalibration
 from fusiontool.hotspot.learning.temporal.features import ages, feature_matrix
 from fusiontool.hotspot.learning.temporal.history import Histories
 from fusiontool.hotspot.learning.temporal.model import TemporalModel
 from fusiontool.hotspot.learning.temporal.moments import model_time
+from fusiontool.hotspot.live.monitor import Judgement
 from fusiontool.hotspot.tracking.crops import Patch, Reservoir, is_look
 from fusiontool.hotspot.tracking.following import Observation
 from fusiontool.hotspot.tracking.regions import FIELDS, NOISE, PEAK
 from fusiontool.hotspot.tracking.tracker import Track
 from fusiontool.hotspot.video.scale import brightest
+from fusiontool.runtime.progress import log
 
 # Fixed numbers, not a time budget, so that decisions do not depend on the machine's load.
 LOOKS_PER_ROUND, LOOKS_PER_SLOW_ROUND, FRAMES_PER_ROUND = 2, 1, 3
@@ -32,38 +34,28 @@ SUSPICIOUS, ROUNDS_PER_IDLE_LOOK = 0.005, 4
 LONGEST_BETWEEN_LOOKS = 256
 # Above the thesis's longest track, up to which the five crops are exactly equispaced.
 MOST_FEATURES_HELD = 2048
-
-
-class Verdicts(NamedTuple):
-    """For each of `tracks` its `probabilities`, in the order of `CLASSES`, and its alarm score.
-
-    `seconds_aside` is the CPU time of work on another thread that was taken in at this frame.
-    """
-
-    tracks: list[Track]
-    probabilities: np.ndarray
-    scores: np.ndarray
-    seconds_aside: float = 0.0
-
-
-NO_VERDICTS = Verdicts([], np.zeros((0, len(CLASSES))), np.zeros(0))
-
-
-class Judge(Protocol):
-    def __call__(self, now: Observation) -> Verdicts: ...
+# The thesis alarms as soon as hot_spot is the likeliest class.
+LIKELIEST = AlarmRule(threshold=0.5, persistence=1, false_rate=float("nan"))
+NO_TRACKS = Judgement([], np.zeros((0, len(CLASSES))), np.zeros(0))
 
 
 class PublishedJudge:
     """The thesis's section 7.4: a prediction from equispaced crops, once there are enough."""
 
-    def __init__(self, model: PublishedModel, config: HotspotConfig) -> None:
+    running = nullcontext
+
+    @staticmethod
+    def alarm_rule(model: PublishedModel, config: HotspotConfig) -> AlarmRule:
+        return LIKELIEST
+
+    def __init__(self, model: PublishedModel, config: HotspotConfig, *_: object) -> None:
         self._model, self._config = model, config
         self._features: dict[Track, Reservoir[np.ndarray]] = defaultdict(
             lambda: Reservoir(MOST_FEATURES_HELD)
         )
         self._brightest = 0.0
 
-    def __call__(self, now: Observation) -> Verdicts:
+    def __call__(self, now: Observation) -> Judgement:
         for track in now.ended:
             del self._features[track]
         if now.seen:
@@ -72,12 +64,12 @@ class PublishedJudge:
         crops = self._config.train.crops
         ready = [track for track in now.confirmed if track.hits >= crops]
         if not ready:
-            return NO_VERDICTS
+            return NO_TRACKS
         features = np.array([self._features[track].equispaced(crops) for track in ready])
         chances = self._model.classify(features)
         # Over a half where hot_spot is the likeliest class.
         scores = chances[:, HOT] / (chances[:, HOT] + np.delete(chances, HOT, axis=1).max(axis=1))
-        return Verdicts(ready, chances, scores)
+        return Judgement(ready, chances, scores)
 
     def _extract(self, now: Observation) -> np.ndarray:
         patches = [Patch.cut(now.frame, now.pixels, track.detection) for track in now.seen]
@@ -107,13 +99,23 @@ class TemporalJudge:
     The CNN works beside that on `thread`, a round of a few looks at a time.
     """
 
+    # The model's work is too small to share, and detection needs the other cores.
+    running = staticmethod(torch_on_one_thread)
+
+    @staticmethod
+    def alarm_rule(model: TemporalModel, config: HotspotConfig) -> AlarmRule:
+        assert model.live
+        count, rate = model.live.harmless_tracks, config.alarm.false_rate
+        if count * rate < 1 and not model.card.without_labels:
+            message = "The model was validated on %d harmless tracks, too few to confirm %s."
+            log.warning(message, count, "alarm.false_rate")
+        return choose_rule(model.live.rules, rate)
+
     def __init__(
-        self,
-        model: TemporalModel,
-        live: LiveCalibration,
-        frame_shape: tuple[int, int],
-        thread: Executor,
+        self, model: TemporalModel, _: HotspotConfig, frame_shape: tuple[int, int], thread: Executor
     ) -> None:
+        live = model.live
+        assert live
         self._model, self._blend, self._thread = model, live.blend, thread
         self._histories = Histories(frame_shape)
         self._position = frame_shape if model.card.position else None
@@ -123,7 +125,7 @@ class TemporalJudge:
         self._chosen: list[_Sight] = []
         self._round: Future[_Round] | None = None
 
-    def __call__(self, now: Observation) -> Verdicts:
+    def __call__(self, now: Observation) -> Judgement:
         self._histories.forget(now.ended)
         for track in now.ended:
             self._sights.pop(track, None)
@@ -133,12 +135,12 @@ class TemporalJudge:
         self._queue_looks(now)
         rounds, rest = divmod(now.frame, FRAMES_PER_ROUND)
         seconds = 0.0 if rest else self._next_round(rounds % ROUNDS_PER_IDLE_LOOK == 0)
-        verdicts = self._judge(now.confirmed, states[[track.is_event for track in now.seen]])
-        return verdicts._replace(seconds_aside=seconds)
+        judgement = self._judge(now.confirmed, states[[track.is_event for track in now.seen]])
+        return judgement._replace(seconds_aside=seconds)
 
-    def _judge(self, tracks: list[Track], states: np.ndarray) -> Verdicts:
+    def _judge(self, tracks: list[Track], states: np.ndarray) -> Judgement:
         if not tracks:
-            return NO_VERDICTS
+            return NO_TRACKS
         sights, chances = [self._sights[t] for t in tracks], np.zeros((len(tracks), len(CLASSES)))
         timing = feature_matrix(states, np.zeros(len(states)), self._position)
         votes = self._model.experts.votes(timing, np.array([sight.vote for sight in sights]))
@@ -146,10 +148,10 @@ class TemporalJudge:
         for sight, chance in zip(sights, chances[:, HOT].tolist(), strict=True):
             sight.suspicion = chance
         scores = cautious(chances[:, HOT], ages(timing), self._model.card.frame_rate)
-        return Verdicts(tracks, chances, scores)
+        return Judgement(tracks, chances, scores)
 
     def _queue_looks(self, now: Observation) -> None:
-        """A newer patch replaces one that is still waiting."""
+        """Queue a patch of each track that is due for a look, in place of any older one."""
         for track in now.seen:
             if is_look(track.hits) or track.hits % LONGEST_BETWEEN_LOOKS == 0:
                 patch = Patch.cut(now.frame, now.pixels, track.detection)

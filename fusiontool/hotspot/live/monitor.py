@@ -1,36 +1,70 @@
-"""Turn a judge's verdicts into alarms, one frame at a time."""
+"""Turn a judge's scores into alarms, one frame at a time."""
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fusiontool.hotspot.classes import HOT, HOT_SPOT
 from fusiontool.hotspot.config import DetectConfig, HotspotConfig, TrackConfig
-from fusiontool.hotspot.learning.alarms import AlarmRule, choose_rule
-from fusiontool.hotspot.learning.device import torch_on_one_thread
+from fusiontool.hotspot.learning.alarms import AlarmRule
 from fusiontool.hotspot.learning.familiarity import Familiarity
-from fusiontool.hotspot.learning.methods import Model
-from fusiontool.hotspot.learning.published.model import PublishedModel
-from fusiontool.hotspot.learning.temporal.model import TemporalModel
-from fusiontool.hotspot.live.judges import Judge, PublishedJudge, TemporalJudge, Verdicts
-from fusiontool.hotspot.live.replay import Alarm
+from fusiontool.hotspot.learning.protocols import Model
+from fusiontool.hotspot.methods import METHODS, imported
 from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.following import Follower, Observation
 from fusiontool.hotspot.tracking.regions import HEATED, HEATING
 from fusiontool.hotspot.tracking.tracker import Track
 from fusiontool.runtime.errors import InputError
-from fusiontool.runtime.progress import log
 
-# The thesis alarms as soon as hot_spot is the likeliest class.
-LIKELIEST = AlarmRule(threshold=0.5, persistence=1, false_rate=float("nan"))
+
+class Alarm(NamedTuple):
+    """An alarm, with its track's box in that frame. `time` is None without a clock.
+
+    The `reason` is `model`, or `heating` for what keeps brightening in one place.
+    """
+
+    frame: int
+    track: int
+    x0: int
+    y0: int
+    x1: int
+    y1: int
+    time: float | None
+    p_hot_spot: float | None
+    reason: str
+
+
+class Judgement(NamedTuple):
+    """For each of `tracks` its `probabilities`, in the order of `CLASSES`, and its alarm score.
+
+    `seconds_aside` is the CPU time of work on another thread that was taken in at this frame.
+    """
+
+    tracks: list[Track]
+    probabilities: np.ndarray
+    scores: np.ndarray
+    seconds_aside: float = 0.0
+
+
+class Judge(Protocol):
+    """Follows one video. It is made from the model, the config, the frames' shape and a thread."""
+
+    def __call__(self, now: Observation) -> Judgement: ...
+
+    @staticmethod
+    def alarm_rule(model: Any, config: HotspotConfig) -> AlarmRule: ...
+
+    @staticmethod
+    def running() -> AbstractContextManager[None]:
+        """Return a context that sets torch's threads while videos are followed."""
 
 
 class Decisions(NamedTuple):
     alarms: list[Alarm]
-    verdicts: Verdicts
+    judgement: Judgement
 
 
 class Monitor:
@@ -46,26 +80,23 @@ class Monitor:
             self._runs.pop(track, None)
         self._alarmed.difference_update(now.ended)
         self.familiarity.update(now.view)
-        verdicts = self._trusted(self._judge(now))
-        for track, score in zip(verdicts.tracks, verdicts.scores, strict=True):
+        judgement = self._trusted(self._judge(now))
+        for track, score in zip(judgement.tracks, judgement.scores, strict=True):
             self._runs[track] = self._runs[track] + 1 if score > self._rule.threshold else 0
-        chances = dict(zip(verdicts.tracks, verdicts.probabilities[:, HOT].tolist(), strict=True))
+        chances = dict(zip(judgement.tracks, judgement.probabilities[:, HOT].tolist(), strict=True))
         alarms = []
         for track in now.confirmed:
             if track not in self._alarmed and (reason := self._reason(track)):
                 self._alarmed.add(track)
                 alarms.append(_alarm(now, track, chances.get(track), reason))
-        return Decisions(alarms, verdicts)
+        return Decisions(alarms, judgement)
 
-    def _trusted(self, verdicts: Verdicts) -> Verdicts:
-        """In an unfamiliar view the model may be wrong about anything, the wall itself included.
-
-        It then gets a say only on what has brightened.
-        """
+    def _trusted(self, judgement: Judgement) -> Judgement:
+        """Keep only the scores of what has brightened, in a view where the model may be wrong."""
         if not self.familiarity.is_unfamiliar:
-            return verdicts
-        has_risen = np.array([track.detection[HEATING] > 0 for track in verdicts.tracks], bool)
-        return verdicts._replace(scores=verdicts.scores * has_risen)
+            return judgement
+        has_risen = np.array([track.detection[HEATING] > 0 for track in judgement.tracks], bool)
+        return judgement._replace(scores=judgement.scores * has_risen)
 
     def _reason(self, track: Track) -> str | None:
         if self._runs[track] >= self._rule.persistence:
@@ -89,32 +120,15 @@ class LiveModel:
     def __init__(self, model: Model, config: HotspotConfig) -> None:
         if HOT_SPOT not in model.card.classes:
             raise InputError("The model was trained without a hot spot, so it can raise no alarm.")
-        self._model, self._config, self.rule = model, config, LIKELIEST
-        self.card, self._cnn_thread = model.card, ThreadPoolExecutor(1)
+        self._model, self._config, self.card = model, config, model.card
+        self._judge = imported(METHODS[model.card.method].judge)
+        self.rule: AlarmRule = self._judge.alarm_rule(model, config)
+        self.running, self._cnn_thread = self._judge.running, ThreadPoolExecutor(1)
         self._warm_types: set[np.dtype] = set()
-        if isinstance(model, TemporalModel) and model.live:
-            self.rule = choose_rule(model.live.rules, config.alarm.false_rate)
-            is_unconfirmed = model.live.harmless_tracks * config.alarm.false_rate < 1
-            if is_unconfirmed and not self.card.without_labels:
-                log.warning(
-                    "The model was validated on %d harmless tracks, too few to confirm "
-                    "alarm.false_rate.",
-                    model.live.harmless_tracks,
-                )
 
     def monitor(self, frame_shape: tuple[int, int]) -> Monitor:
-        model = self._model
-        if isinstance(model, PublishedModel):
-            judge: Judge = PublishedJudge(model, self._config)
-        else:
-            assert isinstance(model, TemporalModel)
-            assert model.live
-            judge = TemporalJudge(model, model.live, frame_shape, self._cnn_thread)
+        judge = self._judge(self._model, self._config, frame_shape, self._cnn_thread)
         return Monitor(judge, self.rule, self.card.familiarity())
-
-    def running(self) -> AbstractContextManager[None]:
-        """The temporal model's work is too small to share, and detection needs the other cores."""
-        return torch_on_one_thread() if isinstance(self._model, TemporalModel) else nullcontext()
 
     def warm_up(self, pixel_type: np.dtype) -> None:
         """Run a made-up scene, so that no real frame waits for code to be loaded or compiled."""

@@ -14,14 +14,14 @@ from fusiontool.hotspot.reports.pictures import EventPictures
 from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS, CORNERS
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.report.page import Picture, render
-from fusiontool.runtime.provenance import Provenance
+from fusiontool.runner.records import Record
 from fusiontool.runtime.tables.write import as_cell
 
 CROP_SIDE = 96
 
 
-def write_review(target: Path, sheet: LabelSheet, destination: str, record: Provenance) -> None:
-    """`destination` says what to do with the saved file, whose CSV cells are prepared here."""
+def write_review(target: Path, sheet: LabelSheet, destination: str, record: Record) -> None:
+    """Write the labelling page. `destination` tells its user what to do with the saved file."""
     objects = [
         {
             "video": as_cell(video),
@@ -86,5 +86,5 @@ def _tracks(
 
 def _boxes(rows: pd.DataFrame) -> list[float]:
     """Frame and corners of each row in turn."""
-    cells = rows[["frame", *CORNERS]].to_numpy().ravel()
-    return (cells.astype(int) if (cells % 1 == 0).all() else cells).tolist()
+    numbers = rows[["frame", *CORNERS]].to_numpy().ravel()
+    return (numbers.astype(int) if (numbers % 1 == 0).all() else numbers).tolist()

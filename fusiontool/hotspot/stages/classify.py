@@ -1,9 +1,6 @@
 """`hotspot classify`: give every track a label and probabilities."""
 
-import os
-from collections.abc import Mapping
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from urllib.parse import quote
@@ -15,34 +12,21 @@ from fusiontool.hotspot.labels.read import label_files
 from fusiontool.hotspot.recurrence import SITE_COLUMNS
 from fusiontool.hotspot.reports.events import events_page
 from fusiontool.hotspot.reports.maps import draw_map
-from fusiontool.hotspot.stages.extract import (
-    named_inputs,
-    tracks_record,
-    videos_under,
-)
-from fusiontool.hotspot.stages.trained import TrainedModel
-from fusiontool.hotspot.stages.verdicts import Judging
+from fusiontool.hotspot.tasks import tracks
+from fusiontool.hotspot.tasks.predictions import Predictor
+from fusiontool.hotspot.tasks.trained import TrainedModel
 from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.hotspot.video.read import open_video
-from fusiontool.runtime.folder import stage
-from fusiontool.runtime.outputs import atomic, prepare_outputs, write_json
+from fusiontool.runner import Batch, Draft, Recipe, Result, Shard, Stage, Summary, ledger, run
+from fusiontool.runtime.outputs import write_json
 from fusiontool.runtime.parallel import SameThread, thread_pool
 from fusiontool.runtime.progress import progress
-from fusiontool.runtime.provenance import Provenance, current, read_provenance, recorded
-from fusiontool.runtime.result import Result
-from fusiontool.runtime.shards import Shard
 from fusiontool.runtime.tables.write import write_frames
 
-OUTPUT_KEYS = ("train.names", "classify.clips", "classify.coco")
-SCORING_KEYS = ("seed", "train.unlabelled", "label_names")
-ALWAYS_WRITTEN = ["events.csv", "boxes.csv", "recurrence.csv", "events.html"]
-ONLINE_FILES = ["alarms.csv", "timing.json"]
-REVISION = 1
-SCORE_FILE, COCO_FILE = "scores.json", "boxes.coco.json"
+ALWAYS_WRITTEN = ("events.csv", "boxes.csv", "recurrence.csv", "events.html")
 
 
-@stage
 def classify(
     config: HotspotConfig,
     force: bool = False,
@@ -57,108 +41,88 @@ def classify(
     `timing.json`. Videos that have labels are scored in `scores.json`, unless the model was trained
     on their discharge.
     """
-    paths = videos_under(config, "classify.videos")
-    folder, record_path = config.output, config.output / "classify.provenance.json"
-    clips = {name: folder / "clips" / f"{name}.mp4" for name in paths if config.classify.clips}
-    every = [folder / name for name in (*_files(config, True, True), "maps")]
-    prepare_outputs([*every, *clips.values()], [*named_inputs(config), *paths.values()])
-    trained = TrainedModel.find(config, model)
-    config, labels = trained.card.applied_to(config), trained.unseen_labels(config, paths)
-    judging = Judging.of(config, trained, online)
-    if shard:
-        return judging.run(paths, force, shard).shard_result(shard)
-    record_of = partial(_record, config, trained, bool(labels))
-    outputs = [folder / name for name in _files(config, online, bool(labels))]
-    # An online run does all that a plain one does.
-    needed = (record_path, *outputs, *clips.values())
-    readable = {name: path for name, path in paths.items() if os.access(path, os.R_OK)}
-    replayed = current(record_of(readable, online=True), *needed)
-    stored = replayed or current(record_of(readable, online), *needed)
-    outputs += [folder / "clips"] if clips else []
-    if stored and not force and readable == paths:
-        return Result(outputs, stored.summary, skipped=True)
-
-    failures = judging.run(paths, force).failures
-    paths = {name: path for name, path in paths.items() if name not in failures}
-    findings = Findings.of(config, labels, *judging.read(list(paths)))
-    record = record_of(paths, online)
-    maps = {found.camera: draw_map(found) for found in findings.maps if len(found.sites)}
-    summary = {**findings.summary(), "maps": list(map(_map_file, maps))}
-    page, earlier = events_page(findings, maps), read_provenance(record_path)
-    # Alarms, scores or maps from other inputs would pass for this run's.
-    kept = _files(config, online or bool(replayed), bool(labels))
-    outdated = {*ONLINE_FILES, SCORE_FILE, COCO_FILE}.difference(kept)
-    if earlier:
-        outdated |= {f"maps/{Path(name).name}" for name in earlier.summary.get("maps", [])}
-    with recorded(record_path, record.with_summary(summary), [folder / name for name in outdated]):
-        _write(config, findings, maps, bool(labels))
-        page.write(folder / "events.html", record)
-        if clips:
-            _write_clips(config, findings, paths, clips)
-    return Result(outputs, summary, failures=failures)
+    return run(Classify, config, force, shard, model=model, online=online)
 
 
-def _files(config: HotspotConfig, online: bool, scored: bool) -> list[str]:
-    optional = ONLINE_FILES * online + [SCORE_FILE] * scored + [COCO_FILE] * config.classify.coco
-    return ALWAYS_WRITTEN + optional
+class Classify(Stage):
+    def __init__(self, config: HotspotConfig, model: Path | None, online: bool) -> None:
+        self.videos = tracks.videos_under(config, "classify.videos")
+        trained = TrainedModel.find(config, model)
+        self.config = config = trained.config
+        self.labels = trained.unseen_labels(self.videos)
+        self.predictor, self.replays = Predictor(trained, self.videos), online
+        kept = [] if online else self._replays_to_keep()
+        self.has_alarms = online or bool(kept)
 
+        outputs = [*ALWAYS_WRITTEN]
+        keys = ["train.names", "classify.clips", "classify.coco"]
+        if self.has_alarms:
+            outputs += ["alarms.csv", "timing.json"]
+            keys += ["alarm"]
+        if self.labels:
+            outputs += ["scores.json"]
+            keys += ["seed", "train.unlabelled", "label_names"]
+        if config.classify.coco:
+            outputs += ["boxes.coco.json"]
+        if config.classify.clips:
+            outputs += [f"clips/{name}.mp4" for name in self.videos]
+        files = label_files(config, required=False)
+        self.recipe = Recipe("hotspot classify", 1, config, outputs, keys, files, kept)
 
-def _map_file(camera: str) -> str:
-    return f"maps/{quote(camera, safe=' ()')}.png"
+    def _replays_to_keep(self) -> list[Recipe]:
+        """An online run's replays, if all are still current. A plain run then keeps its alarms."""
+        earlier = ledger.stored(Recipe("hotspot classify", 0, self.config, ALWAYS_WRITTEN))
+        if not earlier or "alarms.csv" not in earlier.outputs:
+            return []
+        replays = list(map(self.predictor.replay_recipe, self.videos))
+        return replays if all(map(ledger.current, replays)) else []
 
+    def prepare(self) -> Iterable[Batch]:
+        return self.predictor.batches(self.replays)
 
-def _record(
-    config: HotspotConfig, trained: TrainedModel, scored: bool, paths: dict[str, Path], online: bool
-) -> Provenance:
-    keys = [*OUTPUT_KEYS, *(SCORING_KEYS if scored else ()), *(["alarm"] if online else ())]
-    files = [*trained.files, *(label_files(config, required=False) if scored else [])]
-    upstream = {f"tracks/{name}.h5": tracks_record(config, path) for name, path in paths.items()}
-    command = "hotspot classify --online" if online else "hotspot classify"
-    return Provenance.of(
-        command, config, keys, files, {"model": trained.record, **upstream}, REVISION
-    )
+    def leftovers(self) -> Iterable[Recipe]:
+        return tracks.leftovers(self.config)
 
+    def gather(self, draft: Draft) -> Summary:
+        predictions = self.predictor.read(self.succeeded(self.videos), self.has_alarms)
+        findings = Findings.of(self.config, self.labels, *predictions)
+        self._write_tables(draft, findings)
+        maps = {found.camera: draw_map(found) for found in findings.maps if len(found.sites)}
+        names = [f"maps/{quote(camera, safe=' ()')}.png" for camera in maps]
+        for name, png in zip(names, maps.values(), strict=True):
+            (draft / name).write_bytes(png)
+        events_page(findings, maps).write(draft / "events.html", draft.record)
+        if self.config.classify.clips:
+            self._write_clips(draft, findings)
+        return {**findings.summary(), "maps": names}
 
-def _write(
-    config: HotspotConfig, findings: Findings, maps: Mapping[str, bytes], scored: bool
-) -> None:
-    folder, events, videos = config.output, findings.events, findings.videos
-    write_frames(folder / "events.csv", list(events), [events])
-    write_frames(folder / "boxes.csv", [*BOX_COLUMNS, "label"], map(findings.boxes_of, videos))
-    write_frames(folder / "recurrence.csv", SITE_COLUMNS, (found.sites for found in findings.maps))
-    for camera, png in maps.items():
-        prepare_outputs([target := folder / _map_file(camera)])
-        with atomic(target) as draft:
-            draft.write_bytes(png)
-    if config.classify.coco:
-        write_coco(
-            folder / COCO_FILE, ((v.name, v.frame_shape, findings.boxes_of(v)) for v in videos)
-        )
-    if online := findings.online:
-        write_frames(folder / "alarms.csv", list(online.alarms), [online.alarms])
-        write_json(folder / "timing.json", online.timing)
-    if scored:
-        write_json(
-            folder / SCORE_FILE, {"tracks": findings.scores, "alarms": online and online.scores}
-        )
+    def _write_tables(self, draft: Draft, findings: Findings) -> None:
+        events, videos, online = findings.events, findings.videos, findings.online
+        write_frames(draft / "events.csv", list(events), [events])
+        write_frames(draft / "boxes.csv", [*BOX_COLUMNS, "label"], map(findings.boxes_of, videos))
+        write_frames(draft / "recurrence.csv", SITE_COLUMNS, (each.sites for each in findings.maps))
+        if self.config.classify.coco:
+            boxes = ((video.name, video.frame_shape, findings.boxes_of(video)) for video in videos)
+            write_coco(draft / "boxes.coco.json", boxes)
+        if online:
+            write_frames(draft / "alarms.csv", list(online.alarms), [online.alarms])
+            write_json(draft / "timing.json", online.timing)
+        if self.labels:
+            scores = {"tracks": findings.scores, "alarms": online and online.scores}
+            write_json(draft / "scores.json", scores)
 
+    def _write_clips(self, draft: Draft, findings: Findings) -> None:
+        from fusiontool.hotspot.reports.clips import write_clip
 
-def _write_clips(
-    config: HotspotConfig, findings: Findings, paths: Mapping[str, Path], clips: Mapping[str, Path]
-) -> None:
-    from fusiontool.hotspot.reports.clips import write_clip
+        def render(found: VideoTracks) -> None:
+            alarms, target = {}, draft / f"clips/{found.name}.mp4"
+            if online := findings.online:
+                own = online.alarms[online.alarms["video"] == found.name]
+                alarms = own.set_index("track")["frame"].to_dict()
+            with open_video(self.videos[found.name], config.video, config.frame_rate) as video:
+                frames = chain.from_iterable(video.blocks(SameThread()))
+                write_clip(target, frames, found, findings.labels_of(found), alarms, advance)
 
-    def render(tracks: VideoTracks, draft: Path) -> None:
-        alarms = {}
-        if online := findings.online:
-            own = online.alarms[online.alarms["video"] == tracks.name]
-            alarms = own.set_index("track")["frame"].to_dict()
-        with open_video(paths[tracks.name], config.video, config.frame_rate) as video:
-            frames = chain.from_iterable(video.blocks(SameThread()))
-            write_clip(draft, frames, tracks, findings.labels_of(tracks), alarms, advance)
-
-    with ExitStack() as stack:
-        drafts = [stack.enter_context(atomic(clips[video.name])) for video in findings.videos]
-        length = sum(len(video.frames) for video in findings.videos)
-        advance = stack.enter_context(progress("Rendering clips", length))
-        list(stack.enter_context(thread_pool(config.jobs)).map(render, findings.videos, drafts))
+        config, length = self.config, sum(len(video.frames) for video in findings.videos)
+        with progress("Rendering clips", length) as advance, thread_pool(draft.cpus) as pool:
+            list(pool.map(render, findings.videos))

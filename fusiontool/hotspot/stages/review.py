@@ -1,76 +1,73 @@
 """`hotspot review`: a page on which to label tracks."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.events import event_table
 from fusiontool.hotspot.labels.read import label_files, read_all_labels
 from fusiontool.hotspot.labels.sheet import LabelSheet
 from fusiontool.hotspot.reports.review import write_review
-from fusiontool.hotspot.stages.extract import (
-    all_videos,
-    ensure_tracks,
-    named_inputs,
-    tracks_path,
-)
-from fusiontool.hotspot.stages.trained import TrainedModel
-from fusiontool.hotspot.stages.verdicts import Judging
+from fusiontool.hotspot.tasks import tracks
+from fusiontool.hotspot.tasks.predictions import Predictor
+from fusiontool.hotspot.tasks.trained import TrainedModel
 from fusiontool.hotspot.tracking.store import VideoTracks
-from fusiontool.runtime.folder import stage
-from fusiontool.runtime.outputs import prepare_outputs
-from fusiontool.runtime.provenance import Provenance, current, recorded
-from fusiontool.runtime.result import Result
+from fusiontool.runner import Batch, Draft, Recipe, Result, Stage, Summary, run
 
 
-@stage
 def review(config: HotspotConfig, force: bool = False, model: Path | None = None) -> Result:
     """Write `review.html` for `videos` and `classify.videos`. Extracts what is not yet extracted.
 
     The page starts from the config's labels, if there are any. It shows the suggestions of the
     `model` in that folder, or else of the one under `output`, if there is one.
     """
-    target, record_path = config.output / "review.html", config.output / "review.provenance.json"
-    prepare_outputs([target], named_inputs(config))
-    paths, files = all_videos(config), label_files(config, required=False)
-    labels = read_all_labels(files, paths, config.label_names)
-    if trained := _find_model(config, model):
-        config, files = trained.card.applied_to(config), [*files, *trained.files]
-    extracted = ensure_tracks(config, paths)
-    upstream = extracted.records
-    record = Provenance.of("hotspot review", config, ("review", "label_names"), files, upstream)
-    if not force and (stored := current(record, record_path, target)):
-        return Result([target], stored.summary, skipped=True, failures=extracted.failures)
+    return run(Review, config, force, model=model)
 
-    failures = extracted.failures
-    if trained:
-        judging = Judging.of(config, trained)
-        failures |= judging.run({name: paths[name] for name in upstream}).failures
-        videos, events, *_ = judging.read([name for name in upstream if name not in failures])
-    else:
-        videos = [VideoTracks.read(tracks_path(config, name)) for name in upstream]
-        events = event_table(videos)
-    sheet = LabelSheet.of(videos, events, labels, config.review.tracks)
-    summary: dict[str, Any] = {
-        "tracks": len(events),
-        "shown": len(sheet.tracks),
-        "labelled": int(sheet.tracks["given"].notna().sum()),
-        "suggestions": str(trained.folder) if trained else None,
-        "after_saving": _destination(config),
-    }
-    with recorded(record_path, record.with_summary(summary)):
-        write_review(target, sheet, summary["after_saving"], record)
-    return Result([target], summary, failures=failures)
+
+class Review(Stage):
+    def __init__(self, config: HotspotConfig, model: Path | None) -> None:
+        self.videos, files = tracks.all_videos(config), label_files(config, required=False)
+        self.labels = read_all_labels(files, self.videos, config.label_names)
+        self.config, self.predictor = config, None
+        # A model that is older than the labels still makes good suggestions.
+        if model or (config.output / "model" / "provenance.json").exists():
+            trained = TrainedModel.find(config, model or config.output / "model")
+            self.config, self.predictor = trained.config, Predictor(trained, self.videos)
+        keys, values = ("review", "label_names"), {"after_saving": _destination(config)}
+        self.recipe = Recipe(
+            "hotspot review", 1, self.config, ["review.html"], keys, files, (), values
+        )
+
+    def prepare(self) -> Iterable[Batch]:
+        if self.predictor:
+            return self.predictor.batches(online=False)
+        return [tracks.extraction(self.config, self.videos)]
+
+    def leftovers(self) -> Iterable[Recipe]:
+        return tracks.leftovers(self.config)
+
+    def gather(self, draft: Draft) -> Summary:
+        config, paths = self.config, self.succeeded(self.videos)
+        if self.predictor:
+            videos, events, *_ = self.predictor.read(paths, online=False)
+        else:
+            videos = [
+                VideoTracks.read(tracks.tracks_recipe(config, p).path) for p in paths.values()
+            ]
+            events = event_table(videos)
+        sheet = LabelSheet.of(videos, events, self.labels, config.review.tracks)
+        write_review(draft.path, sheet, _destination(config), draft.record)
+        return {
+            "tracks": len(events),
+            "shown": len(sheet.tracks),
+            "labelled": int(sheet.tracks["given"].notna().sum()),
+            "suggestions": self.predictor and str(self.predictor.trained.folder),
+            "after_saving": _destination(config),
+        }
 
 
 def _destination(config: HotspotConfig) -> str:
     if len(config.labels) == 1 and re.fullmatch(r"[^*?]+\.csv", config.labels[0].name):
         return f"Move the saved file to {config.labels[0]}."
     return "Set the config's 'labels' to the saved file alone. It holds the earlier labels too."
-
-
-def _find_model(config: HotspotConfig, given: Path | None) -> TrainedModel | None:
-    """A model that is older than the labels still makes good suggestions."""
-    folder = given or config.output / "model"
-    return TrainedModel.find(config, folder) if given or folder.exists() else None

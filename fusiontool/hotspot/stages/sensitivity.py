@@ -1,9 +1,8 @@
 """`hotspot sensitivity`: what a model would catch in the user's own videos."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -12,7 +11,8 @@ from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.labels.read import label_files, read_labels
 from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.implanted import survey_wall
-from fusiontool.hotspot.live.replay import Alarm, Replay
+from fusiontool.hotspot.live.monitor import Alarm, LiveModel
+from fusiontool.hotspot.live.replay import Replay
 from fusiontool.hotspot.recurrence import by_camera
 from fusiontool.hotspot.reports.sensitivity import IMPLANTED, sensitivity_page
 from fusiontool.hotspot.sensitivity import (
@@ -21,74 +21,73 @@ from fusiontool.hotspot.sensitivity import (
     event_delays,
     faintest_spots,
 )
-from fusiontool.hotspot.stages.extract import named_inputs, tracks_record, videos_under
-from fusiontool.hotspot.stages.trained import TrainedModel
-from fusiontool.hotspot.stages.verdicts import Judging
+from fusiontool.hotspot.tasks.predictions import Predictor
+from fusiontool.hotspot.tasks.tracks import leftovers, videos_under
+from fusiontool.hotspot.tasks.trained import TrainedModel
 from fusiontool.hotspot.tracking.boxes import CORNERS
 from fusiontool.hotspot.tracking.extraction import observations
 from fusiontool.hotspot.tracking.following import detection_pool
 from fusiontool.hotspot.tracking.store import VideoTracks, per_minute
 from fusiontool.hotspot.video.implants import Implant, with_implants
 from fusiontool.hotspot.video.read import open_video
+from fusiontool.runner import Batch, Draft, Recipe, Result, Stage, Summary, run
 from fusiontool.runtime.errors import InputError, listing
-from fusiontool.runtime.folder import stage
-from fusiontool.runtime.outputs import prepare_outputs, write_json
+from fusiontool.runtime.outputs import write_json
 from fusiontool.runtime.progress import log
-from fusiontool.runtime.provenance import Provenance, current, recorded
-from fusiontool.runtime.result import Result
 from fusiontool.runtime.seeds import random_stream
 
-if TYPE_CHECKING:
-    from fusiontool.hotspot.live.monitor import LiveModel
-
-KEYS = ("seed", "alarm.false_rate", "train.names", "label_names")
+OUTPUTS = ["sensitivity.json", "sensitivity.html"]
+KEYS = ("seed", "train.names", "label_names")
 
 
-@stage
 def sensitivity(config: HotspotConfig, force: bool = False, model: Path | None = None) -> Result:
     """Write `sensitivity.json` and `sensitivity.html` for `classify.videos`.
 
     An alarm that the videos raise by themselves counts as false, unless a label says `hot_spot`.
     Events are implanted in the longest video of each camera.
     """
-    paths = videos_under(config, "classify.videos")
-    outputs = [config.output / f"sensitivity.{suffix}" for suffix in ("json", "html")]
-    record_path = config.output / "sensitivity.provenance.json"
-    prepare_outputs(outputs, [*named_inputs(config), *paths.values()])
-    trained = TrainedModel.find(config, model)
-    config = trained.card.applied_to(config)
-    judging = Judging.of(config, trained, online=True)
-    failures = judging.run(paths, force).failures
-    paths = {name: path for name, path in paths.items() if name not in failures}
-    upstream = {name: tracks_record(config, path) for name, path in paths.items()}
-    files = label_files(config, required=False)
-    record = Provenance.of("hotspot sensitivity", config, KEYS, [*trained.files, *files], upstream)
-    if not force and (stored := current(record, record_path, *outputs)):
-        return Result(outputs, stored.summary, skipped=True, failures=failures)
+    return run(Sensitivity, config, force, model=model)
 
-    from fusiontool.hotspot.live.monitor import LiveModel
 
-    videos, _, replays, unfamiliar = judging.read(list(paths))
-    live = LiveModel(trained.load(config), config)
-    views = [
-        _measure(camera, video, paths[video.name], replays[video.name].alarms, live, config)
-        for camera, video in _longest_videos(videos, config).items()
-    ]
-    labels = read_labels(files, paths, config.label_names, required=False)
-    count = sum(_false_alarms(video, replays[video.name], labels, config) for video in videos)
-    harmless = {
-        "false_alarms": count,
-        "false_alarms_per_minute": per_minute(count, videos),
-        "frames": sum(len(video.frames) for video in videos),
-        "trained_on": [name for name in paths if trained.card.has_seen(name, config.train.names)],
-        "unfamiliar": unfamiliar,
-    }
-    summary = {"scores_are": [IMPLANTED], "views": {v.camera: v.headline() for v in views}}
-    with recorded(record_path, record.with_summary(summary | harmless)):
+class Sensitivity(Stage):
+    def __init__(self, config: HotspotConfig, model: Path | None) -> None:
+        videos, trained = videos_under(config, "classify.videos"), TrainedModel.find(config, model)
+        self.config, self.predictor = trained.config, Predictor(trained, videos)
+        files = label_files(config, required=False)
+        self.recipe = Recipe("hotspot sensitivity", 1, self.config, OUTPUTS, KEYS, files)
+
+    def prepare(self) -> Iterable[Batch]:
+        return self.predictor.batches(online=True)
+
+    def leftovers(self) -> Iterable[Recipe]:
+        return leftovers(self.config)
+
+    def gather(self, draft: Draft) -> Summary:
+        config, predictor, paths = (
+            self.config,
+            self.predictor,
+            self.succeeded(self.predictor.videos),
+        )
+        videos, _, replays, unfamiliar = predictor.read(paths, online=True)
+        views = [
+            _measure(camera, v, paths[v.name], replays[v.name].alarms, predictor.live, config)
+            for camera, v in _longest_videos(videos, config).items()
+        ]
+        labels = read_labels(self.recipe.inputs, paths, config.label_names, required=False)
+        count = sum(_false_alarms(video, replays[video.name], labels, config) for video in videos)
+        card = predictor.trained.card
+        harmless = {
+            "false_alarms": count,
+            "false_alarms_per_minute": per_minute(count, videos),
+            "frames": sum(len(video.frames) for video in videos),
+            "trained_on": [name for name in paths if card.has_seen(name, config.train.names)],
+            "unfamiliar": unfamiliar,
+        }
         details = {view.camera: view.to_json() for view in views}
-        write_json(outputs[0], {"scores_are": "implanted", **harmless, "views": details})
-        sensitivity_page(views, harmless).write(outputs[1], record)
-    return Result(outputs, summary | harmless, failures=failures)
+        write_json(draft.path, {"scores_are": "implanted", **harmless, "views": details})
+        sensitivity_page(views, harmless).write(draft / "sensitivity.html", draft.record)
+        headlines = {view.camera: view.headline() for view in views}
+        return {"scores_are": [IMPLANTED], "views": headlines, **harmless}
 
 
 def _false_alarms(

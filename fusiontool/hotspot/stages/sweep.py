@@ -1,127 +1,80 @@
 """`hotspot sweep`: compare a grid of models, and score the best on data that did not choose it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fusiontool.hotspot.classes import HOT_SPOT
-from fusiontool.hotspot.config import SPLIT_KEYS, HotspotConfig, model_keys
+from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.learning.grid import Cell, cells_of, grid_of
 from fusiontool.hotspot.learning.scores import headline
 from fusiontool.hotspot.reports.sweep import cell_table, sweep_page
-from fusiontool.hotspot.stages.cells import CellRunner, Failure
-from fusiontool.hotspot.stages.extract import named_inputs
-from fusiontool.hotspot.stages.fits import SECONDS_PER_TRACK
-from fusiontool.hotspot.stages.labelled import LabelledVideos
+from fusiontool.hotspot.tasks import tracks
+from fusiontool.hotspot.tasks.cells import CellFits, tracks_folder
+from fusiontool.hotspot.tasks.fits import require_means
+from fusiontool.hotspot.tasks.training import LabelledVideos
+from fusiontool.runner import Batch, Draft, Recipe, Result, Shard, Stage, Summary, run
 from fusiontool.runtime.errors import FusiontoolError
-from fusiontool.runtime.folder import stage
-from fusiontool.runtime.outputs import prepare_outputs, write_json
-from fusiontool.runtime.progress import log
-from fusiontool.runtime.provenance import current, recorded
-from fusiontool.runtime.result import Result
-from fusiontool.runtime.shards import Shard
+from fusiontool.runtime.outputs import write_json
 from fusiontool.runtime.tables.write import write_table
-from fusiontool.runtime.tasks import Batch, Locally, Task, run_tasks
 
-# Each network holds all tracks' features in memory, so a machine should not run too many.
-CPUS_PER_NETWORK = 4
+OUTPUTS = ["sweep.csv", "sweep.json", "sweep.html"]
 
 
-@stage
 def sweep(config: HotspotConfig, force: bool = False, shard: Shard | None = None) -> Result:
-    """Write `sweep.csv`, `sweep.json` and `sweep.html`. Finished work is kept in `sweep/`."""
-    outputs = [config.output / f"sweep.{suffix}" for suffix in ("csv", "json", "html")]
-    table_path, results_path, page_path = outputs
-    record_path = config.output / "sweep.provenance.json"
-    prepare_outputs([*outputs, config.output / "sweep"], named_inputs(config))
-    cells, videos = cells_of(config), LabelledVideos.of(config)
-    keys = {key for cell in cells for key in model_keys(cell.config)}
-    record = videos.record("hotspot sweep", config, [*keys, *SPLIT_KEYS, "sweep"])
-    stored = None if force else current(record, record_path, *outputs)
-    if stored and not stored.summary["crashed"]:
-        return Result(outputs, stored.summary, skipped=True)
+    """Write `sweep.csv`, `sweep.json` and `sweep.html`. A rerun fits only the new cells."""
+    return run(Sweep, config, force, shard)
 
-    runner = CellRunner(config, videos)
-    batch, failures = _run(runner, cells, config, force, shard)
-    crashes = {name: failure.reason for name, failure in failures.items() if failure.is_crash}
-    if shard:
-        return replace(batch.shard_result(shard), failures=crashes)
 
-    rows: list[dict[str, Any]] = [
-        {"values": cell.values}
-        | (
-            {"failed": failures[str(cell)].reason}
-            if str(cell) in failures
-            else runner.validate(cell)
-        )
-        for cell in cells
-    ]
-    finished = [index for index, row in enumerate(rows) if "validation" in row]
-    if not finished:
-        raise FusiontoolError(f"No cell of the sweep could run. The first: {rows[0]['failed']}")
-    best = max(finished, key=lambda index: merit(rows[index]["validation"]))
-    test = runner.test(cells[best])
-    results = {
-        "split_by": config.train.split_by,
-        "split": runner.split,
-        "caveats": videos.caveats(config, runner.examples),
-        "keys": list(grid_of(config)),
-        "cells": rows,
-        "winner": {"cell": best, "values": cells[best].values, "test": test},
-    }
-    summary = {
-        "cells": len(rows),
-        "could_not_run": len(rows) - len(finished),
-        "crashed": len(crashes),
-        "winner": cells[best].values,
-        **headline(test, "test"),
-    }
-    page = sweep_page(results)
-    with recorded(record_path, record.with_summary(summary)):
-        write_table(table_path, *cell_table(results))
-        write_json(results_path, results)
-        page.write(page_path, record)
-    return Result(outputs, summary, failures=crashes)
+class Sweep(Stage):
+    def __init__(self, config: HotspotConfig) -> None:
+        self.config, self.cells, self.videos = config, cells_of(config), LabelledVideos.of(config)
+        self.recipe = Recipe("hotspot sweep", 1, config, OUTPUTS, ["sweep"], self.videos.files)
+
+    def prepare(self) -> Iterable[Batch]:
+        config = self.config
+        configs = [config, *(cell.config for cell in self.cells)]
+        for folder, own in {tracks_folder(config, each): each for each in configs[::-1]}.items():
+            batch = tracks.extraction(own, self.videos.paths, folder)
+            yield batch._replace(is_shared=True, check=lambda: require_means(config))
+        self.fits = CellFits(config, self.videos)
+        yield self.fits.batch(self.cells)._replace(check=lambda: require_means(config))
+
+    def leftovers(self) -> Iterable[Recipe]:
+        return tracks.leftovers(self.config)
+
+    def gather(self, draft: Draft) -> Summary:
+        rows = [{"values": cell.values, **self._outcome(cell)} for cell in self.cells]
+        finished = [index for index, row in enumerate(rows) if "validation" in row]
+        if not finished:
+            raise FusiontoolError(f"No cell of the sweep could run. The first: {rows[0]['failed']}")
+        best = max(finished, key=lambda index: merit(rows[index]["validation"]))
+        winner, test = self.cells[best].values, self.fits.score(self.cells[best], "test")
+        results = {
+            "split_by": self.config.train.split_by,
+            "split": self.fits.split,
+            "caveats": self.videos.caveats(self.config, self.fits.examples(self.config)),
+            "keys": list(grid_of(self.config)),
+            "cells": rows,
+            "winner": {"cell": best, "values": winner, "test": test},
+        }
+        write_table(draft / "sweep.csv", *cell_table(results))
+        write_json(draft / "sweep.json", results)
+        sweep_page(results).write(draft / "sweep.html", draft.record)
+        return {
+            "cells": len(rows),
+            "could_not_run": len(rows) - len(finished),
+            "crashed": len(self.cells) - len(self.succeeded({str(c): c for c in self.cells})),
+            "winner": winner,
+            **headline(test, "test"),
+        }
+
+    def _outcome(self, cell: Cell) -> Summary:
+        """The notes on a cell's fit and its validation scores, or else why it `failed`."""
+        crash = self.failures.get(str(cell))
+        notes = {"failed": crash} if crash else self.fits.notes(cell)
+        return notes if "failed" in notes else {**notes, "validation": self.fits.score(cell)}
 
 
 def merit(scores: Mapping[str, Any]) -> tuple[float, float]:
-    """Hot-spot F1 decides, as in the thesis, and then macro F1."""
+    """Return a key that ranks cells by hot-spot F1, as in the thesis, and then by macro F1."""
     return scores["classes"][HOT_SPOT]["f1"] or 0, scores["macro_f1"] or 0
-
-
-def _run(
-    runner: CellRunner,
-    cells: Sequence[Cell],
-    config: HotspotConfig,
-    force: bool,
-    shard: Shard | None,
-) -> tuple[Batch, dict[str, Failure]]:
-    """Also returns why each cell that has no result has none."""
-    groups = {str(group[0]): group for group in runner.groups(cells)}
-    tracks = len(runner.examples.tracks)
-    tasks = [
-        Task(
-            name,
-            partial(runner.run, group, force),
-            partial(runner.is_done, group),
-            tracks * SECONDS_PER_TRACK[group[0].config.method],
-        )
-        for name, group in groups.items()
-    ]
-    batch = run_tasks(
-        "Sweeping",
-        tasks,
-        config,
-        Locally.IN_PROCESSES,
-        force=force,
-        shard=shard,
-        keep_going=True,
-        least_cpus=CPUS_PER_NETWORK,
-    )
-    failures = {name: why for found in batch.values.values() for name, why in (found or {}).items()}
-    for name, reason in batch.failures.items():
-        failures |= {str(c): Failure(reason, True) for c in groups[name] if not runner.is_done([c])}
-    for name, failure in failures.items():
-        log.warning("The cell %s cannot run: %s", name, failure.reason)
-    return batch, failures

@@ -1,86 +1,78 @@
 """`hotspot train`: learn to classify tracks from labels and implants, and score on labels."""
 
 import shutil
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from fusiontool.hotspot.classes import ANOMALY, CLASSES
-from fusiontool.hotspot.config import (
-    CLASSIFIER_KEYS,
-    NETWORK_KEYS,
-    HotspotConfig,
-    is_read,
-)
+from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.events import PROBABILITY_COLUMNS, event_table
-from fusiontool.hotspot.learning.card import MODEL_RECORD
-from fusiontool.hotspot.learning.device import require_device
 from fusiontool.hotspot.learning.examples import Examples
-from fusiontool.hotspot.learning.hub import locate_weights
 from fusiontool.hotspot.learning.scores import headline, score
+from fusiontool.hotspot.methods import CLASSIFIER_KEYS, METHODS, is_read
 from fusiontool.hotspot.reports.training import WITHOUT_LABELS, training_page, unlabelled_page
-from fusiontool.hotspot.stages.extract import named_inputs
-from fusiontool.hotspot.stages.fits import Fits, Round
-from fusiontool.hotspot.stages.labelled import LabelledVideos
+from fusiontool.hotspot.tasks import tracks
+from fusiontool.hotspot.tasks.fits import Fits, Round, require_means
+from fusiontool.hotspot.tasks.training import LabelledVideos
 from fusiontool.report.page import Page
+from fusiontool.runner import Batch, Draft, Recipe, Result, Shard, Stage, Summary, run
+from fusiontool.runtime.config import values_at
 from fusiontool.runtime.errors import listing
-from fusiontool.runtime.folder import stage
-from fusiontool.runtime.outputs import atomic, prepare_outputs, write_json
-from fusiontool.runtime.parts import Parts
+from fusiontool.runtime.outputs import write_json
 from fusiontool.runtime.progress import log
-from fusiontool.runtime.provenance import current, customised_keys, recorded
-from fusiontool.runtime.result import Result
-from fusiontool.runtime.shards import Shard
-from fusiontool.runtime.tasks import Locally
 
-METHOD_KEYS = (*NETWORK_KEYS, *CLASSIFIER_KEYS, "temporal.")
 MOST_SUSPECTS_PRINTED = 20
 
 
-@stage
 def train(config: HotspotConfig, force: bool = False, shard: Shard | None = None) -> Result:
     """Write `model/`, `metrics.json` and `report.html`. Extracts what is not yet extracted."""
-    outputs = [config.output / name for name in ("model", "metrics.json", "report.html")]
-    folder, metrics_path, report_path = outputs
-    record_path = config.output / "train.provenance.json"
-    prepare_outputs(outputs, named_inputs(config))
-    _warn_of_unread_keys(config)
-    videos = LabelledVideos.of(config)
-    record = videos.training_record(config)
-    parts = Parts(config, record, force, shard)
-    if not parts.are_due and (stored := current(record, record_path, *outputs)):
-        return Result(outputs, stored.summary, skipped=True)
-
-    weights = locate_weights(config.train.weights)
-    require_device(config)
-    if not videos.labels:
-        log.info(WITHOUT_LABELS)
-    examples = videos.examples(config)
-    fits = Fits(config, examples, weights, parts)
-    batch = parts.make("Training", fits.tasks(), Locally.IN_TURN)
-    if shard:
-        return batch.shard_result(shard)
-
-    describe = _with_labels if videos.labels else _without_labels
-    metrics, summary, page = describe(config, videos, examples, fits)
-    with recorded(record_path, record.with_summary(summary)):
-        with atomic(folder) as draft:
-            shutil.copytree(fits.model_folder, draft)
-            (draft / MODEL_RECORD).write_text(record.with_summary(summary).to_json())
-        write_json(metrics_path, metrics)
-        page.write(report_path, record)
-    parts.remove()
-    return Result(outputs, summary)
+    return run(Train, config, force, shard)
 
 
-_Findings = tuple[dict[str, Any], dict[str, Any], Page]
+class Train(Stage):
+    def __init__(self, config: HotspotConfig) -> None:
+        _warn_of_unread_keys(config)
+        self.config, self.videos = config, LabelledVideos.of(config)
+        self.recipe = self.videos.model_recipe(config)
+
+    def prepare(self) -> Iterable[Batch]:
+        batch = tracks.extraction(self.config, self.videos.paths)
+        yield batch._replace(is_shared=True, check=lambda: require_means(self.config))
+
+    def leftovers(self) -> Iterable[Recipe]:
+        return tracks.leftovers(self.config)
+
+    def split(self, scratch: Path) -> Batch:
+        require_means(self.config)
+        if not self.videos.labels:
+            log.info(WITHOUT_LABELS)
+        self.examples = self.videos.examples(self.config)
+        self.fits = Fits(self.config, self.examples, scratch)
+        return self.fits.batch()
+
+    def gather(self, draft: Draft) -> Summary:
+        final, rounds = self.fits.read(self.parts)
+        known = (self.config, self.videos, self.examples, final)
+        metrics, summary, page = (
+            _with_labels(*known, rounds) if self.videos.labels else _without_labels(*known)
+        )
+        shutil.copytree(self.parts[-1] / "model", draft.path, dirs_exist_ok=True)
+        write_json(draft / "metrics.json", metrics)
+        page.write(draft / "report.html", draft.record)
+        return summary
 
 
 def _with_labels(
-    config: HotspotConfig, videos: LabelledVideos, examples: Examples, fits: Fits
-) -> _Findings:
-    """The metrics, their summary and the page. No implant enters a score."""
-    final, rounds = fits.notes_on_model(), fits.rounds()
+    config: HotspotConfig,
+    videos: LabelledVideos,
+    examples: Examples,
+    final: Summary,
+    rounds: list[Round],
+) -> tuple[Summary, Summary, Page]:
+    """Return the metrics, their summary and the page. No implant enters a score."""
     outcomes = pd.concat([r.outcomes for r in rounds], ignore_index=True) if rounds else None
     metrics = _metrics(config, examples, final, rounds, outcomes)
     metrics["caveats"] = videos.caveats(config, examples)
@@ -92,9 +84,8 @@ def _with_labels(
 
 
 def _without_labels(
-    config: HotspotConfig, videos: LabelledVideos, examples: Examples, fits: Fits
-) -> _Findings:
-    model = fits.notes_on_model()
+    config: HotspotConfig, videos: LabelledVideos, examples: Examples, model: Summary
+) -> tuple[Summary, Summary, Page]:
     suspects = pd.DataFrame(model.pop("suspects"), columns=["video", "track", *PROBABILITY_COLUMNS])
     suspects = event_table(examples.videos).merge(suspects.astype({"video": str, "track": int}))
     listed = [
@@ -116,8 +107,9 @@ def _without_labels(
 
 
 def _warn_of_unread_keys(config: HotspotConfig) -> None:
-    own = [key for key in customised_keys(config) if key.startswith(METHOD_KEYS)]
-    if unread := [key for key in own if not is_read(config, key)]:
+    keys = {*CLASSIFIER_KEYS, *(key for method in METHODS.values() for key in method.keys(config))}
+    values, defaults = values_at(config, keys), values_at(config.with_defaults(), keys)
+    if unread := [k for k in values if values[k] != defaults[k] and not is_read(config, k)]:
         log.warning("This model ('method' is %s) does not read %s.", config.method, listing(unread))
 
 

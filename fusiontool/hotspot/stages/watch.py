@@ -14,7 +14,7 @@ import numpy as np
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.live.monitor import LiveModel
 from fusiontool.hotspot.live.watching import Announce, Source, Watch
-from fusiontool.hotspot.stages.trained import TrainedModel
+from fusiontool.hotspot.tasks.trained import TrainedModel
 from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.following import detection_pool
 from fusiontool.hotspot.video.blocks import NATIVE_TYPES
@@ -42,8 +42,8 @@ def watch(
     """
     frames = _source(config, source)
     trained = TrainedModel.find(config, model or config.output / "model")
-    config = trained.card.applied_to(config)
-    live = LiveModel(trained.load(config), config)
+    config = trained.config
+    live = LiveModel(trained.load(), config)
     watching = Watch(live, config, announce)
     with live.running(), detection_pool(config.jobs) as pool, suppress(KeyboardInterrupt):
         # A file's type is not known before it exists.

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
+from fusiontool import migrations
 from fusiontool.hotspot.tracking.boxes import CORNERS
 from fusiontool.hotspot.tracking.crops import Patch
 from fusiontool.hotspot.tracking.regions import Detection
@@ -46,7 +47,7 @@ class TrackWriter:
     def add(
         self, number: int, rows: np.ndarray, crops: Sequence[Patch], looks: Sequence[Patch]
     ) -> None:
-        """`rows` hold the frame and then the `Detection` fields."""
+        """Append a track, whose `rows` hold the frame and then the `Detection` fields."""
         columns = [np.full(len(rows), number), *rows.T]
         _append(self._detections, np.rec.fromarrays(columns, dtype=DETECTION))
         by_frame = {patch.frame: patch.pixels.ravel() for patch in (*crops, *looks)}
@@ -91,18 +92,19 @@ class VideoTracks:
     @classmethod
     def read(cls, path: Path) -> VideoTracks:
         with open_hdf5(path) as file, reading(path):
-            detections = _table(file["detections"], DETECTION)
+            detections = pd.DataFrame(migrations.tracks_table(file["detections"], DETECTION))
+            attributes = migrations.tracks_attributes(file)
             return cls(
                 name=path.stem,
                 path=path,
                 detections=detections.sort_values(["track", "frame"], ignore_index=True),
-                frames=_table(file["frames"], FRAME),
-                frame_shape=tuple(file.attrs["frame_shape"].tolist()),
+                frames=pd.DataFrame(migrations.tracks_table(file["frames"], FRAME)),
+                frame_shape=tuple(attributes["frame_shape"].tolist()),
                 pixel_type=file["crop_pixels"].dtype,
-                brightest=float(file.attrs.get("brightest", file.attrs["full_scale"])),
-                full_scale=float(file.attrs["full_scale"]),
-                offset=tuple(file.attrs.get("offset", np.zeros(2, int)).tolist()),
-                blank=file.attrs.get("blank") or None,
+                brightest=float(attributes["brightest"]),
+                full_scale=float(attributes["full_scale"]),
+                offset=tuple(attributes["offset"].tolist()),
+                blank=attributes["blank"] or None,
             )
 
     @property
@@ -130,14 +132,9 @@ class VideoTracks:
 
 
 def per_minute(count: int, videos: Iterable[VideoTracks]) -> float | None:
-    """None if a video has no clock."""
+    """Return `count` per minute of the videos, or None if one has no clock."""
     seconds = sum(len(video.frames) / (video.frame_rate or np.nan) for video in videos)
     return None if np.isnan(seconds) else 60 * count / seconds
-
-
-def _table(dataset: h5py.Dataset, dtype: np.dtype) -> pd.DataFrame:
-    """Files of format 3 and older lack the change channel's columns, which are then 0."""
-    return pd.DataFrame(dataset[()]).reindex(columns=dtype.names, fill_value=0)
 
 
 def _patch(crop: tuple[int, ...], pixels: h5py.Dataset) -> Patch:

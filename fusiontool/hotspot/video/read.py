@@ -74,7 +74,7 @@ def _videos_at(pattern: Path, skip: Collection[Path]) -> list[Path]:
 
 @contextmanager
 def open_video(path: Path, config: VideoConfig, frame_rate: float | None) -> Iterator[Video]:
-    """`frame_rate` serves if the file has no clock. It also goes before a movie's playback rate."""
+    """Open any video. `frame_rate` serves without a clock, and overrides a movie's own rate."""
     with ExitStack() as stack:
         if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
             video = open_images(path, frame_rate)
@@ -92,7 +92,7 @@ def open_video(path: Path, config: VideoConfig, frame_rate: float | None) -> Ite
 
 
 def _without_ties(times: np.ndarray) -> np.ndarray:
-    """A clock may tick more slowly than its camera. A tick's frames are spread over it."""
+    """Spread the frames that share a time stamp over the time until the next one."""
     ticks, firsts = np.unique(times, return_index=True)
     if len(ticks) in (1, len(times)):
         return times

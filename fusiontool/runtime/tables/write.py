@@ -6,8 +6,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fusiontool.runtime.outputs import atomic
-
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -30,7 +28,7 @@ def as_cell(text: str) -> str:
 
 def write_table(target: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     """Write CSV. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
-    with atomic(target) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with target.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(escape, header))
         writer.writerows(map(escape, row) for row in rows)
@@ -48,7 +46,7 @@ def write_frames(target: Path, header: Sequence[str], frames: Iterable[pd.DataFr
         codes, texts = column.factorize(use_na_sentinel=False)
         return pa.array([as_cell(str(text)) for text in texts], pa.string()).take(codes)
 
-    with atomic(target) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with target.open("w", encoding="utf-8", newline="") as file:
         file.write(",".join(map(as_cell, header)) + "\n")
         for frame in (frame for frame in frames if len(frame)):
             lines = pc.binary_join_element_wise(*(cells(frame[name]) for name in header), ",")

@@ -23,8 +23,8 @@ from fusiontool.hotspot.learning.published.crops import JITTERS, TrackCrops, tra
 from fusiontool.hotspot.learning.published.finetune import fine_tune
 from fusiontool.hotspot.learning.published.model import PublishedModel, embedding, square_batches
 from fusiontool.hotspot.learning.published.network import Network
+from fusiontool.runtime.fingerprints import short_name
 from fusiontool.runtime.parallel import thread_pool
-from fusiontool.runtime.parts import short_name
 from fusiontool.runtime.progress import progress
 from fusiontool.runtime.seeds import random_stream
 
@@ -44,11 +44,9 @@ class PublishedTrainer:
         self._weights, self._compute, self._checkpoints = weights, compute, checkpoints
 
     def fit(self, rows: np.ndarray) -> tuple[PublishedModel, dict[str, Any]]:
-        require_fit(self._examples, rows, self._config)
+        folds = self._folds(rows)
         network, losses = self.tune(rows)
-        classifier, notes = classifier_on(
-            self.embed(network, rows), self._examples, rows, self._config
-        )
+        classifier, notes = self._classifier(self.embed(network, rows), rows, folds)
         settings = self._config.train
         card = ModelCard.of(
             self._config,
@@ -65,6 +63,32 @@ class PublishedTrainer:
 
     def deliver(self, model: PublishedModel, rows: np.ndarray) -> PublishedModel:
         return model
+
+    def network_outputs(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Fine-tune on `rows`, and return the `Embedding` of all tracks for a sweep to keep."""
+        return self.embed(self.tune(rows)[0], np.arange(len(self._examples.tracks)))._asdict()
+
+    def fit_classifier(
+        self, rows: np.ndarray, outputs: dict[str, np.ndarray]
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        """Fit on some `rows` of `network_outputs`. Returns all tracks' probabilities, and notes."""
+        embedded = Embedding(**outputs)
+        classifier, notes = self._classifier(embedded.take(rows), rows, self._folds(rows))
+        return classifier.probabilities(embedded), notes
+
+    def _folds(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Return the search's folds, and refuse tracks on which no classifier could be fitted."""
+        folds = self._examples.folds(rows, self._config.seed)
+        require_fittable(self._examples.classes[rows], folds, self._config.train)
+        return folds
+
+    def _classifier(
+        self, embedded: Embedding, rows: np.ndarray, folds: list[np.ndarray]
+    ) -> tuple[Classifier, dict[str, Any]]:
+        config, classes = self._config, self._examples.classes[rows]
+        seed = int(random_stream(config.seed, "classifier").integers(2**31))
+        with thread_pool(config.jobs) as pool:
+            return fit_classifier(embedded, classes, folds, config.train, pool, seed)
 
     def tune(self, rows: np.ndarray) -> tuple[Network, list[float]]:
         """Return the fine-tuned network and each epoch's loss."""
@@ -102,7 +126,7 @@ class PublishedTrainer:
 
     @cached_property
     def _trunk_outputs(self) -> torch.Tensor:
-        """As (track, crop, channel, row, column)."""
+        """The frozen layers' output for all tracks, as (track, crop, channel, row, column)."""
         outputs, done, count = torch.empty(0), 0, len(self._examples.tracks)
         crops = track_crops(self._examples.videos)
         with progress("Running the frozen layers", count) as advance:
@@ -116,17 +140,3 @@ class PublishedTrainer:
                 done += len(batch)
                 advance(len(batch))
         return outputs
-
-
-def require_fit(examples: Examples, rows: np.ndarray, config: HotspotConfig) -> None:
-    require_fittable(examples.classes[rows], examples.folds(rows, config.seed), config.train)
-
-
-def classifier_on(
-    embedded: Embedding, examples: Examples, rows: np.ndarray, config: HotspotConfig
-) -> tuple[Classifier, dict[str, Any]]:
-    """Fit the config's classifier on the tracks `rows`, whose network outputs are `embedded`."""
-    seed = int(random_stream(config.seed, "classifier").integers(2**31))
-    folds = examples.folds(rows, config.seed)
-    with thread_pool(config.jobs) as pool:
-        return fit_classifier(embedded, examples.classes[rows], folds, config.train, pool, seed)

@@ -45,7 +45,7 @@ def feature_matrix(
     states: np.ndarray, has_ended: np.ndarray, frame_shape: tuple[int, int] | None
 ) -> np.ndarray:
     """Return (state, feature): `NAMES`, `has_ended`, given a `frame_shape` the place in it, and
-    the change channel's measures. Those come last, since models of format 3 and older lack them.
+    the change channel's measures. New ones go last, since a model reads as many as it learnt from.
     """
     columns = [history_features(states), has_ended]
     if frame_shape is not None:
@@ -120,7 +120,7 @@ def _add_following(values: list[float], moments: np.ndarray) -> None:
 
 @compiled
 def _covariance(moments: np.ndarray, i: int, j: int) -> float:
-    """Signal 0 is the constant 1, so `moments[0]` holds the total weight and the sums."""
+    """Covariance of two signals. Signal 0 is 1, so `moments[0]` has the weight and the sums."""
     weight = moments[0, 0] + 1e-9
     return moments[i, j] / weight - moments[0, i] * moments[0, j] / weight**2
 

@@ -19,20 +19,19 @@ from fusiontool.augment.evaluation.holdout import cross_validate, realism_score
 from fusiontool.augment.evaluation.scores import Score
 from fusiontool.augment.files.model import read_model
 from fusiontool.augment.files.samples import read_samples
+from fusiontool.augment.generators import Generators
 from fusiontool.augment.models.constraints import find_bounds
 from fusiontool.augment.models.drawing import Samples, draw_batches, join
 from fusiontool.augment.models.fitted import FittedClass
-from fusiontool.augment.models.generators import Generators
+from fusiontool.augment.recipes import MODEL, SAMPLES, shot_source
 from fusiontool.augment.shots.load import ShotSource
 from fusiontool.augment.shots.shot_class import ShotClass, shared_steps
-from fusiontool.augment.stages.layout import Layout
 from fusiontool.report.page import Picture
+from fusiontool.runner import Draft, Task
 from fusiontool.runtime.errors import InputError, listing
-from fusiontool.runtime.hdf5 import open_hdf5, reading
+from fusiontool.runtime.hdf5 import create_hdf5, open_hdf5, reading
 from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import progress
-from fusiontool.runtime.provenance import create_hdf5
-from fusiontool.runtime.tasks import Task
 
 MOST_VALUES = 20_000_000
 SAMPLES_IF_BALANCED = 1000
@@ -41,7 +40,7 @@ SECONDS_PER_CLASS, SECONDS_PER_VALUE = 4, 2e-3
 
 @dataclass(frozen=True)
 class Scoring:
-    """A class's model and its `whole` shots, and the `part` for its scores.
+    """Scores the samples of one class, given its model and its `whole` shots.
 
     `steps` are those of its shared span that all other classes have too.
     """
@@ -52,31 +51,29 @@ class Scoring:
     comparison: Comparison
     steps: np.ndarray
     reference: ShotClass | None
-    part: Path
 
     @classmethod
-    def of_each_class(cls, layout: Layout, folder: Path) -> list[Scoring]:
-        fitted = read_model(layout.model)
+    def of_each_class(cls, config: AugmentConfig) -> list[Scoring]:
+        fitted, source = read_model(config.output / MODEL), shot_source(config)
         classes = [one.shots for one in fitted]
         # `published` stores only the span that its shots share, and no model their measurements.
-        whole = layout.source.load_as(classes)
+        whole = source.load_as(classes)
         comparisons = [Comparison(shots) for shots in classes]
-        reference = _load_reference(layout.reference, classes) if layout.reference else None
+        names = config.evaluate.reference
+        reference = _load_reference(source.select(names), classes) if names else None
         steps = shared_steps([comparison.shared for comparison in comparisons])
-        return [
-            cls(layout.config, *each, reference, folder / f"{index}.h5")
-            for index, each in enumerate(zip(fitted, whole, comparisons, steps, strict=True))
-        ]
+        by_class = zip(fitted, whole, comparisons, steps, strict=True)
+        return [cls(config, *each, reference) for each in by_class]
 
     @property
     def task(self) -> Task:
         shots = self.fitted.shots
         seconds = SECONDS_PER_CLASS + SECONDS_PER_VALUE * shots.values[0].size
-        return Task(f"Class '{shots.name}'", self._write, self.part.exists, seconds)
+        return Task(f"Class '{shots.name}'", self._write, seconds)
 
-    def read(self) -> tuple[Assessment, list[Picture], dict[str, np.ndarray]]:
+    def read(self, part: Path) -> tuple[Assessment, list[Picture], dict[str, np.ndarray]]:
         """The scores, the figures, and a few of each set of samples for the map of all classes."""
-        with open_hdf5(self.part) as file, reading(self.part):
+        with open_hdf5(part) as file, reading(part):
             scores = json.loads(file["scores"][()], object_hook=Score.revive)
             pictures = [
                 Picture(p[()].tobytes(), p.attrs["caption"]) for p in file["figures"].values()
@@ -84,11 +81,14 @@ class Scoring:
             few = {name: series[()] for name, series in file["few"].items()}
         return Assessment(self.comparison.shared, **scores), pictures, few
 
-    def _write(self, cpus: int) -> None:
+    def _write(self, draft: Draft) -> None:
         config, fitted, comparison = self.config, self.fitted, self.comparison
-        own = config.sample.colouring if config.method == "published" else config.method
+        own = fitted.variant(config.sample)
         embedding = Embedding(comparison.real.shared, config.seed)
-        with thread_pool(cpus) as pool, progress(f"Evaluating {self.whole.name}", 1) as advance:
+        with (
+            thread_pool(draft.cpus) as pool,
+            progress(f"Evaluating {self.whole.name}", 1) as advance,
+        ):
             sets = _sample_sets(config, fitted, own, pool)
             series = {
                 n: comparison.series(time, s.values, s.onsets) for n, (time, s) in sets.items()
@@ -101,7 +101,7 @@ class Scoring:
             drawn = pictures.result()
             advance(1)
         scores = {name: value for name, value in vars(found).items() if name != "shots"}
-        with create_hdf5(self.part) as file:
+        with create_hdf5(draft.path) as file:
             file["scores"] = json.dumps(scores, default=Score.as_stored)
             figures, few = (
                 file.create_group(name, track_order=True) for name in ("figures", "few")
@@ -133,9 +133,11 @@ class Scoring:
         return replace(found, unseen=unseen, checks=checks, concerns=concerns)
 
 
-def gather(scorings: Sequence[Scoring]) -> list[tuple[Assessment, list[Picture]]]:
+def read_scores(
+    scorings: Sequence[Scoring], parts: Sequence[Path]
+) -> list[tuple[Assessment, list[Picture]]]:
     """Each class's scores and figures, with its scores on the map of all classes added."""
-    assessments, pictures, few = zip(*(scoring.read() for scoring in scorings), strict=True)
+    assessments, pictures, few = zip(*map(Scoring.read, scorings, parts, strict=True), strict=True)
     config = scorings[0].config
     real = [for_class_map(s.comparison.physical(s.comparison.real), s.steps) for s in scorings]
     class_map = ClassMap(real, config.seed)
@@ -172,7 +174,7 @@ def _sample_sets(
         count = min(count, SAMPLES_IF_BALANCED)
     else:
         count = min(count, config.sample.count)
-        with open_hdf5(path := Layout(config).samples) as file, reading(path):
+        with open_hdf5(path := config.output / SAMPLES) as file, reading(path):
             sets[own] = shots.time, read_samples(file[shots.name], np.s_[:count])
     for name in (name for name in names if name not in sets):
         time, draw = generators(name)

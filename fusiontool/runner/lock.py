@@ -1,43 +1,27 @@
-"""A stage's hold on its output folder: the lock and the CPU budget."""
+"""The lock that keeps two runs from writing into one folder."""
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import wraps
-from inspect import signature
 from pathlib import Path
 from typing import BinaryIO
 
-from fusiontool.runtime.config import Experiment
-from fusiontool.runtime.outputs import prepare_outputs, remove_drafts
-from fusiontool.runtime.parallel import limited_threads
+from fusiontool.runtime.outputs import make_folder
 from fusiontool.runtime.progress import log
-from fusiontool.runtime.result import Result
 
 LOCK_NAME = ".fusiontool.lock"
 
 
-def stage[**P](function: Callable[P, Result]) -> Callable[P, Result]:
-    """Run a stage within its config's CPU budget, and alone in its folder unless it is a shard."""
-
-    @wraps(function)
-    def held(*arguments: P.args, **keywords: P.kwargs) -> Result:
-        call = signature(function).bind(*arguments, **keywords)
-        config: Experiment = call.arguments["config"]
-        if is_shard := bool(call.arguments.get("shard")):
-            # A shard is a job of the user's own array already.
-            call.arguments["config"] = config.model_copy(update={"executor": "local"})
-        with locked(config.output, shared=is_shard), limited_threads(config.jobs):
-            return function(*call.args, **call.kwargs)
-
-    return held
-
-
 @contextmanager
-def locked(folder: Path, shared: bool) -> Iterator[None]:
-    """Wait for other runs. The system releases the lock of one that is killed."""
-    prepare_outputs([path := folder / LOCK_NAME])
+def locked(folder: Path, shared: bool) -> Iterator[bool]:
+    """Wait for other runs, and yield whether this one is sure to be alone in the folder.
+
+    Runs that hold a `shared` lock do not wait for each other. The system releases the lock of a
+    run that is killed.
+    """
+    make_folder(folder)
+    path = folder / LOCK_NAME
     while True:
         with path.open("a+b") as file:
             try:
@@ -51,15 +35,13 @@ def locked(folder: Path, shared: bool) -> Iterator[None]:
             if not _is_at(file, path):
                 continue
             try:
-                if not shared:
-                    remove_drafts(folder)
-                yield
+                yield not shared
                 return
             finally:
                 if _lock(file, shared=False, wait=False) and _is_at(file, path):
                     path.unlink()
     path.unlink(missing_ok=True)
-    yield
+    yield False
 
 
 def _lock(file: BinaryIO, shared: bool, wait: bool) -> bool:

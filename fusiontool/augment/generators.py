@@ -10,6 +10,7 @@ from fusiontool.augment.config import AugmentConfig, Colouring
 from fusiontool.augment.metrics.unseen import rms_distances
 from fusiontool.augment.models.drawing import Draw, Samples
 from fusiontool.augment.models.fitted import FittedClass
+from fusiontool.augment.models.methods import METHODS
 from fusiontool.augment.models.scaling import Scaling
 from fusiontool.augment.shots.shot_class import ShotClass
 
@@ -33,9 +34,7 @@ class Generators:
         if name in get_args(Colouring):
             method, settings = "published", settings.model_copy(update={"colouring": name})
         if method not in self.fitted:
-            self.fitted[method] = FittedClass.fit(
-                self._shots, method, self._config.model, self._pool
-            )
+            self.fitted[method] = METHODS[method].fit(self._shots, self._config.model, self._pool)
         return self.fitted[method].shots.time, self.fitted[method].sampler(settings)
 
 

@@ -1,6 +1,5 @@
 """The videos that `train` and `sweep` learn from."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,35 +7,28 @@ from pathlib import Path
 import pandas as pd
 
 from fusiontool.hotspot.classes import CLASSES
-from fusiontool.hotspot.config import SPLIT_KEYS, HotspotConfig, model_keys
+from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.labels.read import label_files, read_labels
 from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.implanted import implanted_examples
 from fusiontool.hotspot.learning.split import confined_classes, group_of, name_part
-from fusiontool.hotspot.stages.extract import (
-    ensure_tracks,
-    tracks_path,
-    tracks_record,
-    videos_under,
-)
+from fusiontool.hotspot.methods import METHODS, SPLIT_KEYS, model_keys
+from fusiontool.hotspot.tasks.tracks import TRACKS, TRACKS_KEYS, tracks_recipe, videos_under
 from fusiontool.hotspot.tracking.store import VideoTracks
+from fusiontool.runner import Recipe
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.progress import log
-from fusiontool.runtime.provenance import Provenance
 
-TRAINING_REVISION = 1
-
-
-class UnreadableVideosError(InputError):
-    """Unlike a fault in the settings, this may have passed by the next run."""
+MODEL_REVISION = 1
 
 
 @dataclass(frozen=True)
 class LabelledVideos:
-    """Without `labels`, all that the videos show is taken for harmless."""
+    """Videos with their `labels` from some `files`. Without any, all is taken for harmless."""
 
     paths: dict[str, Path]
     labels: dict[str, pd.DataFrame]
+    files: list[Path]
 
     @classmethod
     def of(cls, config: HotspotConfig) -> LabelledVideos:
@@ -44,39 +36,29 @@ class LabelledVideos:
         has_labels = label_files(
             config, required=bool(config.labels) and not config.labels_optional
         )
-        if not has_labels and config.method == "temporal":
-            return cls(videos_under(config, "videos"), {})
+        if not has_labels and not METHODS[config.method].needs_labels:
+            return cls(videos_under(config, "videos"), {}, [])
         files, paths = label_files(config), videos_under(config, "videos")
         labels = read_labels(files, paths, config.label_names)
         if config.train.split_by != "track":
             # Refuses a name that does not tell, before any work.
             for name in labels:
                 group_of(name, config.train)
-        return cls({name: paths[name] for name in labels}, labels)
+        return cls({name: paths[name] for name in labels}, labels, files)
 
-    def record(
-        self, command: str, config: HotspotConfig, keys: Iterable[str], revision: int = 0
-    ) -> Provenance:
-        """The record of something learnt from these videos with the config's `keys`."""
-        files = [
-            *label_files(config, required=bool(self.labels)),
-            *filter(None, [config.train.weights]),
-        ]
-        tracks = {f"tracks/{n}.h5": tracks_record(config, path) for n, path in self.paths.items()}
-        return Provenance.of(command, config, keys, files, tracks, revision)
+    def model_recipe(self, config: HotspotConfig) -> Recipe:
+        """It names the videos and the detector, so a model stays usable without its tracks."""
+        keys = (*model_keys(config), *SPLIT_KEYS, *TRACKS_KEYS, "train.rounds", "train.refit")
+        outputs, files = (
+            ["model/", "metrics.json", "report.html"],
+            [*self.files, *self.paths.values()],
+        )
+        return Recipe("hotspot train", MODEL_REVISION, config, outputs, keys, files)
 
-    def training_record(self, config: HotspotConfig) -> Provenance:
-        """The record that a current model carries."""
-        keys = (*model_keys(config), *SPLIT_KEYS, "train.rounds", "train.refit")
-        return self.record("hotspot train", config, keys, TRAINING_REVISION)
-
-    def examples(self, config: HotspotConfig) -> Examples:
-        """Extracts what is not yet extracted."""
-        if failures := ensure_tracks(config, self.paths).failures:
-            raise UnreadableVideosError(
-                f"Training needs every video. Unreadable: {listing(failures)}."
-            )
-        videos = [VideoTracks.read(tracks_path(config, name)) for name in self.paths]
+    def examples(self, config: HotspotConfig, folder: str = TRACKS) -> Examples:
+        """Read the tracks in `folder`, and give each its class."""
+        recipes = (tracks_recipe(config, path, folder) for path in self.paths.values())
+        videos = [VideoTracks.read(recipe.path) for recipe in recipes]
         if self.labels:
             examples = Examples.match(videos, self.labels, config)
             examples.require_two_classes(config)

@@ -1,0 +1,1 @@
+"""The recipes and tasks that the commands are made of."""

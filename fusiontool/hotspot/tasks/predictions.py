@@ -1,0 +1,118 @@
+"""Apply a trained model to each video, and keep the result so that no later run repeats it."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import pandas as pd
+
+from fusiontool.hotspot.events import event_table, with_alarms, with_labels
+from fusiontool.hotspot.learning.familiarity import follow_familiarity
+from fusiontool.hotspot.live.monitor import LiveModel
+from fusiontool.hotspot.live.replay import Replay, replaying
+from fusiontool.hotspot.methods import METHODS
+from fusiontool.hotspot.tasks import tracks
+from fusiontool.hotspot.tasks.trained import TrainedModel
+from fusiontool.hotspot.tracking.store import VideoTracks
+from fusiontool.runner import Batch, Draft, Locally, Recipe, Task, make
+from fusiontool.runtime.hdf5 import create_hdf5, open_hdf5, reading
+from fusiontool.runtime.parallel import library_threads
+from fusiontool.runtime.progress import log, progress
+
+if TYPE_CHECKING:
+    from fusiontool.hotspot.learning.protocols import Model
+
+# A video is called unfamiliar if more of its frames are.
+UNFAMILIAR_SHARE = 0.05
+
+
+class Predictions(NamedTuple):
+    """`events` has a row per track of the `videos`. Only an online run has `replays`.
+
+    `unfamiliar` says how each video differs that is unlike the model's training.
+    """
+
+    videos: list[VideoTracks]
+    events: pd.DataFrame
+    replays: dict[str, Replay]
+    unfamiliar: dict[str, str]
+
+
+class Predictor:
+    """Makes and reads a model's predictions for the `videos`. Each process loads it once."""
+
+    def __init__(self, trained: TrainedModel, videos: Mapping[str, Path]) -> None:
+        self.trained, self.videos, self._config = trained, videos, trained.config
+        self._files = trained.files
+
+    @cached_property
+    def model(self) -> Model:
+        return self.trained.load(library_threads())
+
+    @cached_property
+    def live(self) -> LiveModel:
+        return LiveModel(self.model, self._config)
+
+    def batches(self, online: bool) -> list[Batch]:
+        """The tasks that `read` needs. A replay extracts its video on the way."""
+        seconds = METHODS[self.trained.card.method].classifying_seconds_per_video
+        replays, predictions = [], []
+        for name, path in self.videos.items():
+            replay, predict = partial(self._replay, path), partial(self._predict, path)
+            replays.append(
+                Task(name, replay, seconds + tracks.reading_seconds(path), self.replay_recipe(name))
+            )
+            predictions.append(Task(name, predict, seconds, self._prediction_recipe(name)))
+        batches = [
+            *[Batch("Replaying videos", replays, Locally.IN_TURN)] * online,
+            tracks.extraction(self._config, self.videos),
+            Batch("Classifying videos", predictions, Locally.IN_TURN),
+        ]
+        # A damaged model or a missing GPU is refused before any work.
+        return [b._replace(check=lambda: self.live if online else self.model) for b in batches]
+
+    def replay_recipe(self, name: str) -> Recipe:
+        # A replay tracks the video itself, so whatever changes the tracks changes it too.
+        revision, keys = 1 + tracks.TRACKS_REVISION, (*tracks.TRACKS_KEYS, "alarm.false_rate")
+        outputs, files = [f"{tracks.REPLAYS}/{name}.h5"], [self.videos[name], *self._files]
+        return Recipe("hotspot classify", revision, self._config, outputs, keys, files)
+
+    def _prediction_recipe(self, name: str) -> Recipe:
+        outputs = [f"{tracks.PREDICTIONS}/{name}.h5"]
+        upstream = [tracks.tracks_recipe(self._config, self.videos[name])]
+        return Recipe("hotspot classify", 1, self._config, outputs, (), self._files, upstream)
+
+    def _replay(self, video: Path, draft: Draft) -> None:
+        with create_hdf5(draft.path) as file:
+            write = partial(
+                tracks.write_tracks, self._config, video, partial(replaying, self.live, file)
+            )
+            make(tracks.tracks_recipe(self._config, video), write, draft.cpus)
+
+    def _predict(self, video: Path, draft: Draft) -> None:
+        found = self.trained.read_tracks(tracks.tracks_recipe(self._config, video).path)
+        with create_hdf5(draft.path) as file, progress(f"Classifying {found.name}", 1) as advance:
+            file["probabilities"] = self.model.probabilities(found)
+            advance(1)
+
+    def read(self, names: Iterable[str], online: bool) -> Predictions:
+        card, videos, tables, replays, unfamiliar = self.trained.card, [], [], {}, {}
+        for name in names:
+            recipe = self._prediction_recipe(name)
+            videos.append(video := self.trained.read_tracks(recipe.upstream[0].path))
+            card.check_rate(name, video.frame_rate)
+            with open_hdf5(recipe.path) as file, reading(recipe.path):
+                events = with_labels(
+                    event_table([video]), file["probabilities"][()], card.threshold
+                )
+            if online:
+                replays[name] = Replay.read(self.replay_recipe(name).path)
+            frames = follow_familiarity(video, card.familiarity())
+            if frames["unfamiliar"].mean() > UNFAMILIAR_SHARE:
+                unfamiliar[name] = how = frames["differences"].mode()[0]
+                log.warning("%s is unlike the model's training: it has %s.", name, how)
+            tables.append(
+                with_alarms(events, video, frames, replays[name].alarms if online else None)
+            )
+        return Predictions(videos, pd.concat(tables, ignore_index=True), replays, unfamiliar)

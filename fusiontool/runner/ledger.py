@@ -1,0 +1,124 @@
+"""Look up what was written under `output`, and tell whether it is still current."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from fusiontool import migrations
+from fusiontool.runner.recipe import PRIVATE, Recipe
+from fusiontool.runner.records import Record, read_fields
+from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.fingerprints import checksum, fingerprint, has_checksum
+
+RECORD_SUFFIX = ".record"
+
+
+def record_path(recipe: Recipe) -> Path:
+    name = recipe.name.removeprefix(f"{PRIVATE}/")
+    return recipe.config.output / PRIVATE / f"{name}{RECORD_SUFFIX}"
+
+
+def stamp_name(recipe: Recipe) -> str:
+    """The file with the stamp of those outputs that cannot hold one, such as tables."""
+    return f"{recipe.command.split()[-1]}.provenance.json"
+
+
+def wanted(recipe: Recipe) -> Record:
+    """Return the record that a run would begin now. Refuses if an upstream output is stale."""
+    inputs = [{"name": path.name, "fingerprint": fingerprint(path)} for path in recipe.files]
+    upstream = {each.name: require(each).content for each in recipe.upstream}
+    return Record(recipe.command, recipe.revision, recipe.settings(), inputs, upstream)
+
+
+def stored(recipe: Recipe) -> Record | None:
+    """Return the record of the recipe's last run, whatever its settings were.
+
+    Outputs that were copied here from another folder are known by their stamps.
+    """
+    record = _parse(read_fields(record_path(recipe)))
+    if recipe.is_private or (record and is_intact(recipe, record, recipe.name)):
+        return record
+    stamp = _stamp(recipe, recipe.path)
+    if record and (not stamp or stamp.content == record.content):
+        return record
+    return stamp or _stamp(recipe, recipe.config.output / stamp_name(recipe))
+
+
+def current(recipe: Recipe) -> Record | None:
+    """Return the stored record if running the recipe again would change nothing."""
+    record = stored(recipe)
+    if record and record.revision == recipe.revision and is_intact(recipe, record):
+        # What cannot be read is for the run to report.
+        with suppress(InputError):
+            return record if record.origin == wanted(recipe).origin else None
+    return None
+
+
+def require(recipe: Recipe) -> Record:
+    """Return the record of an output that is to be read, or refuse and name the command to run."""
+    record = stored(recipe)
+    if not recipe.path.exists():
+        problem = "is missing"
+    elif record is None or not is_intact(recipe, record, recipe.name):
+        problem = "is damaged, or not as fusiontool wrote it"
+    elif changes := _changes(recipe, record):
+        problem = f"was made before {listing(changes)} changed"
+    else:
+        return record
+    remedy = f"Run `fusiontool {recipe.command}` with this config first."
+    raise InputError(f"{recipe.path} {problem}. {remedy}")
+
+
+def is_intact(recipe: Recipe, record: Record, only: str = "") -> bool:
+    """Whether the record's files, or the `only` file or folder, are as they were written."""
+    files = [item for item in record.outputs.items() if Path(item[0]).is_relative_to(only)]
+    return bool(files) and all(has_checksum(recipe.config.output / n, sum_) for n, sum_ in files)
+
+
+def writer_of(path: Path, folder: Path) -> str | None:
+    """The command whose record says that it wrote this very file into `folder`."""
+    for each in (folder / PRIVATE).glob(f"*{RECORD_SUFFIX}"):
+        record = _parse(read_fields(each))
+        if record and has_checksum(path, record.outputs.get(path.name, "")):
+            return record.command
+    return None
+
+
+def _changes(recipe: Recipe, old: Record) -> list[str]:
+    """Name the keys, inputs and upstream outputs that differ from a stored record's."""
+    new = wanted(recipe)
+    # A key that a record lacks had its default.
+    settings = recipe.settings(recipe.config.with_defaults()) | old.settings
+    names = [key for key, value in settings.items() if new.settings.get(key) != value]
+    files = [
+        each for each in new.inputs + old.inputs if (each in new.inputs) != (each in old.inputs)
+    ]
+    swapped = [a for a, b in zip(new.inputs, old.inputs, strict=False) if a != b]
+    names += [each["name"] for each in files or swapped]
+    names += [name for name, content in new.upstream.items() if old.upstream.get(name) != content]
+    return list(dict.fromkeys(names))
+
+
+def _stamp(recipe: Recipe, path: Path) -> Record | None:
+    fields = read_fields(path)
+    if not str(fields.get("command")).startswith(recipe.command):
+        return None
+    folder = recipe.config.output
+    record = _parse(migrations.record(fields, path, folder, recipe.settings(), recipe.files))
+    if record is None:
+        return None
+    # A stamp cannot hold the checksum of a file that is stamped with it.
+    outputs = {
+        name: known or checksum(folder / name)
+        for name, known in record.outputs.items()
+        if known or read_fields(folder / name).get("command") == fields["command"]
+    }
+    return replace(record, outputs=outputs)
+
+
+def _parse(fields: dict) -> Record | None:
+    with suppress(TypeError):
+        record = Record(**fields)
+        if not any(Path(name).anchor or ".." in Path(name).parts for name in record.outputs):
+            return record
+    return None
