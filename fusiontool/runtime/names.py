@@ -45,9 +45,8 @@ def plain_id(text: str) -> str:
     if text.isascii() and text.isdigit():
         return text
     text = unicodedata.normalize("NFKC", text).strip()
-    if found := re.fullmatch(
-        r"([1-9]\d{0,2}(?:([,. '])\d{3})(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?", text
-    ):
+    thousands = r"([1-9]\d{0,2}(?:([,. '])\d{3})(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?"
+    if found := re.fullmatch(thousands, text):
         # 30.421 can be an id as it stands.
         if found[2] != "." or text.count(".") > 1 or found[3]:
             text = found[1].replace(found[2], "") + (f".{found[3]}" if found[3] else "")

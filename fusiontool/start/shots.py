@@ -55,14 +55,12 @@ def survey_shots(config: DataConfig) -> Survey:
     files = shot_files(config, some, config.side_tables)
     adopt(*_label_columns(files, config, some))
     shots = list(read_shots(files, config, some).values())
-    if _durations(shots)[1] > LONGEST_LIKELY and "time_unit" not in config.model_fields_set:
-        shorter = list(
-            read_shots(files, config.model_copy(update={"time_unit": "ms"}), some).values()
-        )
+    duration = _durations(shots)[1]
+    if duration > LONGEST_LIKELY and "time_unit" not in config.model_fields_set:
+        in_milliseconds = config.model_copy(update={"time_unit": "ms"})
+        shorter = list(read_shots(files, in_milliseconds, some).values())
         if _durations(shorter) != _durations(shots):
-            reason = (
-                f"A guess: the file states no unit, and shots last about {_durations(shots)[1]:g}."
-            )
+            reason = f"A guess: the file states no unit, and shots last about {duration:g}."
             log.warning("Times are taken for milliseconds. %s", reason)
             adopt(Setting("time_unit", "ms", reason))
             shots = shorter
@@ -117,11 +115,8 @@ def _label_columns(files: Sequence[Path], config: DataConfig, some: list[str]) -
 
 def _signal_names(shots: Sequence[Shot], config: DataConfig) -> list[str]:
     names = dict.fromkeys(name for shot in shots for name in shot.signals)
-    return config.signals or [
-        n
-        for n in names
-        if is_measurement(n) and n not in (config.onset, config.classes, *shots[0].label_columns)
-    ]
+    labels = (config.onset, config.classes, *shots[0].label_columns)
+    return config.signals or [name for name in names if is_measurement(name) and name not in labels]
 
 
 def _durations(shots: Sequence[Shot]) -> list[float]:
@@ -162,12 +157,8 @@ def _proposals(shots: Sequence[Shot], signals: dict[str, Any], total: int) -> It
         each = max(SHOTS_TO_START_WITH // len(members), 6)
         few = [name for names in members.values() for name in names[:each]]
         yield Setting("shots", few, f"Without this key all {total} are used.")
-    halves = np.array_split([shot.name for shot in shots[:4]], 2)
-    example = {
-        name: half.tolist()
-        for name, half in zip(("one", "other"), halves, strict=True)
-        if len(half)
-    }
+    one, other = np.array_split([shot.name for shot in shots[:4]], 2)
+    example = {name: half.tolist() for name, half in (("one", one), ("other", other)) if len(half)}
     yield Setting("classes", example, "Or a side table, or a column.", is_active=False)
     duration, step = _durations(shots)[1], min(signals[name]["step_s"] for name in chosen)
     yield Setting("window", float(f"{duration / 2:.1g}"), "Seconds to keep before the end.", False)
@@ -187,9 +178,8 @@ def _with_one_span(shots: Sequence[Shot], names: list[str]) -> list[str]:
         return np.median([time[[0, -1]] for time in times if len(time)], axis=0)
 
     usual = span(match_column(CURRENT_COLUMNS, names) or names[0])
-    return [
-        name for name in names if np.abs(span(name) - usual).max() <= MOST_OFFSET * np.ptp(usual)
-    ]
+    tolerance = MOST_OFFSET * np.ptp(usual)
+    return [name for name in names if np.abs(span(name) - usual).max() <= tolerance]
 
 
 def _good_signals(shots: Sequence[Shot], signals: dict[str, Any]) -> list[str]:

@@ -32,9 +32,7 @@ def as_yaml(heading: Sequence[str], settings: Sequence[Setting]) -> str:
     """Of several settings of one key the last counts, in the place of the first."""
     sections: dict[str, dict[str, Setting]] = {"": {}}
     for setting in settings:
-        section, _, name = (
-            setting.key.partition(".") if "." in setting.key else ("", "", setting.key)
-        )
+        section, name = setting.key.split(".", 1) if "." in setting.key else ("", setting.key)
         sections.setdefault(section, {})[name] = setting
     lines = [_comment(line) for line in heading]
     for section, members in sections.items():
@@ -58,10 +56,9 @@ def _lines(name: str, setting: Setting) -> list[str]:
         lines += ["]"]
     if not setting.comment:
         return lines
-    beside = f"{lines[0]}  {_comment(setting.comment)}"
-    return (
-        [beside, *lines[1:]] if len(beside) <= WIDEST_LINE else [_comment(setting.comment), *lines]
-    )
+    comment = _comment(setting.comment)
+    beside = f"{lines[0]}  {comment}"
+    return [beside, *lines[1:]] if len(beside) <= WIDEST_LINE else [comment, *lines]
 
 
 def _flow(value: Any) -> str:

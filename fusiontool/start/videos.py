@@ -57,13 +57,11 @@ def _describe(path: Path, config: HotspotConfig) -> dict[str, Any]:
 def _settings(videos: dict[str, dict[str, Any]], config: HotspotConfig) -> list[Setting]:
     settings = []
     if any(video["clock"] is None for video in videos.values()):
-        settings += [
-            Setting("frame_rate", 100, "Set it: without a clock there are no seconds.", False)
-        ]
+        comment = "Set it: without a clock there are no seconds."
+        settings.append(Setting("frame_rate", 100, comment, False))
     elif rates := [v["frame_rate"] for v in videos.values() if v["clock"] == "the playback rate"]:
-        settings += [
-            Setting("frame_rate", rates[0], "Set it if the movies are slowed down.", False)
-        ]
+        comment = "Set it if the movies are slowed down."
+        settings.append(Setting("frame_rate", rates[0], comment, False))
     side = np.median([max(video["width"], video["height"]) for video in videos.values()])
     size = max(round(config.detect.background_size * side / USUAL_WIDTH), SMALLEST_BACKGROUND)
     is_small = bool(side < USUAL_WIDTH / 2)

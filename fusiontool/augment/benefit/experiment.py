@@ -59,21 +59,18 @@ def run_split(
     training, test = split_shots(classes, task, settings.training_shots, rng)
     pooled = np.concatenate([shots.clean.reshape(-1, len(shots.signals)) for shots in training])
     centre, spread = np.nanmean(pooled, axis=0), np.nanstd(pooled, axis=0)
+    spread = np.where(spread, spread, 1)
 
     def cut(sets: Sequence[tuple[np.ndarray, np.ndarray]]) -> Windows:
         """`sets` holds each class's values and their times to the disruption."""
         parts = [
-            Windows.cut(
-                (values - centre) / np.where(spread, spread, 1), k, left, settings.window_steps
-            )
-            for k, (values, left) in enumerate(sets)
+            Windows.cut((values - centre) / spread, label, countdown, settings.window_steps)
+            for label, (values, countdown) in enumerate(sets)
         ]
         return Windows.join(parts)
 
-    real, unseen = (
-        cut([(s.values, s.disruptions[:, None] - s.time) for s in part])
-        for part in (training, test)
-    )
+    real = cut([(shots.values, shots.disruptions[:, None] - shots.time) for shots in training])
+    unseen = cut([(shots.values, shots.disruptions[:, None] - shots.time) for shots in test])
     generators = [Generators(shots, config, pool) for shots in training]
     seed = int(rng.integers(2**31))
     measures: dict[tuple[str, str], Measures] = {}

@@ -70,12 +70,8 @@ def small_network(training: TrainingSet, test: np.ndarray, seed: int, threads: i
         optimiser.step()
         schedule.step()
     with torch.no_grad():
-        return (
-            torch.cat([network(part) for part in tensor(test).split(4096)])
-            .double()
-            .softmax(1)
-            .numpy()
-        )
+        logits = torch.cat([network(part) for part in tensor(test).split(4096)])
+        return logits.double().softmax(1).numpy()
 
 
 PREDICTORS = {"xgboost": boosted_trees, "network": small_network}

@@ -22,15 +22,8 @@ TITLES = {
     "accuracy": "Accuracy",
     "warning_time": f"Warning at {HEADLINE_RATE:.0%} false alarms (s)",
 }
-TABLE_HEADER = [
-    "predictor",
-    "augmentation",
-    "measure",
-    "mean",
-    "change",
-    "change_low",
-    "change_high",
-]
+STATISTICS = ("mean", "change", "change_low", "change_high")
+TABLE_HEADER = ["predictor", "augmentation", "measure", *STATISTICS]
 
 Results = dict[str, dict[str, dict[str, Any]]]
 """By predictor, augmentation and measure."""
@@ -47,8 +40,8 @@ def summarise(splits: Sequence[Mapping[tuple[str, str], Measures]]) -> Results:
                 continue
             changes = values - [split[predictor, UNAUGMENTED][name] for split in splits]
             change, half = float(changes.mean()), half_interval(changes)
-            found[name] = {"mean": float(values.mean()), "change": change}
-            found[name] |= {"change_low": change - half, "change_high": change + half}
+            numbers = float(values.mean()), change, change - half, change + half
+            found[name] = dict(zip(STATISTICS, numbers, strict=True))
     return results
 
 

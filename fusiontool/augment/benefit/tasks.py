@@ -93,10 +93,8 @@ def choose_task(classes: Sequence[ShotClass], config: BenefitConfig) -> Disrupti
         if np.isnan(shots.common_disruption):
             raise InputError(f"The disruptions of class '{shots.name}' must align; see data.align.")
     leads = np.concatenate([shots.disruptions - shots.onsets for shots in disruptive])
-    lengths = [
-        n * s.step for s in disruptive for n in np.isfinite(s.values).any(axis=2).sum(axis=1)
-    ]
-    usual = np.nanmedian(leads) if np.isfinite(leads).any() else np.median(lengths) / 5
+    lengths = [np.isfinite(s.values).any(axis=2).sum(axis=1) * s.step for s in disruptive]
+    usual = np.nanmedian(leads) if np.isfinite(leads).any() else np.median(np.hstack(lengths)) / 5
     horizon = config.horizon or float(usual)
     if (nearest := max(shots.common_disruption - shots.time[-1] for shots in disruptive)) > horizon:
         raise InputError(

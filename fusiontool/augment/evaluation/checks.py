@@ -56,25 +56,22 @@ def check(
     values = np.where(np.isinf(samples.values), np.nan, samples.values)
     # What chance does to a share or a correlation, if there are few samples.
     chance = max(len(values) ** -0.5 - 0.1, 0)
+    jumps = list(_new_jumps(shots, rules, values))
     found = {
         "length_distance": _lengths(shots, values, chance),
         "rank_correlation_error": _correlations(shots, values, chance, seed),
         "roughness_ratio": _roughness(shots, values),
         "end_error": _ends(shots, rules, values),
         "impossible_values": _share(every, IMPOSSIBLE_LIMITS, "which no shot has"),
-        "new_jumps": _share(
-            list(_new_jumps(shots, rules, values)), JUMP_LIMITS, "far more than in any shot"
-        ),
+        "new_jumps": _share(jumps, JUMP_LIMITS, "far more than in any shot"),
         "label_error": _labels(shots, time[spans_of(values)[:, 1]], samples.disruptions, chance),
     }
     concerns = [each for _, some in found.values() for each in some]
     if len(values) < FEWEST_SAMPLES:
         concerns.append(Concern(1, f"{len(values)} samples are too few to check well."))
     for signal, share in unmeasured_shares(shots).items() if len(time) >= len(shots.time) else ():
-        text = (
-            f"No shot has '{signal}' for {share:.0%} of the time, so its values there are made up."
-        )
-        concerns.append(Concern(1, text))
+        text = f"No shot has '{signal}' for {share:.0%} of the time"
+        concerns.append(Concern(1, f"{text}, so its values there are made up."))
     return Checked({name: score for name, (score, _) in found.items()}, concerns)
 
 
@@ -112,9 +109,8 @@ def _correlations(shots: ShotClass, values: np.ndarray, chance: float, seed: int
 
     excess, worst = errors - 2 * uncertainty - chance, int(np.nanargmax(errors))
     text = f"{described(int(np.nanargmax(excess)))}."
-    return Score.single(errors.flat[worst], described(worst)), concern(
-        np.nanmax(excess), CORRELATION_LIMITS, text
-    )
+    score = Score.single(errors.flat[worst], described(worst))
+    return score, concern(np.nanmax(excess), CORRELATION_LIMITS, text)
 
 
 def _roughness(shots: ShotClass, values: np.ndarray) -> Finding:
@@ -135,14 +131,12 @@ def _forward(series: np.ndarray, rules: Rules) -> np.ndarray:
 
 def _new_jumps(shots: ShotClass, rules: Rules, values: np.ndarray) -> Iterator[Breach]:
     drawn, real = _forward(values, rules), _forward(shots.mended, rules)
+    factor, margin = NEW_IN_LARGEST + 4 / len(real), NEW_IN_RANGES * Scaling.of(real).span
     for what, measure in (("jumping", largest_jumps), ("falling and rising again", deepest_dips)):
-        limits = (NEW_IN_LARGEST + 4 / len(real)) * measure(real).max(
-            axis=0
-        ) + NEW_IN_RANGES * Scaling.of(real).span
-        for name, is_new in zip(
-            shots.signals, (measure(drawn) > limits * (1 + 1e-6)).T, strict=True
-        ):
-            yield f"have '{name}' {what}", is_new
+        limits = factor * measure(real).max(axis=0) + margin
+        is_new = measure(drawn) > limits * (1 + 1e-6)
+        for index, name in enumerate(shots.signals):
+            yield f"have '{name}' {what}", is_new[:, index]
 
 
 def _ends(shots: ShotClass, rules: Rules, values: np.ndarray) -> Finding:

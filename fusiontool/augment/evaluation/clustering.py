@@ -30,9 +30,8 @@ class SignalMap:
     """A map of one class's scaled training shots, which tells the signals apart."""
 
     def __init__(self, real: np.ndarray, seed: int) -> None:
-        self._map = (
-            DtwMap(*_as_single_signals(real), _som_seed(seed)) if real.shape[2] > 1 else None
-        )
+        has_several = real.shape[2] > 1
+        self._map = DtwMap(*_as_single_signals(real), _som_seed(seed)) if has_several else None
         self._training = self._f1(real)
 
     def scores(self, series: np.ndarray) -> Scores:
@@ -63,13 +62,8 @@ class ClassMap:
             missing = Score(reason="it needs at least two classes that share some times")
             return [dict.fromkeys(names, missing)] * len(self._real)
         f1 = [self._map.f1(*self._labelled(sets)) for sets in (self._real, samples)]
-        return [
-            {
-                name: Score(np.array([value]), per_signal=False)
-                for name, value in zip(names, both, strict=True)
-            }
-            for both in zip(*f1, strict=True)
-        ]
+        by_class = zip(*f1, strict=True)
+        return [dict(zip(names, map(Score.single, both), strict=True)) for both in by_class]
 
     @cached_property
     def _map(self) -> DtwMap:

@@ -102,16 +102,14 @@ class Pair:
 
     def on_shared(self, real: np.ndarray, other: np.ndarray) -> Pair:
         """With other values for the shared span."""
-        return replace(
-            self, shots=self.shots._replace(shared=real), others=self.others._replace(shared=other)
-        )
+        shots, others = self.shots._replace(shared=real), self.others._replace(shared=other)
+        return replace(self, shots=shots, others=others)
 
     def leaving_out(self, shot: int) -> Pair:
         """One training shot against the others."""
         is_left_out = np.arange(len(self.real)) == shot
-        return replace(
-            self, shots=self.shots.select(~is_left_out), others=self.shots.select(is_left_out)
-        )
+        rest, left_out = self.shots.select(~is_left_out), self.shots.select(is_left_out)
+        return replace(self, shots=rest, others=left_out)
 
     def each_signal(self) -> list[tuple[np.ndarray, np.ndarray]]:
         return list(zip(*(np.moveaxis(s, 2, 0) for s in (self.real, self.other)), strict=True))
@@ -131,9 +129,8 @@ def _wasserstein(pair: Pair) -> Scores:
 
 
 def _joint_wasserstein(pair: Pair) -> Scores:
-    points = [
-        some_points(s.whole, MOST_TRANSPORTED_POINTS, pair.seed) for s in (pair.shots, pair.others)
-    ]
+    both = pair.shots.whole, pair.others.whole
+    points = [some_points(series, MOST_TRANSPORTED_POINTS, pair.seed) for series in both]
     if not min(map(len, points)):
         raise Unsupported("no time point has all signals")
     return {"joint_wasserstein": Score.single(joint_wasserstein(*points))}
@@ -192,9 +189,8 @@ def _kernel_pca(pair: Pair) -> Scores:
     # In a plane, evenly spaced directions converge faster than random ones.
     angles = np.linspace(0, np.pi, PROJECTIONS, endpoint=False)
     directions = np.column_stack([np.cos(angles), np.sin(angles)])
-    distances = sliced_wasserstein(
-        pair.embedding(pair.real), pair.embedding(pair.other), directions
-    )
+    real, other = pair.embedding(pair.real), pair.embedding(pair.other)
+    distances = sliced_wasserstein(real, other, directions)
     note = f"coefficient {pair.embedding.pca.coefficient:.3g}"
     return {"kernel_pca": Score(distances, per_signal=False, note=note)}
 
@@ -227,10 +223,8 @@ def _phases(pair: Pair) -> Scores:
     real, other = _by_phase(pair.shots), _by_phase(pair.others)
 
     def distance(first: np.ndarray, second: np.ndarray) -> Score:
-        return Score(
-            np.array(list(pair.pool.map(wasserstein, first.T, second.T))),
-            reason="a phase has no points in the window",
-        )
+        distances = pair.pool.map(wasserstein, first.T, second.T)
+        return Score(np.array(list(distances)), reason="a phase has no points in the window")
 
     return {
         "wasserstein_stable": distance(real[0], other[0]),

@@ -21,11 +21,9 @@ def breaches(
     samples: np.ndarray, shots: np.ndarray, rules: Rules, signals: Sequence[str], bounds: Bounds
 ) -> Iterator[Breach]:
     """`samples` and `shots` are (member, time, signal), and NaN where they do not last."""
-    lasts = np.isfinite(samples).any(axis=2)
-    lasts = (
-        np.maximum.accumulate(lasts, axis=1)
-        & np.maximum.accumulate(lasts[:, ::-1], axis=1)[:, ::-1]
-    )
+    has_data = np.isfinite(samples).any(axis=2)
+    has_started = np.maximum.accumulate(has_data, axis=1)
+    lasts = has_started & np.maximum.accumulate(has_data[:, ::-1], axis=1)[:, ::-1]
     yield "have no values at all", lasts.sum(axis=1) == 0
     for index, name in enumerate(signals):
         values = np.ascontiguousarray(samples[:, :, index])
@@ -46,10 +44,7 @@ def negative_fine_rows(
     """The finer last rows may pass the extremes of the grid's averages, but not change sign."""
     for index, name in enumerate(signals):
         if not (shots[:, :, index] < 0).any() and not (fine[:, :, index] < 0).any():
-            yield (
-                f"have '{name}' below zero in their last rows",
-                np.sum(drawn[:, :, index] < 0, axis=1) > 0,
-            )
+            yield f"have '{name}' below zero in their last rows", (drawn[:, :, index] < 0).any(1)
 
 
 def _of_one_signal(
@@ -58,18 +53,17 @@ def _of_one_signal(
     low, high = rules.lowest[index], rules.highest[index]
     span = high - low
     slack = ROUNDING * (span or abs(high))
+
+    def outside(lower: float, upper: float) -> np.ndarray:
+        return (values < lower) | (values > upper)
+
     if index in rules.levels:
-        is_level = np.any(
-            [np.abs(values - level) <= slack for level in rules.levels[index]], axis=0
-        )
+        is_level = np.any([np.abs(values - each) <= slack for each in rules.levels[index]], axis=0)
         yield "between or beyond its few values", ~is_level & np.isfinite(values)
         return
     if circle := rules.circles.get(index):
-        yield (
-            "outside its angle's range",
-            (values < min(low, circle.start) - slack)
-            | (values > max(high, circle.start + circle.period) + slack),
-        )
+        start, stop = min(low, circle.start), max(high, circle.start + circle.period)
+        yield "outside its angle's range", outside(start - slack, stop + slack)
         return
     # A sensor at rest reads a little below zero, and more so at a higher gain.
     if rules.is_one_sided[index] and low >= -NEGATIVE_AT_REST * span:
@@ -80,17 +74,12 @@ def _of_one_signal(
         yield f"below its floor of {low:.4g}", values < low - slack
     if rules.is_ceiling[index]:
         yield f"above its ceiling of {high:.4g}", values > high + slack
-    yield (
-        "far beyond all shots' range",
-        (values < low - FAR_BEYOND * span) | (values > high + FAR_BEYOND * span),
-    )
+    yield "far beyond all shots' range", outside(low - FAR_BEYOND * span, high + FAR_BEYOND * span)
     if trend := rules.trend[index]:
         yield "falling" if trend > 0 else "rising", trend * np.diff(values, axis=1) < -slack
     sizes = np.abs(real[np.isfinite(real)])
     is_off = sizes < NEGATIVE_AT_REST * sizes.max()
     is_switched = rules.is_one_sided[index] and is_off.mean() > NEGATIVE_AT_REST
     if is_switched and (on := sizes[~is_off].min()) > LEAST_SWITCH * sizes.max():
-        yield (
-            "between off and on",
-            (np.abs(values) > 3 * sizes[is_off].max() + on / 20) & (np.abs(values) < on / 2),
-        )
+        off = 3 * sizes[is_off].max() + on / 20
+        yield "between off and on", (np.abs(values) > off) & (np.abs(values) < on / 2)

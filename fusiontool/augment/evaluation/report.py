@@ -98,9 +98,8 @@ def class_pictures(
             with suppress(Unsupported):
                 drawn[caption] = figures.embeddings(embedding, sets)
         if "psd_error" in groups:
-            drawn["Mean power spectral density."] = figures.spectra(
-                shots, sets, comparison.scaling.span
-            )
+            caption = "Mean power spectral density."
+            drawn[caption] = figures.spectra(shots, sets, comparison.scaling.span)
         return [Picture(as_png(figure), caption) for caption, figure in drawn.items()]
 
 
@@ -143,9 +142,8 @@ def _class_section(page: Page, assessment: Assessment) -> None:
     if any(s["coverage"].mean is not None for s in assessment.unseen.values()):
         page.heading("On unseen shots", level=3)
         own = next(iter(assessment.unseen.values()))
-        caption = (
-            f"Mean ± deviation over {len(own['coverage'].values)} refits, each without some shots."
-        )
+        refits = len(own["coverage"].values)
+        caption = f"Mean ± deviation over {refits} refits, each without some shots."
         page.table(["Metric", *assessment.unseen], contest(assessment.unseen, own), caption)
     page.heading("Against the training shots", level=3)
     page.paragraph(

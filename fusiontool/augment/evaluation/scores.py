@@ -96,9 +96,6 @@ def concern(value: float, limits: tuple[float, float], reason: str) -> list[Conc
 
 def half_interval(differences: np.ndarray) -> float:
     """Half the width of the 95% t-interval of the mean of paired differences."""
-    count = len(differences)
-    return (
-        float(stdtrit(count - 1, 0.975) * differences.std(ddof=1) / count**0.5)
-        if count > 1
-        else np.inf
-    )
+    if (count := len(differences)) < 2:
+        return np.inf
+    return float(stdtrit(count - 1, 0.975) * differences.std(ddof=1) / count**0.5)

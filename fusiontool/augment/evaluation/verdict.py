@@ -22,8 +22,6 @@ RIVALS = {
     "jitter": "the simple baseline of jittered copies",
     "smote": "the simple baseline of SMOTE interpolation",
 }
-
-
 VERDICTS = ("trust", "take care", "do not trust")
 # Beyond the first of each pair the verdict is `take care`, and beyond the second `do not trust`.
 REALISM_LIMITS = (0.72, 0.85)
@@ -71,9 +69,8 @@ def _concerns_from_scores(assessment: Assessment) -> Iterator[Concern]:
         name, share = assessment.shots.signals[worst], distance.values[worst]
         text = f"'{name}' lies {share:.0%} of its range from the shots' values."
         yield from concern(share, DISTANCE_LIMITS, text)
-    if len(assessment.shots.shots) <= 2 and not any(
-        s["coverage"].mean for s in assessment.unseen.values()
-    ):
+    is_tested = any(scores["coverage"].mean for scores in assessment.unseen.values())
+    if len(assessment.shots.shots) <= 2 and not is_tested:
         yield Concern(1, "So few shots cannot show how shots differ, or test the samples.")
     unseen = next(iter(assessment.unseen.values()), {})
     if (coverage := unseen.get("coverage", Score()).mean) is not None:
@@ -141,8 +138,6 @@ def on_unseen_shots(unseen: dict[str, Scores]) -> Iterator[str]:
 
 def _farther(scores: Scores, context: Scores) -> tuple[list[str], list[str]]:
     """The titles of the distances that exceed their context, and of all that have one."""
-    means = {
-        METRICS[name].title: (scores[name].mean, other.mean) for name, other in context.items()
-    }
+    means = {METRICS[name].title: (scores[name].mean, context[name].mean) for name in context}
     known = {title: (a, b) for title, (a, b) in means.items() if a is not None and b is not None}
     return [title for title, (ours, theirs) in known.items() if ours > theirs], list(known)

@@ -29,10 +29,8 @@ class Realism(NamedTuple):
 
 def window_features(series: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     """(window, signal x feature), for up to `most` windows in which all signals have values."""
-    is_whole = np.cumsum(np.pad(np.isfinite(series).all(axis=2), ((0, 0), (1, 0))), axis=1)
-    member, start = np.nonzero(
-        is_whole[:, WINDOW_STEPS:] - is_whole[:, :-WINDOW_STEPS] == WINDOW_STEPS
-    )
+    counts = np.cumsum(np.pad(np.isfinite(series).all(axis=2), ((0, 0), (1, 0))), axis=1)
+    member, start = np.nonzero(counts[:, WINDOW_STEPS:] - counts[:, :-WINDOW_STEPS] == WINDOW_STEPS)
     chosen = rng.choice(len(member), min(most, len(member)), replace=False)
     windows = series[member[chosen, None], start[chosen, None] + np.arange(WINDOW_STEPS)]
     change, bends = windows[:, -1] - windows[:, 0], np.diff(windows, 2, axis=1)

@@ -30,13 +30,12 @@ def score_unseen(
     nearest_of_samples, nearest_of_unseen = (
         np.fmin.reduce(rms_distances(series, training), axis=1) for series in (samples, unseen)
     )
+    ratio = np.nanmedian(nearest_of_samples) / (np.nanmedian(nearest_of_unseen) or np.nan)
     return UnseenScores(
         coverage=coverage(samples, unseen),
         energy_distance=energy_distance(*(s[:, shared] for s in (samples, training, unseen))),
         roughness_distance=roughness_distance(samples, unseen),
-        near_copy_ratio=float(
-            np.nanmedian(nearest_of_samples) / (np.nanmedian(nearest_of_unseen) or np.nan)
-        ),
+        near_copy_ratio=float(ratio),
     )
 
 
@@ -78,10 +77,8 @@ def energy_distance(samples: np.ndarray, training: np.ndarray, unseen: np.ndarra
     for k in range(len(flat)):
         squares = (flat[k] - flat[k - np.arange(1, 4)]) ** 2
         is_known = np.isfinite(squares)
-        counts = is_known @ has
-        among_samples.append(
-            np.where(is_known, squares, 0) @ has / np.where(counts, counts, np.nan)
-        )
+        sums, counts = np.where(is_known, squares, 0) @ has, is_known @ has
+        among_samples.append(sums / np.where(counts, counts, np.nan))
     among_real = rms_distances(unseen, np.concatenate([unseen, training]))
     np.fill_diagonal(among_real, np.nan)
     between = np.nanmean(rms_distances(samples, unseen))
@@ -106,7 +103,6 @@ def _quantiles(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
     ordered = np.array(values, order="C")
     ordered.sort()
     places = shares * (np.isfinite(ordered).sum(axis=-1, keepdims=True) - 1).clip(min=0)
-    below, above = (
-        np.take_along_axis(ordered, edge(places).astype(int), -1) for edge in (np.floor, np.ceil)
-    )
+    below = np.take_along_axis(ordered, np.floor(places).astype(int), -1)
+    above = np.take_along_axis(ordered, np.ceil(places).astype(int), -1)
     return below + (above - below) * (places % 1)

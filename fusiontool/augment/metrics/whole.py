@@ -11,10 +11,8 @@ JACKKNIFE_GROUPS = 20
 def kolmogorov_smirnov(first: np.ndarray, second: np.ndarray) -> float:
     """The largest gap between two samples' cumulative distributions."""
     points = np.concatenate([first, second])
-    shares = [
-        np.searchsorted(np.sort(each), points, "right") / len(each) for each in (first, second)
-    ]
-    return float(np.abs(shares[0] - shares[1]).max())
+    cdfs = [np.searchsorted(np.sort(each), points, "right") / len(each) for each in (first, second)]
+    return float(np.abs(cdfs[0] - cdfs[1]).max())
 
 
 class RankCorrelations(NamedTuple):

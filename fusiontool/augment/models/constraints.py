@@ -107,7 +107,6 @@ def _fit(product: Product, values: np.ndarray) -> tuple[float, Product]:
 
 def _index(shots: ShotClass, name: str, key: str) -> int:
     if name not in shots.signals:
-        raise InputError(
-            f"{key}: '{name}' is not in data.signals. {suggestion(name, shots.signals)}"
-        )
+        hint = suggestion(name, shots.signals)
+        raise InputError(f"{key}: '{name}' is not in data.signals. {hint}")
     return shots.signals.index(name)

@@ -35,14 +35,8 @@ class Samples(NamedTuple):
         """Samples without phase codes and fine rows."""
         count, _, signals = values.shape
         each, fine = np.zeros(count), FineRows.none(count, signals)
-        return cls(
-            values,
-            each + onsets,
-            each + disruptions,
-            np.full((count, 2), np.nan),
-            *fine,
-            fine.values,
-        )
+        flat_tops = np.full((count, 2), np.nan)
+        return cls(values, each + onsets, each + disruptions, flat_tops, *fine, fine.values)
 
     @property
     def all_values(self) -> tuple[np.ndarray, ...]:

@@ -62,9 +62,7 @@ class Rules(NamedTuple):
         series = [[v[np.isfinite(v)] for v in shots[:, :, k]] for k in range(shots.shape[2])]
         pooled = [np.concatenate(each) for each in series]
         lowest, highest = np.array([(values.min(), values.max()) for values in pooled]).T
-        levels = {
-            k: found for k, each in enumerate(series) if (found := levels_of(each)) is not None
-        }
+        levels = {k: few for k, each in enumerate(series) if (few := levels_of(each)) is not None}
         circles = {k: circle for k, each in enumerate(series) if (circle := circle_of(each))}
         return cls(
             lowest=lowest,
@@ -100,16 +98,13 @@ class Rules(NamedTuple):
         1/√n of their range. It passes no value at which the signal rests, and does not change sign.
         """
         margin = (self.highest - self.lowest) / np.sqrt(shots) * self.is_continuous
-        lower, upper = (
-            self.lowest - margin * ~self.is_floor,
-            self.highest + margin * ~self.is_ceiling,
-        )
+        lower = self.lowest - margin * ~self.is_floor
+        upper = self.highest + margin * ~self.is_ceiling
         # Noise about a zero may double, but a signal that has none stays on its side.
         floor, ceiling = 2 * self.lowest.clip(max=0), 2 * self.highest.clip(min=0)
-        return (
-            np.where(self.is_one_sided, np.maximum(lower, floor), lower),
-            np.where(self.is_one_sided, np.minimum(upper, ceiling), upper),
-        )
+        lower = np.where(self.is_one_sided, np.maximum(lower, floor), lower)
+        upper = np.where(self.is_one_sided, np.minimum(upper, ceiling), upper)
+        return lower, upper
 
     def impose(self, values: np.ndarray, donors: np.ndarray) -> np.ndarray:
         """Mend `values` (sample, time, signal) in place, given their `donors`' values."""
@@ -160,19 +155,16 @@ def _orders(shots: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> list[
     for upper in np.argsort(-middles, kind="stable"):
         is_candidate = np.mean(few[:, [upper]] < few, axis=0) <= 2 * MOST_SLIGHT_CROSSINGS
         is_candidate &= (highest >= lowest[upper]) & (middles < middles[upper])
-        is_candidate &= np.maximum(sizes, sizes[upper]) < MOST_SIZE_RATIO * np.minimum(
-            sizes, sizes[upper]
-        )
+        larger, smaller = np.maximum(sizes, sizes[upper]), np.minimum(sizes, sizes[upper])
+        is_candidate &= larger < MOST_SIZE_RATIO * smaller
         # Otherwise the order may hold only because one signal is missing where the other is low.
         is_candidate &= (tails <= tails[:, [upper]] + SLIGHT_CROSSING * sizes).all(axis=0)
         for lower in np.flatnonzero(is_candidate):
             gaps = shots[:, :, upper] - shots[:, :, lower]
             crosses, points_known = gaps < -SLIGHT_CROSSING * sizes[upper], np.isfinite(gaps).sum()
             # What a quench does in many shots is no fault, however briefly.
-            is_rare = (
-                crosses.any(axis=1).mean() <= 1 / 3
-                and crosses.sum() <= MOST_OUT_OF_ORDER * points_known
-            )
+            in_few_shots = crosses.any(axis=1).mean() <= 1 / 3
+            is_rare = in_few_shots and crosses.sum() <= MOST_OUT_OF_ORDER * points_known
             if is_rare and np.sum(gaps < 0) < MOST_SLIGHT_CROSSINGS * points_known:
                 pairs.append((int(upper), int(lower)))
     return pairs

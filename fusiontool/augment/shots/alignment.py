@@ -41,9 +41,8 @@ class Aligned:
     def kept_rows(self) -> np.ndarray:
         """A row that rounding has put just past the end is at the end."""
         slack = TOLERANCE * np.diff(self.rows, prepend=self.rows[:1])
-        return self.rows[(self.rows >= self.first) & (self.rows <= self.last + slack)].clip(
-            max=self.last
-        )
+        is_kept = (self.rows >= self.first) & (self.rows <= self.last + slack)
+        return self.rows[is_kept].clip(max=self.last)
 
 
 def align(shot: Shot, signal: str, timing: Timing, config: DataConfig) -> Aligned:

@@ -30,8 +30,6 @@ _BOOKKEEPING = {
     *("flat_top_start", "flat_top_end", "alarm_tag", "commit_hash", "split", "synthetic"),
     *("idx", "index", "unnamed:_0", "_index_level_0_"),
 }
-
-
 _DISRUPTION = re.compile(r"disrupt|quench|countdown|^(ttd|t_?(cq|tq|dis|disr))$")
 _ACTUATOR = re.compile(
     r"(^|_|^p)(nbi?|beam|icrf|icrh|ech|ecrh|eccd|lh|lhcd|rf|aux|gas|puff|rmp)(_|\d|$)"

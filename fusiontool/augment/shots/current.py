@@ -72,10 +72,9 @@ def without_plasma(currents: Mapping[str, Trace]) -> list[str]:
     sizes = {shot: _magnitude(current) for shot, current in currents.items()}
     peaks = [size.max() for size in sizes.values()]
     usual = np.quantile(peaks, 0.75, method="lower" if len(peaks) > 2 else "higher")
-    weak = [
-        shot
-        for shot, size in sizes.items()
-        if size.max()
-        < PLASMA_FRACTION_OF_PEAK * (max(peaks) if size.min() <= -size.max() / 3 else usual)
-    ]
+    weak = []
+    for shot, size in sizes.items():
+        is_noise = size.min() <= -size.max() / 3
+        if size.max() < PLASMA_FRACTION_OF_PEAK * (max(peaks) if is_noise else usual):
+            weak.append(shot)
     return weak if has_true_zero([currents[s] for s in currents if s not in weak]) else []

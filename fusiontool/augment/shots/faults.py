@@ -25,10 +25,8 @@ def without_faults(trace: Trace, name: str) -> tuple[Trace, list[str]]:
     """Return the trace without stray rows and with NaN for fill values, and a note on each."""
     notes = []
     if len(strays := _stray_rows(trace.time)):
-        notes += [
-            f"its row at {t:g} s lies far from all others, and is left out"
-            for t in trace.time[strays]
-        ]
+        for time in trace.time[strays]:
+            notes.append(f"its row at {time:g} s lies far from all others, and is left out")
         trace = Trace(np.delete(trace.time, strays), np.delete(trace.values, strays), trace.units)
     if (is_fill := _fills(trace.values)).any():
         fill, count = trace.values[is_fill][0], is_fill.sum()

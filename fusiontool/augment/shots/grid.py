@@ -48,11 +48,8 @@ def class_grid(
     if config.window and np.abs(grid).max() < config.window - 2 * step:
         limiting = opening if config.align == "end" else closing
         log.warning("Class '%s' is shorter than data.window, as is the %s.", name, limiting.owner)
-    if (
-        not ragged
-        and closing.last < max(part.last for part in parts) - step / 2
-        and config.align == "end"
-    ):
+    is_cut_short = closing.last < max(part.last for part in parts) - step / 2
+    if is_cut_short and config.align == "end" and not ragged:
         log.warning("Class '%s' stops at %g s, as does the %s.", name, grid[-1], closing.owner)
     for part in () if ragged else parts:
         _check_gaps(part, grid, config)

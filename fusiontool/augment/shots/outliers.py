@@ -97,9 +97,8 @@ def _failed_fits(trace: Trace) -> np.ndarray:
     padded = np.pad(size, 1)
     for (run,) in find_objects(label(is_zero)[0]):
         keeps_off = max(lowest, padded[[run.start, run.stop + 1]].min()) > 0.2 * level
-        is_short = len(time[run]) <= LONGEST_BRIEF_RUN or np.ptp(
-            time[run]
-        ) <= LONGEST_FAULT * np.ptp(time)
+        is_brief = len(time[run]) <= LONGEST_BRIEF_RUN
+        is_short = is_brief or np.ptp(time[run]) <= LONGEST_FAULT * np.ptp(time)
         is_collapse = run.stop == len(time) and size[run.start - 1] < LEAST_BEFORE_FAILURE * level
         flags[run] = keeps_off and is_short and not is_collapse
     return flags
@@ -136,8 +135,7 @@ def _excursions(shots: Sequence[np.ndarray]) -> list[np.ndarray]:
             is_sudden = low - size / 2 <= beside <= high + size / 2
             is_absurd = excess[run].max() > ABSURD_IN_RANGES * size
             is_brief = run.stop - run.start < LONGEST_BRIEF_RUN
-            found[run] = (
-                (is_absurd and is_brief) if run.stop == len(values) else (is_absurd or is_sudden)
-            )
+            is_at_end = run.stop == len(values)
+            found[run] = (is_absurd and is_brief) if is_at_end else (is_absurd or is_sudden)
         flags.append(found)
     return flags

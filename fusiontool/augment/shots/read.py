@@ -6,10 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fusiontool.augment.config import TABLE_SUFFIXES, DataConfig
-from fusiontool.augment.shots.columns import (
-    Needs,
-    is_measurement,
-)
+from fusiontool.augment.shots.columns import Needs, is_measurement
 from fusiontool.augment.shots.countdowns import counts_down
 from fusiontool.augment.shots.labels import read_labels
 from fusiontool.augment.shots.layouts.hdf5 import hdf5_records

@@ -64,9 +64,8 @@ def lost_noise(trace: Trace, grid: np.ndarray, step: float) -> np.ndarray:
         return np.zeros(len(grid))
     slopes = np.diff(values) / lengths
     trend = uniform_filter1d(np.where(are_jumps(slopes), 0, slopes), 5, mode="mirror")[interval]
-    moved = np.clip(
-        values[near] + trend * offsets, *np.sort([values[interval], values[interval + 1]], axis=0)
-    )
+    low, high = np.sort([values[interval], values[interval + 1]], axis=0)
+    moved = np.clip(values[near] + trend * offsets, low, high)
     return is_between * (moved - interpolate(time, values, grid))
 
 

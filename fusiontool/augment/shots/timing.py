@@ -99,9 +99,8 @@ def time_shots(
         onset = _plausible(onsets.get(shot.name), span, "data.onset", shot)
         onset = np.nan if onset is None else onset
         coded = _coded_flat_top(shot.phases) if shot.phases else (np.nan, np.nan)
-        timings[shot.name] = Timing(
-            first, min(last, end), end, zero, kind, onset, disruption, coded
-        )
+        last = min(last, end)
+        timings[shot.name] = Timing(first, last, end, zero, kind, onset, disruption, coded)
     return timings
 
 
@@ -145,9 +144,8 @@ def _find(
     if source in (None, LAST_SAMPLE):
         return Found({})
     traces = {shot.name: shot.signals[source].measured() for shot in shots}
-    if not any(len(trace.time) for trace in traces.values()) and not match_column(
-        columns[0], [source]
-    ):
+    is_empty = not any(len(trace.time) for trace in traces.values())
+    if is_empty and not match_column(columns[0], [source]):
         raise InputError(f"data.{key}: no shot has a value for '{source}'.")
     if len(columns) == 1 and _holds_times(list(traces.values()), source, columns[0]):
         return _from_columns([source], shots, config)
@@ -186,9 +184,8 @@ def _from_columns(columns: Sequence[str], shots: Sequence[Shot], config: DataCon
 def _holds_times(traces: Sequence[Trace], name: str, usual_names: tuple[str, ...]) -> bool:
     """One value per shot, unless those are a label's zeros and ones."""
     values = [np.unique(trace.values) for trace in traces]
-    is_label = np.isin(np.concatenate(values), (0, 1)).all() and not match_column(
-        usual_names, [name]
-    )
+    is_binary = np.isin(np.concatenate(values), (0, 1)).all()
+    is_label = is_binary and not match_column(usual_names, [name])
     return max(map(len, values)) <= 1 and not is_label
 
 
@@ -210,9 +207,8 @@ def disruption_time(column: Trace, config: DataConfig, owner: str) -> float | No
     if counts_down([column], config):
         return countdown_end(column, config)
     given = column.values > 0
-    return _stated_time(
-        Trace(column.time[given], column.values[given], column.units), config, owner
-    )
+    positive = Trace(column.time[given], column.values[given], column.units)
+    return _stated_time(positive, config, owner)
 
 
 def _end_in(signal: Trace) -> Times:

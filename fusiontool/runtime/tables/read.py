@@ -58,11 +58,8 @@ class _ParquetTable:
 
     def _holds_any(self, group: int, only: Only) -> bool:
         """By the range of ids that the row group states, or else by the ids themselves."""
-        known = (
-            self._file.metadata.row_group(group)
-            .column(self._file.schema.names.index(only.column))
-            .statistics
-        )
+        column = self._file.schema.names.index(only.column)
+        known = self._file.metadata.row_group(group).column(column).statistics
         if known and known.has_min_max and isinstance(known.min, int):
             return any(known.min <= each <= known.max for each in only.integers)
         return bool(only.mask(self._file.read_row_group(group, [only.column])[0]).any())

@@ -55,9 +55,8 @@ class Header:
         """Return a column's name as the table spells it."""
         if (found := self.match(names)) is None:
             name = names if isinstance(names, str) else names[0]
-            raise InputError(
-                f"{self.path} has no column '{name}'. {suggestion(name, self.columns)}"
-            )
+            hint = suggestion(name, self.columns)
+            raise InputError(f"{self.path} has no column '{name}'. {hint}")
         return found
 
     def unit(self, name: str) -> str:
@@ -158,9 +157,8 @@ def _plain_numbers(column: pa.ChunkedArray, decimal_comma: bool) -> pa.ChunkedAr
     mark, other = (",", ".") if decimal_comma else (".", ",")
     column = pc.replace_substring(column, "−", "-")
     gap = f"[{other} '’\xa0\u202f]"
-    grouped = pc.match_substring_regex(
-        column, rf"^[-+]?[1-9]\d{{0,2}}({gap}\d{{3}})+([{mark}]\d+)?$"
-    )
+    thousands = rf"^[-+]?[1-9]\d{{0,2}}({gap}\d{{3}})+([{mark}]\d+)?$"
+    grouped = pc.match_substring_regex(column, thousands)
     if pc.any(grouped).as_py():
         # "1,234" alone may as well be a fraction, so another cell must show that it is not.
         doubtful = pc.match_substring_regex(column, rf"^[-+]?\d+[{other}]\d{{3}}$")

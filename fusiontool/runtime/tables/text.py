@@ -59,9 +59,8 @@ class TextTable:
         is_usual = commas.any() or (self._separator == ";" and not points.any())
         has_commas = np.where(commas + points, commas > points, is_usual)
         places = np.concatenate(rows) if only else None
-        return Table(
-            self.header, pa.concat_tables(parts), places, list(compress(names, has_commas))
-        )
+        with_decimal_comma = list(compress(names, has_commas))
+        return Table(self.header, pa.concat_tables(parts), places, with_decimal_comma)
 
     def _batches(self, kept: list[int]) -> Iterator[list[pa.Array]]:
         """Yield the columns `kept`, as text, for some rows at a time."""

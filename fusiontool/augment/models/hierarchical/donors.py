@@ -40,9 +40,7 @@ class Donors:
         values = completed(clean, shots.spans, rules)
         fine = FineRows(shots.in_steps(shots.fine.time), bounds.without_excess(shots.fine.values))
         fine = completed_fine_rows(fine, values, rules)
-        each = [
-            shot[first : last + 1] for shot, (first, last) in zip(values, shots.spans, strict=True)
-        ]
+        each = [values[shot, first : last + 1] for shot, (first, last) in enumerate(shots.spans)]
         for signal, circle in rules.circles.items():
             for shot in each:
                 shot[:, signal] = np.unwrap(shot[:, signal], period=circle.period)

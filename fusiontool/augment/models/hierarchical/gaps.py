@@ -44,12 +44,10 @@ def completed(clean: np.ndarray, spans: np.ndarray, rules: Rules) -> np.ndarray:
         np.clip(own, rules.lowest[signal], rules.highest[signal], out=own)
     for top, bottom in rules.orders:
         upper, lower = result[:, :, top], result[:, :, bottom]
-        np.minimum(
-            lower, upper.clip(min=rules.lowest[bottom]), out=lower, where=is_missing[:, :, bottom]
-        )
-        np.maximum(
-            upper, lower.clip(max=rules.highest[top]), out=upper, where=is_missing[:, :, top]
-        )
+        ceiling = upper.clip(min=rules.lowest[bottom])
+        np.minimum(lower, ceiling, out=lower, where=is_missing[:, :, bottom])
+        floor = lower.clip(max=rules.highest[top])
+        np.maximum(upper, floor, out=upper, where=is_missing[:, :, top])
     return result
 
 
@@ -66,14 +64,10 @@ def completed_fine_rows(fine: FineRows, shots: np.ndarray, rules: Rules) -> Fine
     values, steps = fine.values.copy(), np.arange(shots.shape[1])
     is_missing = np.isnan(values) & np.isfinite(fine.time)[:, :, None]
     for shot, signal in np.argwhere(is_missing.any(axis=1)):
-        read, rows = (
-            interpolate if rules.is_continuous[signal] else nearest,
-            is_missing[shot, :, signal],
-        )
-        lasts = np.isfinite(shots[shot, :, signal])
-        values[shot, rows, signal] = read(
-            steps[lasts], shots[shot, lasts, signal], fine.time[shot, rows]
-        )
+        read = interpolate if rules.is_continuous[signal] else nearest
+        rows, series = is_missing[shot, :, signal], shots[shot, :, signal]
+        known = np.isfinite(series)
+        values[shot, rows, signal] = read(steps[known], series[known], fine.time[shot, rows])
     return FineRows(fine.time, values)
 
 

@@ -49,9 +49,8 @@ class HierarchicalModel:
         values = self.shots.mended
         known, sums = np.isfinite(values), np.nansum(values, axis=1, keepdims=True)
         # A current of either sign would average to nothing.
-        is_reversed = (sums * sums.sum(axis=0) < 0) & (
-            np.abs(sums) == np.nansum(np.abs(values), axis=1, keepdims=True)
-        )
+        has_one_sign = np.abs(sums) == np.nansum(np.abs(values), axis=1, keepdims=True)
+        is_reversed = has_one_sign & (sums * sums.sum(axis=0) < 0)
         values, counts = np.where(is_reversed, -values, values), known.sum(axis=0)
         mean = np.nansum(values, axis=0) / np.where(counts, counts, np.nan)
         freedom = np.where(counts > 1, counts - 1, np.nan)
@@ -74,10 +73,9 @@ class Sampler:
         lower, upper = self._rules.limits(len(disrupts))
         self._limits = np.maximum(lower, model.bounds.lower), np.minimum(upper, model.bounds.upper)
         extremes = np.array([self._rules.lowest, self._rules.highest])
+        is_rest = np.array([self._rules.is_floor, self._rules.is_ceiling])
         # A gain leaves the origin in place anyway.
-        is_rest = np.array([self._rules.is_floor, self._rules.is_ceiling]) & (
-            extremes != self._donors.origins
-        )
+        is_rest &= extremes != self._donors.origins
         self._rests = np.where(is_rest, extremes, [[-np.inf], [np.inf]])
         self._headroom = self._find_headroom()
         noise = self._shots.lost_noise
@@ -105,6 +103,7 @@ class Sampler:
             return np.round(shots.time[0] + moved(steps[chosen], own, new, places) * shots.step, 12)
 
         is_noisier = for_table and shots.lost_noise is not None
+        no_steps = np.empty((count, 0, len(shots.signals)))
         delay = (new.last - own.last) * shots.step
         return Samples(
             values=replayed(donors.values),
@@ -113,9 +112,7 @@ class Sampler:
             flat_tops=np.column_stack([label(each) for each in shots.in_steps(shots.flat_tops).T]),
             fine_time=shots.fine.time[chosen] + delay[:, None],
             fine_values=resized(donors.fine.values[chosen], donors.fine.time[chosen]),
-            table_values=replayed(self._noisy)
-            if is_noisier
-            else np.empty((count, 0, len(shots.signals))),
+            table_values=replayed(self._noisy) if is_noisier else no_steps,
         )
 
     def _gains(self, change: Traits, chosen: np.ndarray) -> np.ndarray:

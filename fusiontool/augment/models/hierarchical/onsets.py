@@ -25,9 +25,7 @@ def find_onsets(shots: Sequence[np.ndarray], disrupts: np.ndarray) -> np.ndarray
     usual = np.median([own[-1] for own in leads if own])
     for index in np.flatnonzero(disrupts).tolist():
         last = len(shots[index]) - 1
-        likely = [
-            lead for lead in leads[index] if 1 / MOST_LEAD_RATIO < lead / usual < MOST_LEAD_RATIO
-        ]
+        likely = [n for n in leads[index] if 1 / MOST_LEAD_RATIO < n / usual < MOST_LEAD_RATIO]
         lead = min(likely, key=lambda lead: abs(np.log(lead / usual)), default=usual)
         onsets[index] = max(last - lead, EARLIEST * last)
     return onsets

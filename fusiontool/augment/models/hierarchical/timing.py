@@ -46,15 +46,12 @@ class Marks(NamedTuple):
     @property
     def knots(self) -> np.ndarray:
         """(member, knot): the times at which shots are compared, evenly either side of the turn."""
+        usual = self.first + USUAL_TURN * (self.last - self.first)
         # Knots closer than a step would take a quench for the shape of the precursor.
-        latest = np.maximum(
-            self.last - KNOTS_AFTER_TURN, self.first + USUAL_TURN * (self.last - self.first)
-        )
-        turn = np.minimum(self.turn, latest)
+        turn = np.minimum(self.turn, np.maximum(self.last - KNOTS_AFTER_TURN, usual))
         before = np.linspace(self.first, turn, KNOTS - KNOTS_AFTER_TURN, axis=1)
-        return np.hstack(
-            [before, np.linspace(turn, self.last, KNOTS_AFTER_TURN + 1, axis=1)[:, 1:]]
-        )
+        after = np.linspace(turn, self.last, KNOTS_AFTER_TURN + 1, axis=1)[:, 1:]
+        return np.hstack([before, after])
 
 
 def draw_marks(

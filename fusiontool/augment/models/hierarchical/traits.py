@@ -40,9 +40,8 @@ def find_origins(shots: np.ndarray, rules: Rules) -> np.ndarray:
     """
     median, span = np.nanmedian(shots, axis=(0, 1)), rules.highest - rules.lowest
     near, far = np.sort([median - rules.lowest, rules.highest - median], axis=0)
-    beyond = (near * (near / np.maximum(far - near, 1e-9 * span + 1e-300))).clip(
-        NEAREST_ORIGIN * span, FARTHEST_ORIGIN * span
-    )
+    beyond = near * (near / np.maximum(far - near, 1e-9 * span + 1e-300))
+    beyond = beyond.clip(NEAREST_ORIGIN * span, FARTHEST_ORIGIN * span)
     is_floor = median <= (rules.lowest + rules.highest) / 2
     origins = np.where(is_floor, rules.lowest - beyond, rules.highest + beyond)
     return np.where(rules.is_one_sided, 0, origins)
@@ -61,9 +60,8 @@ def level_and_shape(sizes: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, n
     # The windows narrow towards the ends, so that they stay centred on their knots.
     half = np.minimum(np.gradient(knots) / 2, np.minimum(knots, knots[-1] - knots))
     starts, stops = np.rint([knots - half, knots + half]).astype(int) + np.array([[0], [1]])
-    sums, counts = (
-        np.cumsum(np.pad(each, ((1, 0), (0, 0))), axis=0) for each in (sizes, sizes > 0)
-    )
+    padded = np.pad(sizes, ((1, 0), (0, 0)))
+    sums, counts = np.cumsum(padded, axis=0), np.cumsum(padded > 0, axis=0)
     # The times at which a signal is off say nothing about its shape.
     counts = counts[stops] - counts[starts]
     means = (sums[stops] - sums[starts]) / np.where(counts, counts, np.nan)

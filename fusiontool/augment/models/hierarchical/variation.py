@@ -48,10 +48,8 @@ class Variation:
     @property
     def modes(self) -> np.ndarray:
         """Number the groups of shots that a gap in some signal's levels keeps apart."""
-        groups = []
-        for levels, spread in zip(
-            np.nan_to_num(self.traits.levels.T, nan=-1e3), self.level_spread, strict=True
-        ):
+        groups, by_signal = [], np.nan_to_num(self.traits.levels.T, nan=-1e3)
+        for levels, spread in zip(by_signal, self.level_spread, strict=True):
             ordered = np.sort(levels)
             tops = ordered[:-1][np.diff(ordered) > max(1.3 * REACH_IN_SPREADS * spread, 1e-9)]
             groups.append(np.searchsorted(tops, levels))
@@ -72,10 +70,8 @@ class Variation:
         shapes, has_onset = self.traits.shapes[donors], np.isfinite(self.traits.timing[donors, 1])
         precursors = shapes - shapes[:, [-1 - KNOTS_AFTER_TURN]]
         precursors[:, :-KNOTS_AFTER_TURN] = precursors[~has_onset] = 0
-        shares = PRECURSOR_SCATTER * rng.standard_normal((len(donors), 1, shapes.shape[2])).clip(
-            -2, 2
-        )
-        return _limited(shares * precursors, LARGEST_LOG_GAIN)
+        normals = rng.standard_normal((len(donors), 1, shapes.shape[2])).clip(-2, 2)
+        return _limited(PRECURSOR_SCATTER * normals * precursors, LARGEST_LOG_GAIN)
 
     def _weights(self, rng: np.random.Generator, is_peer: np.ndarray) -> np.ndarray:
         """(sample, 1 + knot, peer): a Student-t draw for the levels, drifting along the knots."""
@@ -132,10 +128,8 @@ def robust_spread(values: np.ndarray) -> np.ndarray:
         if len(known) > 1:
             smaller, larger = np.triu_indices(len(known), 1)
             distances, fewest = np.sort(known[larger] - known[smaller]), max(len(known) * 2 // 3, 3)
-            leaps = np.flatnonzero(
-                (distances[fewest:] > LEAP * distances[fewest - 1 : -1])
-                & (distances[fewest - 1 : -1] > 0)
-            )
+            previous = distances[fewest - 1 : -1]
+            leaps = np.flatnonzero((distances[fewest:] > LEAP * previous) & (previous > 0))
             within = distances[: fewest + leaps[0]] if len(leaps) else distances
             spreads[index] = SIGMA_PER_QUARTILE * np.quantile(within, 0.25)
     return spreads
@@ -176,9 +170,8 @@ def _find_peers(traits: Traits, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarr
     points /= np.sqrt(np.mean(points**2, axis=(0, 1))) + 1e-9
     peers = []
     for block in _blocks(len(kinds)):
-        distances = np.where(
-            kinds[block, None] == kinds, rms_distances(points[block], points), np.inf
-        )
+        is_same_kind = kinds[block, None] == kinds
+        distances = np.where(is_same_kind, rms_distances(points[block], points), np.inf)
         distances[np.arange(len(block)), block] = -1
         # Rounding must not order equally distant shots.
         peers.append(np.argsort(distances.round(6), axis=1, kind="stable")[:, :PEERS])
@@ -188,8 +181,6 @@ def _find_peers(traits: Traits, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 def _matern_root(order: int, knots: int) -> np.ndarray:
     """Times standard normals, this gives a Matérn path of variance 1 along the knots."""
-    transition, _, stationary = matern(order, WEIGHTS_LENGTH_IN_KNOTS, 1).dynamics
-    by_lag = np.array(
-        [(np.linalg.matrix_power(transition, k) @ stationary)[0, 0] for k in range(knots)]
-    )
+    A, _, P0 = matern(order, WEIGHTS_LENGTH_IN_KNOTS, 1).dynamics
+    by_lag = np.array([(np.linalg.matrix_power(A, k) @ P0)[0, 0] for k in range(knots)])
     return np.linalg.cholesky(by_lag[np.abs(np.subtract.outer(*[np.arange(knots)] * 2))])

@@ -18,7 +18,6 @@ from fusiontool.augment.shots.layouts.record import (
     time_scale,
 )
 from fusiontool.augment.shots.layouts.signals import (
-    Signal,
     all_signals,
     is_column,
     lone_signal,
@@ -109,9 +108,7 @@ def _group_records(
     rows = None
     if needs.shots:
         is_text = ids.dtype.kind == "U"
-        wanted = [
-            shot if is_text else int(shot) for shot in needs.shots if is_text or shot.isdecimal()
-        ]
+        wanted = list(needs.shots) if is_text else [int(s) for s in needs.shots if s.isdecimal()]
         rows = np.flatnonzero(np.isin(ids, wanted))
     reader = _GroupReader(path, group, config, rows, id_name)
     yield from reader.record().split(ids if rows is None else ids[rows])
@@ -186,7 +183,7 @@ class _GroupReader:
     def _read(self, name: str) -> Trace:
         if name not in self._signals:
             return self._read_fact(name)
-        values, clock = signal = self._signals[name]
+        values, clock = self._signals[name]
         _check_length(self._path, values)
         lengths = {values.size, values.size if clock is None else clock.size}
         if len(lengths | {self._length or values.size}) > 1:
@@ -196,7 +193,7 @@ class _GroupReader:
                 + (f" and {self._length} shot ids." if self._length else ".")
             )
         unit = self._clock_unit(name)
-        time = self._sampled_times(name, signal) if clock is None else self._times(clock, unit)
+        time = self._sampled_times(name, values) if clock is None else self._times(clock, unit)
         return Trace(time, self._numbers(values), unit_of(values))
 
     def _read_fact(self, name: str) -> Trace:
@@ -211,29 +208,25 @@ class _GroupReader:
     def _words(self, name: str) -> np.ndarray:
         values = self._read(name).values if name in self._signals else np.ravel(self._fact(name))
         if values.dtype.kind in "SO":
-            values = np.array(
-                [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values]
-            )
+            texts = [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values]
+            values = np.array(texts)
         is_per_row = name not in self._signals and len(values) == self._length
         return (values[self._rows] if is_per_row and self._rows is not None else values).astype(str)
 
     def _fact(self, name: str) -> Any:
         holder = self._holders[name]
-        return (
-            holder[name][()]
-            if isinstance(holder.get(name), h5py.Dataset)
-            else holder.attrs.get(name, "")
-        )
+        node = holder.get(name)
+        return node[()] if isinstance(node, h5py.Dataset) else holder.attrs.get(name, "")
 
     def _read_times(self, clock: h5py.Dataset, unit: str) -> np.ndarray:
         return self._numbers(clock) * time_scale(unit, self._config, self._path)
 
-    def _sampled_times(self, name: str, signal: Signal) -> np.ndarray:
-        attributes = signal.values.attrs
+    def _sampled_times(self, name: str, values: h5py.Dataset) -> np.ndarray:
+        attributes = values.attrs
         rate, start = (np.ravel(attributes.get(k, np.nan))[0] for k in ("SampleRate", "StartTime"))
         if not (rate > 0 and np.isfinite(start)):
             raise InputError(f"Signal '{name}' in {self._path} lacks a SampleRate or a StartTime.")
-        return float(start) + np.arange(signal.values.size) / float(rate)
+        return float(start) + np.arange(values.size) / float(rate)
 
     def _numbers(self, dataset: h5py.Dataset) -> np.ndarray:
         """Read as float64, applying netCDF's fill value and packing."""

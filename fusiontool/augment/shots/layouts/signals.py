@@ -27,9 +27,8 @@ class Signal(NamedTuple):
 
 def is_column(node: h5py.HLObject) -> bool:
     """A dataset with one long axis. MATLAB gives it a second of length 1."""
-    return isinstance(node, h5py.Dataset) and (
-        node.ndim == 1 or (node.ndim == 2 and 1 in node.shape)
-    )
+    shape = node.shape if isinstance(node, h5py.Dataset) else None
+    return shape is not None and (len(shape) == 1 or (len(shape) == 2 and 1 in shape))
 
 
 def unit_of(node: h5py.HLObject) -> str:
