@@ -130,7 +130,7 @@ def _describe(name: str, shots: Sequence[Shot]) -> dict[str, Any]:
     traces = [shot.signals[name] for shot in shots if name in shot.signals]
     measured = [trace for trace in (trace.measured() for trace in traces) if len(trace.time) > 1]
     steps = np.concatenate([[], *(np.diff(trace.time) for trace in measured)])
-    holes = np.concatenate([[], *(np.diff(gaps(trace.time)).ravel() for trace in measured)])
+    gap_lengths = np.concatenate([[], *(np.diff(gaps(trace.time)).ravel() for trace in measured)])
     values = np.concatenate([trace.values for trace in traces])
     finite = values[np.isfinite(values)]
     return {
@@ -139,8 +139,8 @@ def _describe(name: str, shots: Sequence[Shot]) -> dict[str, Any]:
         "step_s": typical_step(steps) if measured else None,
         "least_step_s": float(f"{steps.min():.4g}") if measured else None,
         "missing": 1 - len(finite) / max(len(values), 1),
-        "gaps": len(holes),
-        "longest_gap_s": float(holes.max()) if len(holes) else None,
+        "gaps": len(gap_lengths),
+        "longest_gap_s": float(gap_lengths.max()) if len(gap_lengths) else None,
         "least": float(finite.min()) if len(finite) else None,
         "most": float(finite.max()) if len(finite) else None,
     }

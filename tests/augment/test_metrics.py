@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score
 from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.evaluation.assess import assess
 from fusiontool.augment.evaluation.comparison import Comparison
-from fusiontool.augment.evaluation.distances import Embedding
+from fusiontool.augment.evaluation.distances import KernelPcaProjection
 from fusiontool.augment.metrics.correlation import as_correlation, cross_covariance
 from fusiontool.augment.metrics.dtw import dtw_matrix
 from fusiontool.augment.metrics.embedding import COEFFICIENTS, KernelPca, functional_residuals
@@ -175,7 +175,7 @@ def scores(pool):
     sets = {"good": good, **{name: spoil(good) for name, spoil in SPOILERS.items()}}
     sets = {name: comparison.series(TIME, s, np.full(200, -0.145)) for name, s in sets.items()}
     config = AugmentConfig(output=".", evaluate={"permutations": 500})
-    embedding = Embedding(comparison.real.shared, 0)
+    embedding = KernelPcaProjection(comparison.real.shared, 0)
     return assess(comparison, sets, None, embedding, config, pool).samples
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 TREES = 100
 BOOSTING = {"eta": 0.1, "max_depth": 4, "subsample": 0.8, "colsample_bytree": 0.8, "max_bin": 64}
-NETWORK_STEPS, BATCH, CHANNELS = 400, 128, 32
+NETWORK_UPDATES, BATCH, CHANNELS = 400, 128, 32
 # Beyond this many deviations a value is a spike, which would swamp the network.
 LARGEST_INPUT = 8
 
@@ -61,10 +61,10 @@ def small_network(training: TrainingSet, test: np.ndarray, seed: int, threads: i
             nn.Linear(CHANNELS, int(labels.max()) + 1),
         )
     optimiser = torch.optim.AdamW(network.parameters(), 3e-3, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, NETWORK_STEPS)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, NETWORK_UPDATES)
     inputs, targets = tensor(windows), torch.from_numpy(labels)
     rng = np.random.default_rng(seed)
-    for batch in rng.choice(len(labels), (NETWORK_STEPS, BATCH), p=weights / weights.sum()):
+    for batch in rng.choice(len(labels), (NETWORK_UPDATES, BATCH), p=weights / weights.sum()):
         optimiser.zero_grad()
         nn.functional.cross_entropy(network(inputs[batch]), targets[batch]).backward()
         optimiser.step()

@@ -9,7 +9,7 @@ from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.evaluation.catalogue import METRICS
 from fusiontool.augment.evaluation.clustering import SignalMap
 from fusiontool.augment.evaluation.comparison import Comparison
-from fusiontool.augment.evaluation.distances import DISTANCES, Embedding, Pair, Series
+from fusiontool.augment.evaluation.distances import DISTANCES, KernelPcaProjection, Pair, Series
 from fusiontool.augment.evaluation.scores import Concern, Score, Scores, Unsupported
 from fusiontool.augment.shots.shot_class import FEWEST_STEPS, ShotClass, shared_steps
 from fusiontool.runtime.parallel import SameThread
@@ -41,7 +41,7 @@ def assess(
     comparison: Comparison,
     samples: Mapping[str, Series],
     reference: ShotClass | None,
-    embedding: Embedding,
+    embedding: KernelPcaProjection,
     config: AugmentConfig,
     pool: Executor,
 ) -> Assessment:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusiontool.augment.evaluation.impossible import Breach, breaches, negative_fine_rows
+from fusiontool.augment.evaluation.impossible import Violation, negative_fine_rows, violations
 from fusiontool.augment.evaluation.scores import Concern, Score, Scores, concern
 from fusiontool.augment.metrics.wasserstein import wasserstein
 from fusiontool.augment.metrics.whole import (
@@ -50,7 +50,7 @@ def check(
 ) -> Checked:
     """`samples` lie on the grid of the `modelled` shots, which may be a part of the `shots`'."""
     time, fine, rules = modelled.time, modelled.fine.values, Rules.of(shots.clean)
-    every = list(breaches(samples.values, shots.mended, rules, shots.signals, bounds))
+    every = list(violations(samples.values, shots.mended, rules, shots.signals, bounds))
     every += negative_fine_rows(samples.fine_values, shots.mended, fine, shots.signals)
     samples = samples.first(max(MOST_VALUES // samples.values[0].size, 5 * FEWEST_SAMPLES))
     values = np.where(np.isinf(samples.values), np.nan, samples.values)
@@ -123,14 +123,14 @@ def _roughness(shots: ShotClass, values: np.ndarray) -> Finding:
     return Score(ratios), concern(max(ratios[worst], 1 / ratios[worst]), ROUGHNESS_LIMITS, text)
 
 
-def _forward(series: np.ndarray, rules: Rules) -> np.ndarray:
+def _one_direction(series: np.ndarray, rules: Rules) -> np.ndarray:
     """With every current in one direction, or a reversed one would look like one deep dip."""
     is_reversed = rules.is_one_sided & (np.nansum(series, axis=1, keepdims=True) < 0)
     return np.where(is_reversed, -series, series)
 
 
-def _new_jumps(shots: ShotClass, rules: Rules, values: np.ndarray) -> Iterator[Breach]:
-    drawn, real = _forward(values, rules), _forward(shots.mended, rules)
+def _new_jumps(shots: ShotClass, rules: Rules, values: np.ndarray) -> Iterator[Violation]:
+    drawn, real = _one_direction(values, rules), _one_direction(shots.mended, rules)
     factor, margin = NEW_IN_LARGEST + 4 / len(real), NEW_IN_RANGES * Scaling.of(real).span
     for what, measure in (("jumping", largest_jumps), ("falling and rising again", deepest_dips)):
         limits = factor * measure(real).max(axis=0) + margin
@@ -147,7 +147,7 @@ def _ends(shots: ShotClass, rules: Rules, values: np.ndarray) -> Finding:
         counts = np.isfinite(ends).sum(axis=1)
         return np.nansum(ends, axis=1) / np.where(counts, counts, np.nan)
 
-    drawn, real = _forward(values, rules), _forward(shots.mended, rules)
+    drawn, real = _one_direction(values, rules), _one_direction(shots.mended, rules)
     span = Scaling.of(real).span
     errors = np.nan_to_num(np.abs(means(drawn) - means(real)) / np.where(span, span, np.inf))
     end, signal = np.unravel_index(errors.argmax(), errors.shape)
@@ -156,8 +156,8 @@ def _ends(shots: ShotClass, rules: Rules, values: np.ndarray) -> Finding:
     return Score(errors.max(axis=0)), concern(errors.max(), END_LIMITS, text)
 
 
-def _share(found: list[Breach], limits: tuple[float, float], ending: str) -> Finding:
-    """The share of samples with any breach. Each kind of breach is judged by its own share."""
+def _share(found: list[Violation], limits: tuple[float, float], ending: str) -> Finding:
+    """Score the share of samples with any violation, and judge each kind by its own share."""
     shares = sorted(((is_found.mean(), what) for what, is_found in found), reverse=True)
     texts = [(share, f"{share:.0%} of the samples {what}") for share, what in shares[:3]]
     concerns = [

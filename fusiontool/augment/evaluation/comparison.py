@@ -35,7 +35,7 @@ class Comparison:
         whole = self.scaling.to_unit(on_grid(values, time, self.whole.time))
         shared = on_grid(whole, self.whole.time, self.shared.time)
         # Slightly early, so that rounding cannot put the onset's own step before it.
-        return Series(whole, _held(shared), self.whole.in_steps(onsets) - 1e-3)
+        return Series(whole, _without_nan(shared), self.whole.in_steps(onsets) - 1e-3)
 
     def physical(self, series: Series) -> np.ndarray:
         """The values on the shared span in their own units, in which classes can be compared."""
@@ -52,7 +52,7 @@ def on_grid(values: np.ndarray, time: np.ndarray, grid: np.ndarray) -> np.ndarra
     return np.pad(cut, ((0, 0), (before, missing - before), (0, 0)), constant_values=np.nan)
 
 
-def _held(values: np.ndarray) -> np.ndarray:
+def _without_nan(values: np.ndarray) -> np.ndarray:
     """Fill the NaN with the last value before, the first after, or else the others' mean."""
     if (known := np.isfinite(values)).all():
         return values

@@ -29,7 +29,7 @@ MOST_EMBEDDED_POINTS = 5000
 MOST_TRANSPORTED_POINTS = 500
 MOST_PERMUTED_VALUES, FEWEST_PERMUTED_SHOTS = 5000, 10
 MOST_DTW_STEPS = 2000
-MOST_DTW_CELLS = 2e10
+MOST_DTW_ENTRIES = 2e10
 
 
 def thinned(series: np.ndarray, steps: int) -> np.ndarray:
@@ -46,7 +46,7 @@ def some_points(series: np.ndarray, most: int, seed: int) -> np.ndarray:
     return points[rng.choice(len(points), min(most, len(points)), replace=False)]
 
 
-class Embedding:
+class KernelPcaProjection:
     """Kernel PCA of a class's time points, in units of their spread along the first axis."""
 
     def __init__(self, real: np.ndarray, seed: int) -> None:
@@ -87,7 +87,7 @@ class Pair:
 
     shots: Series
     others: Series
-    embedding: Embedding
+    embedding: KernelPcaProjection
     seed: int
     pool: Executor
     permutations: int = 0
@@ -208,7 +208,7 @@ def _fpca(pair: Pair) -> Scores:
 
 def _dtw(pair: Pair) -> Scores:
     real = thinned(pair.real, MOST_DTW_STEPS)
-    count = max(int(MOST_DTW_CELLS / (real.size * real.shape[1])), 32)
+    count = max(int(MOST_DTW_ENTRIES / (real.size * real.shape[1])), 32)
     short = pair.on_shared(real, thinned(pair.other[:count], MOST_DTW_STEPS))
     by_size = (sorted(both, key=len) for both in short.each_signal())
     means = [dtw_matrix(few, many, pair.pool).mean() for few, many in by_size]

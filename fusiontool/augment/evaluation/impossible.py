@@ -14,12 +14,12 @@ NEGATIVE_AT_REST = 0.05
 LEAST_SWITCH = 0.2
 
 # What a sample does, and whether each sample does it.
-Breach = tuple[str, np.ndarray]
+Violation = tuple[str, np.ndarray]
 
 
-def breaches(
+def violations(
     samples: np.ndarray, shots: np.ndarray, rules: Rules, signals: Sequence[str], bounds: Bounds
-) -> Iterator[Breach]:
+) -> Iterator[Violation]:
     """`samples` and `shots` are (member, time, signal), and NaN where they do not last."""
     has_data = np.isfinite(samples).any(axis=2)
     has_started = np.maximum.accumulate(has_data, axis=1)
@@ -40,7 +40,7 @@ def breaches(
 
 def negative_fine_rows(
     drawn: np.ndarray, shots: np.ndarray, fine: np.ndarray, signals: Sequence[str]
-) -> Iterator[Breach]:
+) -> Iterator[Violation]:
     """The finer last rows may pass the extremes of the grid's averages, but not change sign."""
     for index, name in enumerate(signals):
         if not (shots[:, :, index] < 0).any() and not (fine[:, :, index] < 0).any():

@@ -10,7 +10,7 @@ from fusiontool.augment.evaluation import figures
 from fusiontool.augment.evaluation.assess import Assessment
 from fusiontool.augment.evaluation.catalogue import METRICS
 from fusiontool.augment.evaluation.comparison import Comparison
-from fusiontool.augment.evaluation.distances import Embedding, Series
+from fusiontool.augment.evaluation.distances import KernelPcaProjection, Series
 from fusiontool.augment.evaluation.scores import Scores, Unsupported
 from fusiontool.augment.evaluation.verdict import VERDICTS, details, verdict
 from fusiontool.augment.models.fitted import FittedClass
@@ -78,7 +78,7 @@ def class_pictures(
     comparison: Comparison,
     groups: Collection[str],
     samples: Mapping[str, Series],
-    embedding: Embedding,
+    embedding: KernelPcaProjection,
 ) -> list[Picture]:
     """Draw a class's figures, the overview first. `stored` are the samples in physical units."""
     shots, every = comparison.shared, {"Training shots": comparison.real, **samples}

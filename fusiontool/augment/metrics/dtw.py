@@ -34,12 +34,12 @@ def _warp(few: np.ndarray, lanes: np.ndarray) -> np.ndarray:
         above[:LANES] = 0
         for value in few[member]:
             below[:LANES] = np.inf
-            # The cell to the left lies LANES back, so that many cells are independent.
-            for cell in range(steps * LANES):
-                diagonal, up, left = above[cell], above[cell + LANES], below[cell]
+            # The entry to the left lies LANES back, so that many entries are independent.
+            for entry in range(steps * LANES):
+                diagonal, up, left = above[entry], above[entry + LANES], below[entry]
                 best = diagonal if diagonal < up else up
                 best = left if left < best else best
-                below[cell + LANES] = best + (value - other[cell]) ** 2
+                below[entry + LANES] = best + (value - other[entry]) ** 2
             above, below = below, above
         result[member] = np.sqrt(above[steps * LANES :])
     return result

@@ -16,7 +16,7 @@ NODES_PER_BANDWIDTH = 10
 NODES_PER_VALUE = 8
 # The kernel is below 1e-10 beyond this many nodes.
 REACH = 7 * NODES_PER_BANDWIDTH
-FEW_CELLS = 2000
+FEW_BINS = 2000
 # Permutations are split the same way for any number of threads.
 STREAMS = 4
 _LAGRANGE = np.linalg.inv(np.vander(np.arange(NODES_PER_VALUE) - 3.0, increasing=True))
@@ -36,10 +36,10 @@ class MmdTest:
         values = np.concatenate([smaller.ravel(), larger.ravel()])
         self._size, self._steps = smaller.size, first.shape[1]
         positions = (values - np.median(values[:: self._steps])) * (NODES_PER_BANDWIDTH / bandwidth)
-        cells = np.floor(positions)
-        self._places = _pack(cells) + (positions - cells)
+        bins = np.floor(positions)
+        self._places = _pack(bins) + (positions - bins)
         self._totals = _spread(self._places)
-        self._field = np.convolve(self._totals, _KERNEL, "same")
+        self._kernel_sums = np.convolve(self._totals, _KERNEL, "same")
         self.statistic = float(self._statistics(np.random.default_rng(0), 0, 1)[0])
         """The unbiased MMD²."""
 
@@ -56,20 +56,20 @@ class MmdTest:
 
     def _statistics(self, rng: np.random.Generator, count: int, unit: int) -> np.ndarray:
         n, m = self._size, len(self._places) - self._size
-        within, with_all = _sums(rng, self._places.copy(), self._field, n, unit, count)
-        others = self._totals @ self._field - 2 * with_all + within
+        within, with_all = _sums(rng, self._places.copy(), self._kernel_sums, n, unit, count)
+        others = self._totals @ self._kernel_sums - 2 * with_all + within
         between = with_all - within
         return (within - n) / (n * (n - 1)) + (others - m) / (m * (m - 1)) - 2 * between / (n * m)
 
 
-def _pack(cells: np.ndarray) -> np.ndarray:
-    """Number the cells so that empty stretches shrink to just over the kernel's reach."""
+def _pack(bins: np.ndarray) -> np.ndarray:
+    """Number the bins so that empty stretches shrink to just over the kernel's reach."""
     margin = REACH + NODES_PER_VALUE
-    if np.ptp(cells) < FEW_CELLS:
-        return cells - cells.min() + margin
-    occupied = np.unique(cells)
+    if np.ptp(bins) < FEW_BINS:
+        return bins - bins.min() + margin
+    occupied = np.unique(bins)
     packed = np.cumsum(np.minimum(np.diff(occupied, prepend=-np.inf), margin))
-    return packed[np.searchsorted(occupied, cells)]
+    return packed[np.searchsorted(occupied, bins)]
 
 
 @compiled
@@ -78,26 +78,26 @@ def _spread(places: np.ndarray) -> np.ndarray:
     for place in places:
         _add_powers(moments, np.uint32(place), place - np.uint32(place))
     totals = np.zeros(len(moments) + 2 * (REACH + NODES_PER_VALUE))
-    for cell in range(len(moments)):
+    for index in range(len(moments)):
         for node in range(NODES_PER_VALUE):
-            totals[cell + node] += _weight(moments, cell, node)
+            totals[index + node] += _weight(moments, index, node)
     return totals
 
 
 @compiled
-def _add_powers(moments: np.ndarray, cell: np.uint32, offset: float) -> None:
+def _add_powers(moments: np.ndarray, index: np.uint32, offset: float) -> None:
     power = 1.0
     for k in range(NODES_PER_VALUE):
-        moments[cell, k] += power
+        moments[index, k] += power
         power *= offset
 
 
 @compiled
-def _weight(moments: np.ndarray, cell: int, node: int) -> float:
+def _weight(moments: np.ndarray, index: int, node: int) -> float:
     """A node's summed Lagrange weight, which is linear in the summed powers of the offsets."""
     total = 0.0
     for k in range(NODES_PER_VALUE):
-        total += moments[cell, k] * _LAGRANGE[k, node]
+        total += moments[index, k] * _LAGRANGE[k, node]
     return total
 
 
@@ -105,7 +105,7 @@ def _weight(moments: np.ndarray, cell: int, node: int) -> float:
 def _sums(
     rng: np.random.Generator,
     places: np.ndarray,
-    field: np.ndarray,
+    kernel_sums: np.ndarray,
     size: int,
     unit: int,
     count: int,
@@ -115,48 +115,49 @@ def _sums(
     The first group is the observed one. The `count` others are drawn in runs of `unit` values.
     """
     within, with_all = np.zeros(count + 1), np.zeros(count + 1)
-    by_cell, load = np.zeros((len(field), NODES_PER_VALUE)), np.zeros(len(field))
-    last_used = np.full(len(field), -1, np.int32)
-    cells, loaded = np.empty(size + 1, np.uint32), np.empty(size * NODES_PER_VALUE, np.uint32)
+    by_bin, node_weights = np.zeros((len(kernel_sums), NODES_PER_VALUE)), np.zeros(len(kernel_sums))
+    last_used = np.full(len(kernel_sums), -1, np.int32)
+    bins = np.empty(size + 1, np.uint32)
+    weighted_nodes = np.empty(size * NODES_PER_VALUE, np.uint32)
     for draw in range(count + 1):
         _regroup(places, unit, rng.random(size // unit if draw else 0))
         used = 0
         for place in places[:size]:
-            cell = np.uint32(place)
-            cells[used] = cell
-            used += last_used[cell] != draw
-            last_used[cell] = draw
-            _add_powers(by_cell, cell, place - cell)
+            index = np.uint32(place)
+            bins[used] = index
+            used += last_used[index] != draw
+            last_used[index] = draw
+            _add_powers(by_bin, index, place - index)
         touched = 0
-        for cell in cells[:used]:
+        for index in bins[:used]:
             for k in range(NODES_PER_VALUE):
-                weight = _weight(by_cell, cell, k)
-                if load[cell + k] == 0 and weight != 0:
-                    loaded[touched] = cell + k
+                weight = _weight(by_bin, index, k)
+                if node_weights[index + k] == 0 and weight != 0:
+                    weighted_nodes[touched] = index + k
                     touched += 1
-                load[cell + k] += weight
+                node_weights[index + k] += weight
             for k in range(NODES_PER_VALUE):
-                by_cell[cell, k] = 0
+                by_bin[index, k] = 0
         # Emptying each node once it is counted leaves every pair to be met exactly once.
-        for node in loaded[:touched]:
-            weight, load[node] = load[node], 0
-            nearby = np.dot(load[node - REACH : node + REACH + 1], _KERNEL)
+        for node in weighted_nodes[:touched]:
+            weight, node_weights[node] = node_weights[node], 0
+            nearby = np.dot(node_weights[node - REACH : node + REACH + 1], _KERNEL)
             within[draw] += weight * (weight + 2 * nearby)
-            with_all[draw] += weight * field[node]
+            with_all[draw] += weight * kernel_sums[node]
     return within, with_all
 
 
 @compiled
-def _regroup(places: np.ndarray, unit: int, chances: np.ndarray) -> None:
-    """Bring a random run of `unit` values to the front for each of the uniform `chances`.
+def _regroup(places: np.ndarray, unit: int, uniforms: np.ndarray) -> None:
+    """Bring a random run of `unit` values to the front for each of the uniform `uniforms`.
 
     This waits for memory. With nothing else in the loop, it waits for many values at once.
     """
     runs = len(places) // unit
-    for run, chance in enumerate(chances):
-        chosen = run + int(chance * (runs - run))
-        for step in range(unit):
-            here, there = np.uint64(run * unit + step), np.uint64(chosen * unit + step)
+    for run, uniform in enumerate(uniforms):
+        chosen = run + int(uniform * (runs - run))
+        for k in range(unit):
+            here, there = np.uint64(run * unit + k), np.uint64(chosen * unit + k)
             places[here], places[there] = places[there], places[here]
 
 

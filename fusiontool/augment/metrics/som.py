@@ -38,11 +38,11 @@ class DtwMap:
     def f1(self, series: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Each label's F1 score."""
         predicted = self.predict(series)
-        hits, claims, support = (
+        true_positives, predictions, support = (
             np.bincount(values, minlength=self._classes)
             for values in (labels[predicted == labels], predicted, labels)
         )
-        return 2 * hits / (claims + support)
+        return 2 * true_positives / (predictions + support)
 
     def _distances(self, few: np.ndarray, many: np.ndarray) -> np.ndarray:
         """Each signal warps by itself, and the squared distances add up."""

@@ -30,11 +30,11 @@ def _area_between(first: np.ndarray, second: np.ndarray) -> float:
     area = 0.0
     # Quantiles count in units of 1/(nm), which keeps the steps exact.
     while i < n:
-        step = min((i + 1) * m, (j + 1) * n)
-        area += (step - position) * abs(first[i] - second[j])
-        position = step
-        i += step == (i + 1) * m
-        j += step == (j + 1) * n
+        edge = min((i + 1) * m, (j + 1) * n)
+        area += (edge - position) * abs(first[i] - second[j])
+        position = edge
+        i += edge == (i + 1) * m
+        j += edge == (j + 1) * n
     return area / (n * m)
 
 
@@ -42,8 +42,8 @@ def sliced_wasserstein(first: np.ndarray, second: np.ndarray, directions: np.nda
     """Wasserstein-1 between point sets (point, axis) along each of `directions` (n, axis)."""
     distances: list[float] = []
     for some in np.array_split(directions, -(-len(directions) // 32)):
-        shadows = [some @ points.T for points in (first, second)]
-        for shadow in shadows:
-            shadow.sort(axis=1)
-        distances += map(_area_between, *shadows, strict=True)
+        projections = [some @ points.T for points in (first, second)]
+        for projection in projections:
+            projection.sort(axis=1)
+        distances += map(_area_between, *projections, strict=True)
     return np.array(distances)

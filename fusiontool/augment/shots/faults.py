@@ -37,16 +37,16 @@ def without_faults(trace: Trace, name: str) -> tuple[Trace, list[str]]:
 
 def _stray_rows(time: np.ndarray) -> np.ndarray:
     """The rows at either end that a mistyped time has parted from the rest."""
-    steps, rim = np.diff(time), min(MOST_STRAY_ROWS, len(time) // 6)
-    if not rim:
+    steps, margin = np.diff(time), min(MOST_STRAY_ROWS, len(time) // 6)
+    if not margin:
         return np.zeros(0, int)
-    inner = steps[rim:-rim]
+    inner = steps[margin:-margin]
     is_gap = steps > max(STRAY_IN_STEPS * inner.max(), STRAY_IN_DURATIONS * inner.sum())
     if not is_gap.any():
         return np.zeros(0, int)
     gaps, rows = np.flatnonzero(is_gap), np.arange(len(time))
-    first = gaps[gaps < rim].max(initial=-1) + 1
-    return np.r_[rows[:first], rows[gaps[gaps >= rim].min(initial=len(time)) + 1 :]]
+    first = gaps[gaps < margin].max(initial=-1) + 1
+    return np.r_[rows[:first], rows[gaps[gaps >= margin].min(initial=len(time)) + 1 :]]
 
 
 def _fills(values: np.ndarray) -> np.ndarray:

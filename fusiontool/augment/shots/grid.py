@@ -14,7 +14,7 @@ from fusiontool.runtime.progress import log
 MOST_VALUES = 200_000_000
 # Shots that start and stop this close together, in steps and as a share of the grid, are of one
 # length: only their clocks differ.
-JITTER_IN_STEPS, JITTER_IN_GRIDS = 2.5, 0.02
+OFFSET_IN_STEPS, OFFSET_IN_GRIDS = 2.5, 0.02
 
 
 def data_step(parts: Sequence[Aligned]) -> float:
@@ -29,15 +29,15 @@ def class_grid(
 ) -> np.ndarray:
     """Multiples of `step`. A `ragged` grid spans all there is, and another what all shots share."""
     parts = [part for parts in shots for part in parts if part.missing < 1]
-    opening = (min if ragged else max)(parts, key=lambda part: part.first)
-    closing = (max if ragged else min)(parts, key=lambda part: part.last)
-    first, last = np.ceil(opening.first / step - TOLERANCE), closing.last / step + TOLERANCE
+    starting = (min if ragged else max)(parts, key=lambda part: part.first)
+    stopping = (max if ragged else min)(parts, key=lambda part: part.last)
+    first, last = np.ceil(starting.first / step - TOLERANCE), stopping.last / step + TOLERANCE
     steps = np.floor(last) - first + 1
     if steps < FEWEST_STEPS:
         raise InputError(
             f"Class '{name}' has fewer than {FEWEST_STEPS} steps of {step:g} s: the "
-            f"{opening.owner} starts at {opening.first:g} s, and the {closing.owner} stops at "
-            f"{closing.last:g} s. Check data.step, data.window and data.time_unit."
+            f"{starting.owner} starts at {starting.first:g} s, and the {stopping.owner} stops at "
+            f"{stopping.last:g} s. Check data.step, data.window and data.time_unit."
         )
     if steps * len(parts) > MOST_VALUES:
         raise InputError(
@@ -46,25 +46,25 @@ def class_grid(
         )
     grid = np.round((first + np.arange(steps)) * step, 12)
     if config.window and np.abs(grid).max() < config.window - 2 * step:
-        limiting = opening if config.align == "end" else closing
+        limiting = starting if config.align == "end" else stopping
         log.warning("Class '%s' is shorter than data.window, as is the %s.", name, limiting.owner)
-    is_cut_short = closing.last < max(part.last for part in parts) - step / 2
+    is_cut_short = stopping.last < max(part.last for part in parts) - step / 2
     if is_cut_short and config.align == "end" and not ragged:
-        log.warning("Class '%s' stops at %g s, as does the %s.", name, grid[-1], closing.owner)
+        log.warning("Class '%s' stops at %g s, as does the %s.", name, grid[-1], stopping.owner)
     for part in () if ragged else parts:
         _check_gaps(part, grid, config)
-    return _without_jitter(grid, shots, step) if ragged else grid
+    return _without_clock_offsets(grid, shots, step) if ragged else grid
 
 
-def _without_jitter(
+def _without_clock_offsets(
     grid: np.ndarray, shots: Sequence[Sequence[Aligned]], step: float
 ) -> np.ndarray:
     """Cut the grid to what all shots share, if they are of one length."""
     measured = [[part for part in parts if part.missing < 1] for parts in shots]
     firsts = [min(part.first for part in parts) for parts in measured if parts]
     lasts = [max(part.last for part in parts) for parts in measured if parts]
-    jitter = min(JITTER_IN_STEPS * step, JITTER_IN_GRIDS * np.ptp(grid))
-    if max(np.ptp(firsts), np.ptp(lasts)) > max(jitter, step / 2):
+    offset = min(OFFSET_IN_STEPS * step, OFFSET_IN_GRIDS * np.ptp(grid))
+    if max(np.ptp(firsts), np.ptp(lasts)) > max(offset, step / 2):
         return grid
     is_shared = (grid >= max(firsts) - TOLERANCE * step) & (grid <= min(lasts) + TOLERANCE * step)
     return grid[is_shared] if is_shared.sum() >= FEWEST_STEPS else grid

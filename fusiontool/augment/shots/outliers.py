@@ -9,7 +9,7 @@ from fusiontool.augment.shots.forms import is_continuous
 from fusiontool.augment.shots.shot import Trace
 
 FEWEST_POINTS = 7
-SPIKE_IN_TYPICAL_STEPS = 10
+SPIKE_IN_USUAL_CHANGES = 10
 # Spikes that recur in a shot, this many and in this share of its points, are ELMs or the like.
 FEWEST_RECURRING, LEAST_RECURRING_SHARE = 4, 0.01
 # Of a shot's duration for a run of zeros, and of its points for an excursion.
@@ -105,15 +105,16 @@ def _failed_fits(trace: Trace) -> np.ndarray:
 
 
 def _spikes(values: np.ndarray) -> np.ndarray:
-    """One or two points far outside the local jitter and the slow range, which then return.
+    """One or two points far outside the local usual_change and the slow range, which then return.
 
     A collapse does not return, so it equals its running median. The last three points are
     exempt, as signals swing both ways in a quench.
     """
     trend = median_filter(values, size=5, mode="nearest")
     changes = np.abs(np.diff(values, prepend=values[1]))
-    jitter = np.maximum(median_filter(changes, size=11, mode="mirror"), np.median(changes))
-    limit = np.maximum(SPIKE_IN_TYPICAL_STEPS * jitter, np.ptp(np.quantile(trend, [0.1, 0.9])))
+    usual_change = np.maximum(median_filter(changes, size=11, mode="mirror"), np.median(changes))
+    slow_range = np.ptp(np.quantile(trend, [0.1, 0.9]))
+    limit = np.maximum(SPIKE_IN_USUAL_CHANGES * usual_change, slow_range)
     return (np.abs(values - trend) > limit) & (np.arange(len(values)) < len(values) - 3)
 
 

@@ -13,7 +13,7 @@ from fusiontool.augment.shots.fine_rows import FineRows, fine_times, gather_fine
 from fusiontool.augment.shots.forms import is_continuous
 from fusiontool.augment.shots.grid import class_grid, data_step
 from fusiontool.augment.shots.outliers import find_outliers
-from fusiontool.augment.shots.resample import in_holes, lost_noise, resample
+from fusiontool.augment.shots.resample import is_unmeasured, lost_noise, resample
 from fusiontool.augment.shots.shot import Shot, Trace
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.shots.timing import Timing
@@ -120,7 +120,7 @@ def _on_grid(parts: Sequence[Aligned], grid: np.ndarray, step: float) -> _Gridde
         if inside.any() and part.missing < 1:
             values[index, inside] = resample(part.trace, grid[inside], step, continuous)
             if len(trusted.time) > 1:
-                inside &= ~in_holes(trusted.time, part.rows, grid, step)
+                inside &= ~is_unmeasured(trusted.time, part.rows, grid, step)
                 clean[index, inside] = resample(trusted, grid[inside], step, continuous)
     return _Gridded(values, clean, times, kept)
 
@@ -169,9 +169,9 @@ def _count_points(parts: Sequence[Aligned], grid: np.ndarray, step: float) -> di
     """Count measured points, those off the grid, and those that share a cell with another."""
     total = outside = dropped = 0
     for part in parts:
-        cells = np.rint((part.trace.time - grid[0]) / step)
-        cells = cells[(cells >= 0) & (cells < len(grid))]
+        bins = np.rint((part.trace.time - grid[0]) / step)
+        bins = bins[(bins >= 0) & (bins < len(grid))]
         total += part.points
-        outside += part.points - len(cells)
-        dropped += int(np.count_nonzero(np.diff(cells) == 0))
+        outside += part.points - len(bins)
+        dropped += int(np.count_nonzero(np.diff(bins) == 0))
     return {"points_read": total, "points_outside": outside, "points_dropped": dropped}

@@ -106,17 +106,17 @@ def gaps(time: np.ndarray) -> np.ndarray:
     return np.column_stack([time[:-1][is_gap], time[1:][is_gap]])
 
 
-def in_holes(time: np.ndarray, rows: np.ndarray, grid: np.ndarray, step: float) -> np.ndarray:
+def is_unmeasured(time: np.ndarray, rows: np.ndarray, grid: np.ndarray, step: float) -> np.ndarray:
     """Which grid points have no measurement in their cell because some are missing there.
 
     `time` are the measurements' times, and `rows` those of all rows, measured or not.
     """
-    is_hole = np.diff(np.searchsorted(rows, time)) > 1
-    is_hole |= np.isin(time[:-1], gaps(time)[:, 0])
+    is_gap = np.diff(np.searchsorted(rows, time)) > 1
+    is_gap |= np.isin(time[:-1], gaps(time)[:, 0])
     after = np.searchsorted(time, grid)
     edges = np.r_[-np.inf, time, np.inf]
     distance = np.minimum(grid - edges[after], edges[after + 1] - grid)
-    return np.r_[True, is_hole, True][after] & (distance > step / 2)
+    return np.r_[True, is_gap, True][after] & (distance > step / 2)
 
 
 def typical_step(intervals: np.ndarray) -> float:

@@ -68,7 +68,7 @@ def simulate_shot(rng: np.random.Generator, scenario: Scenario, index: int) -> S
     end = clock[-1]
     time = record_times(0.1, end, COARSE_STEP, FINE_STEP, FINE_SPAN if disrupts else 0)
     signals = {name: np.interp(time, clock, values) for name, values in truth.items()}
-    add_dirt(rng, signals, EQUILIBRIUM_NOISE, spiky="greenwald_fraction")
+    add_measurement_errors(rng, signals, EQUILIBRIUM_NOISE, spiky="greenwald_fraction")
     labels = {
         "phase": (time >= trigger).astype(float),
         "time_until_disrupt": end - time if disrupts else np.full(len(time), np.nan),
@@ -91,7 +91,7 @@ def _evolve(
     time = np.arange(0, duration, PHYSICS_STEP)
     heating, fuelling, shaping, drive = rng.normal(size=4)
     ramp = np.minimum(time / RAMP_UP, 1)
-    drifts = wander(rng, time, 3)
+    drifts = slow_drifts(rng, time, 3)
     since = np.maximum(time - trigger, 0)
     speed = np.exp(0.25 * drive)
 
@@ -130,7 +130,7 @@ def _evolve(
     return {name: values[time <= quench_start + 0.012] for name, values in signals.items()}
 
 
-def wander(rng: np.random.Generator, time: np.ndarray, count: int) -> np.ndarray:
+def slow_drifts(rng: np.random.Generator, time: np.ndarray, count: int) -> np.ndarray:
     """Slow drifts of about unit size: actuators that step to new set points."""
     drifts = []
     for _ in range(count):
@@ -149,7 +149,7 @@ def relax(target: np.ndarray, delay: float, crashes: np.ndarray | None = None) -
     return np.array(result)
 
 
-def add_dirt(
+def add_measurement_errors(
     rng: np.random.Generator,
     signals: dict[str, np.ndarray],
     equilibrium_noise: dict[str, float],

@@ -11,10 +11,10 @@ import numpy as np
 from fusiontool.augment.shots.simulate import (
     PHYSICS_STEP,
     SimulatedShot,
-    add_dirt,
+    add_measurement_errors,
     record_times,
     relax,
-    wander,
+    slow_drifts,
 )
 
 FIRST_SHOTS = {"disruptive": 5001, "quiet": 6001}
@@ -70,7 +70,7 @@ def simulate_discharge(rng: np.random.Generator, kind: str, index: int) -> Simul
     signals = {name: np.interp(time, clock, values) for name, values in truth.items()}
     # The fitted energy is poor at low current, and often below zero there.
     signals["wmhd"] -= rng.uniform(0, 3e4) * np.exp(-time / 0.1)
-    add_dirt(rng, signals, EQUILIBRIUM_NOISE, spiky="n_e", quiet="ip")
+    add_measurement_errors(rng, signals, EQUILIBRIUM_NOISE, spiky="n_e", quiet="ip")
     countdown = end - time if disrupts else np.full(len(time), np.nan)
     columns = {"time": time, **signals, "time_until_disrupt": countdown}
     return SimulatedShot(FIRST_SHOTS[kind] + index, columns)
@@ -81,7 +81,7 @@ def _evolve(
 ) -> dict[str, np.ndarray]:
     """The true signals. From `onset` an island or the radiation grows, until the quench."""
     fuelling, shaping, impurities = rng.normal(size=3)
-    drifts = wander(rng, time, 3)
+    drifts = slow_drifts(rng, time, 3)
     up = np.minimum(time / programme.ramp_up_end, 1)
     down = np.clip((time - programme.ramp_down_start) / RAMP_DOWN, 0, 1)
     target = (0.17 + (programme.plateau - 0.17) * (1 - (1 - up) ** 1.4)) * (1 - 0.8 * down)

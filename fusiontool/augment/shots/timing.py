@@ -33,7 +33,7 @@ NO_TIME = (-1, -999, -9999)
 Times = tuple[float, ...] | None
 
 
-class Found(NamedTuple):
+class _FoundTimes(NamedTuple):
     """The `times` of each shot, the `column` that gave them, and a phrase for that."""
 
     times: Mapping[str, Times]
@@ -129,20 +129,21 @@ def _find(
     config: DataConfig,
     columns: Sequence[tuple[str, ...]],
     from_signal: Callable[[Trace], Times],
-) -> Found:
+) -> _FoundTimes:
     """The shots' times from whichever source `data.KEY` names."""
     source = getattr(config, key)
     if isinstance(source, Path):
         table, names, found = read_side_table(source, config, columns)
         times = [_seconds(table.numbers(c), table.header.unit(c), config, source) for c in found]
         known = dict(zip(names, zip(*times, strict=True), strict=True))
-        return Found(_listed(known, shots, f"data.{key} ({source})"), found[0], f"data.{key}")
+        return _FoundTimes(_listed(known, shots, f"data.{key} ({source})"), found[0], f"data.{key}")
     if isinstance(source, dict):
-        return Found(_listed(source, shots, f"data.{key}", zero_is_none=False), "", f"data.{key}")
+        listed = _listed(source, shots, f"data.{key}", zero_is_none=False)
+        return _FoundTimes(listed, "", f"data.{key}")
     if isinstance(source, tuple):
         return _from_columns(source, shots, config)
     if source in (None, LAST_SAMPLE):
-        return Found({})
+        return _FoundTimes({})
     traces = {shot.name: shot.signals[source].measured() for shot in shots}
     is_empty = not any(len(trace.time) for trace in traces.values())
     if is_empty and not match_column(columns[0], [source]):
@@ -151,9 +152,9 @@ def _find(
         return _from_columns([source], shots, config)
     if len(columns) == 1 and counts_down(list(traces.values()), config):
         ends = {name: [countdown_end(trace, config)] for name, trace in traces.items()}
-        return Found(_listed(ends, shots, source), COUNTDOWN, f"'{source}'")
+        return _FoundTimes(_listed(ends, shots, source), COUNTDOWN, f"'{source}'")
     derived = {shot.name: from_signal(shot.measured(source)) for shot in shots}
-    return Found(derived, "", f"the end of '{source}'")
+    return _FoundTimes(derived, "", f"the end of '{source}'")
 
 
 def _listed(
@@ -170,7 +171,7 @@ def _listed(
     return found
 
 
-def _from_columns(columns: Sequence[str], shots: Sequence[Shot], config: DataConfig) -> Found:
+def _from_columns(columns: Sequence[str], shots: Sequence[Shot], config: DataConfig) -> _FoundTimes:
     known = {
         shot.name: [
             _stated_time(shot.signals[name].measured(), config, f"'{name}' of {shot}")
@@ -178,7 +179,7 @@ def _from_columns(columns: Sequence[str], shots: Sequence[Shot], config: DataCon
         ]
         for shot in shots
     }
-    return Found(_listed(known, shots, columns[0]), columns[0], f"'{columns[0]}'")
+    return _FoundTimes(_listed(known, shots, columns[0]), columns[0], f"'{columns[0]}'")
 
 
 def _holds_times(traces: Sequence[Trace], name: str, usual_names: tuple[str, ...]) -> bool:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.hdf5 import take_rows, text_attribute
-from fusiontool.runtime.tables.table import Header, Only, Table
+from fusiontool.runtime.tables.table import Header, RowFilter, Table
 
 CONVERSION = (
     'If you trust the file, convert it: python -c "import pandas as pd, sys; s = pd.HDFStore('
@@ -36,7 +36,7 @@ class PandasTable:
             ) from error
         self.header = Header(path, list(self._columns))
 
-    def read(self, columns: Collection[str], only: Only | None) -> Table:
+    def read(self, columns: Collection[str], only: RowFilter | None) -> Table:
         rows = np.flatnonzero(only.mask(self._read(only.column, None))) if only else None
         return Table(self.header, pa.table({n: self._read(n, rows) for n in columns}), rows)
 
@@ -50,13 +50,13 @@ def _fixed_columns(group: h5py.Group) -> dict[str, Column]:
     for level in range(group.attrs.get("axis1_nlevels", 0)):
         values, codes = group[f"axis1_level{level}"], group[f"axis1_label{level}"]
         if _is_plain(values):
-            columns[text_attribute(values, "name")] = _coded(values, codes)
+            columns[text_attribute(values, "name")] = _categorical_column(values, codes)
     if "axis1" in group and _is_plain(group["axis1"]):
         name = text_attribute(group["axis1"], "name")
-        columns["index" if name == "N." else name] = _whole(group["axis1"])
+        columns["index" if name == "N." else name] = _dataset_column(group["axis1"])
     for block in range(group.attrs["nblocks"]):
         if _is_plain(values := group[f"block{block}_values"]):
-            columns |= _block(_decoded(group[f"block{block}_items"][()]), _whole(values))
+            columns |= _block(_decoded(group[f"block{block}_items"][()]), _dataset_column(values))
     return columns
 
 
@@ -65,12 +65,14 @@ def _table_columns(group: h5py.Group) -> dict[str, Column]:
     # The index's name follows the key `index_name`, where there is one.
     info = _strings(group.attrs["info"])
     index = info[info.index("index_name") + 1] if "index_name" in info else "index"
-    columns = {index: _whole(table, "index")} if table.attrs["index_kind"] != b"datetime64" else {}
+    is_date = table.attrs["index_kind"] == b"datetime64"
+    columns = {} if is_date else {index: _dataset_column(table, "index")}
     for field in table.dtype.names[1:]:
         kind = text_attribute(table, f"{field}_dtype")
-        names, read = _strings(table.attrs[f"{field}_kind"]), _whole(table, field)
+        names, read = _strings(table.attrs[f"{field}_kind"]), _dataset_column(table, field)
         if text_attribute(table, f"{field}_meta") == "category":
-            read = _coded(group[f"meta/{field}/meta/table"].fields("values"), table.fields(field))
+            categories = group[f"meta/{field}/meta/table"].fields("values")
+            read = _categorical_column(categories, table.fields(field))
         if len(names) != np.prod(table.dtype[field].shape):
             raise ValueError("the columns' names are not text")
         columns |= {} if kind.startswith(("datetime", "timedelta")) else _block(names, read)
@@ -82,14 +84,14 @@ def _is_plain(dataset: h5py.Dataset) -> bool:
     return dataset.dtype.kind in "biufS" and not kind.startswith(("datetime", "timedelta"))
 
 
-def _whole(dataset: h5py.Dataset, field: str | None = None) -> Column:
+def _dataset_column(dataset: h5py.Dataset, field: str | None = None) -> Column:
     source = dataset if field is None else dataset.fields(field)
     return lambda rows: source[()] if rows is None else take_rows(source, rows)
 
 
-def _coded(values: h5py.Dataset, codes: h5py.Dataset) -> Column:
+def _categorical_column(values: h5py.Dataset, codes: h5py.Dataset) -> Column:
     def read(rows: np.ndarray | None) -> np.ndarray:
-        known, chosen = values[()], _whole(codes)(rows)
+        known, chosen = values[()], _dataset_column(codes)(rows)
         # The code -1 is a missing value.
         return np.append(known, b"" if known.dtype.kind == "S" else np.nan)[chosen]
 

@@ -10,14 +10,14 @@ import pyarrow as pa
 
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.names import Names
-from fusiontool.runtime.tables.table import Header, Only, Table
+from fusiontool.runtime.tables.table import Header, RowFilter, Table
 from fusiontool.runtime.tables.text import TextTable
 
 
 class TableFile(Protocol):
     header: Header
 
-    def read(self, columns: Collection[str], only: Only | None) -> Table:
+    def read(self, columns: Collection[str], only: RowFilter | None) -> Table:
         """`columns` are spelt as in the header."""
 
 
@@ -47,7 +47,7 @@ class _ParquetTable:
         self._file = parquet.ParquetFile(path)
         self.header = Header(path, self._file.schema_arrow.names)
 
-    def read(self, columns: Collection[str], only: Only | None) -> Table:
+    def read(self, columns: Collection[str], only: RowFilter | None) -> Table:
         if only is None:
             return Table(self.header, self._file.read(list(columns)))
         parts = [self._file.schema_arrow.empty_table().select(list(columns))]
@@ -56,7 +56,7 @@ class _ParquetTable:
             parts.append(pa.table(batch.filter(only.mask(batch[only.column]))))
         return Table(self.header, pa.concat_tables(parts))
 
-    def _holds_any(self, group: int, only: Only) -> bool:
+    def _holds_any(self, group: int, only: RowFilter) -> bool:
         """By the range of ids that the row group states, or else by the ids themselves."""
         column = self._file.schema.names.index(only.column)
         known = self._file.metadata.row_group(group).column(column).statistics

@@ -17,7 +17,7 @@ from fusiontool.runtime.tables.write import unescape
 from fusiontool.runtime.units import split_unit
 
 
-class Only(NamedTuple):
+class RowFilter(NamedTuple):
     """The rows whose `column` holds one of `ids`."""
 
     column: str

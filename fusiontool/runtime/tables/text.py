@@ -15,7 +15,7 @@ from pyarrow import csv as arrow_csv
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.names import MISSING_VALUES, Names, match_column
 from fusiontool.runtime.parallel import library_threads, one_ahead
-from fusiontool.runtime.tables.table import Header, Only, Table, begins_like_number
+from fusiontool.runtime.tables.table import Header, RowFilter, Table, begins_like_number
 from fusiontool.runtime.units import seconds_per
 
 SEPARATORS = ",;\t| "
@@ -34,7 +34,7 @@ class TextTable:
         units = _units(names, list(islice(filter(any, below), 2)))
         self.header = Header(path, names, units)
 
-    def read(self, columns: Collection[str], only: Only | None) -> Table:
+    def read(self, columns: Collection[str], only: RowFilter | None) -> Table:
         """Other columns and rows are dropped as they come, so they cost no memory."""
         kept = [index for index, name in enumerate(self.header.names) if name in columns]
         names = [self.header.names[index] for index in kept]

@@ -15,7 +15,7 @@ from fusiontool.augment.statespace.smoothing import smoothed_mean
 FITTED_PIECES, VALUES_PER_PIECE = 12, 250
 
 
-class Split(NamedTuple):
+class Decomposition(NamedTuple):
     """One signal of all shots, end to end: values = `jumps` + `lines` + `scale` x `rest`.
 
     `jumps` is the running sum of its sudden steps, which a smoother would blur. `lines` joins each
@@ -28,7 +28,7 @@ class Split(NamedTuple):
     scale: float
 
     @classmethod
-    def of(cls, shots: Sequence[np.ndarray]) -> Split:
+    def of(cls, shots: Sequence[np.ndarray]) -> Decomposition:
         values, lengths = np.concatenate(shots), np.array(list(map(len, shots)))
         lasts = np.cumsum(lengths) - 1
         firsts = lasts - lengths + 1

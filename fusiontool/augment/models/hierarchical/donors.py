@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fusiontool.augment.models.constraints import Bounds
-from fusiontool.augment.models.hierarchical.courses import Split
+from fusiontool.augment.models.hierarchical.courses import Decomposition
 from fusiontool.augment.models.hierarchical.gaps import completed, completed_fine_rows
 from fusiontool.augment.models.hierarchical.onsets import find_onsets
 from fusiontool.augment.models.hierarchical.timing import Marks
@@ -19,16 +19,17 @@ from fusiontool.augment.statespace.filtering import Hyperparameters
 
 @dataclass(frozen=True)
 class Donors:
-    """`values` (shot, time, signal) without gaps and with angles unwrapped, and their `splits`.
+    """The real shots from which samples are made, with each signal's course and noise apart.
 
-    `fine` and `onsets` have their times in grid steps.
+    `values` (shot, time, signal) have no gaps, and their angles are unwrapped. `fine` and `onsets`
+    have their times in grid steps.
     """
 
     shots: ShotClass
     rules: Rules
     values: np.ndarray
     fine: FineRows
-    splits: list[Split]
+    decompositions: list[Decomposition]
     onsets: np.ndarray
     origins: np.ndarray
 
@@ -44,12 +45,12 @@ class Donors:
         for signal, circle in rules.circles.items():
             for shot in each:
                 shot[:, signal] = np.unwrap(shot[:, signal], period=circle.period)
-        splits = [Split.of([shot[:, k] for shot in each]) for k in range(len(shots.signals))]
+        parts = [Decomposition.of([shot[:, k] for shot in each]) for k in range(len(shots.signals))]
         onsets = shots.in_steps(shots.onsets)
         if np.isnan(onsets).all():
             measured = [shot[:, rules.is_continuous] for shot in each]
             onsets = shots.spans[:, 0] + find_onsets(measured, np.isfinite(shots.disruptions))
-        return cls(shots, rules, values, fine, splits, onsets, find_origins(clean, rules))
+        return cls(shots, rules, values, fine, parts, onsets, find_origins(clean, rules))
 
     @property
     def marks(self) -> Marks:
@@ -59,14 +60,14 @@ class Donors:
     def courses(self, order: int, hyperparameters: Sequence[Hyperparameters]) -> np.ndarray:
         """Like `values`, without noise and jumps. A flag has no course, and gets 0."""
         courses, lasting = np.zeros_like(self.values), self.shots.lasting
-        for signal, split in enumerate(self.splits):
+        for signal, parts in enumerate(self.decompositions):
             if signal not in self.rules.levels:
-                courses[:, :, signal][lasting] = split.course(order, hyperparameters[signal])
+                courses[:, :, signal][lasting] = parts.course(order, hyperparameters[signal])
         return courses
 
     def traits(self, courses: np.ndarray) -> Traits:
         marks, lasting = self.marks, self.shots.lasting
-        jumps = np.column_stack([split.jumps for split in self.splits])
+        jumps = np.column_stack([parts.jumps for parts in self.decompositions])
         # Where a signal is off, its smoothed course is not quite.
         is_exact = ~self.rules.is_continuous | (self.values[lasting] == self.origins)
         smooth = np.where(is_exact, self.values[lasting], courses[lasting] + jumps)

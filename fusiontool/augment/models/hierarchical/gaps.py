@@ -13,7 +13,7 @@ from fusiontool.augment.shots.shot_class import ShotClass
 
 # In steps. A straight line any longer would stand out from the signal's noise.
 LONGEST_BRIDGE = 4
-MOST_LENDERS = 200
+MOST_SOURCES = 200
 NOTABLE_SHARE = 0.05
 
 
@@ -33,14 +33,14 @@ def completed(clean: np.ndarray, spans: np.ndarray, rules: Rules) -> np.ndarray:
     result, scaled = shots.copy(), Scaling.of(shots).to_unit(shots)
     for shot, signal in np.argwhere(is_missing.any(axis=1)):
         own = result[shot, spans[shot, 0] : spans[shot, 1] + 1, signal]
-        lenders = np.flatnonzero(np.isfinite(shots[:, :, signal]).any(axis=1))[:MOST_LENDERS]
-        distances = rms_distances(scaled[[shot]], scaled[lenders])[0]
-        for lender in lenders[np.argsort(distances, kind="stable")]:
+        sources = np.flatnonzero(np.isfinite(shots[:, :, signal]).any(axis=1))[:MOST_SOURCES]
+        distances = rms_distances(scaled[[shot]], scaled[sources])[0]
+        for source in sources[np.argsort(distances, kind="stable")]:
             if np.isnan(own).any():
-                places = _matching_steps(len(own), *spans[lender])
-                _borrow(own, shots[lender, places, signal], rules.is_continuous[signal])
+                places = _matching_steps(len(own), *spans[source])
+                _fill_from(own, shots[source, places, signal], rules.is_continuous[signal])
         read = interpolate if rules.is_continuous[signal] else nearest
-        own[:] = _extended(own, read, shots[lenders[0], :, signal])
+        own[:] = _extended(own, read, shots[sources[0], :, signal])
         np.clip(own, rules.lowest[signal], rules.highest[signal], out=own)
     for top, bottom in rules.orders:
         upper, lower = result[:, :, top], result[:, :, bottom]
@@ -79,17 +79,18 @@ def _matching_steps(count: int, first: int, last: int) -> np.ndarray:
     return np.rint(places).astype(int)
 
 
-def _borrow(own: np.ndarray, lent: np.ndarray, is_shifted: bool) -> None:
-    shared, missing = np.flatnonzero(np.isfinite(own - lent)), np.flatnonzero(np.isnan(own))
+def _fill_from(own: np.ndarray, source: np.ndarray, is_shifted: bool) -> None:
+    shared, missing = np.flatnonzero(np.isfinite(own - source)), np.flatnonzero(np.isnan(own))
     if is_shifted and len(shared):
+        shift = np.interp(np.arange(len(own)), shared, (own - source)[shared])
         # A signal that is switched off stays off.
-        lent = lent + (lent != 0) * np.interp(np.arange(len(own)), shared, (own - lent)[shared])
-    own[missing] = lent[missing]
+        source = source + (source != 0) * shift
+    own[missing] = source[missing]
 
 
-def _extended(values: np.ndarray, read: Callable[..., np.ndarray], spare: np.ndarray) -> np.ndarray:
-    """`read` across the gaps, and mirror at the ends. Without any value, take `spare`'s median."""
+def _extended(values: np.ndarray, read: Callable[..., np.ndarray], other: np.ndarray) -> np.ndarray:
+    """Fill gaps by `read` and mirror at the ends. Without any value, take the median of `other`."""
     if not len(known := np.flatnonzero(np.isfinite(values))):
-        return np.full(len(values), np.nanmedian(spare))
+        return np.full(len(values), np.nanmedian(other))
     inner = read(known, values[known], np.arange(known[0], known[-1] + 1))
     return np.pad(inner, (known[0], len(values) - 1 - known[-1]), "reflect")

@@ -33,7 +33,8 @@ class HierarchicalModel:
     @classmethod
     def fit(cls, shots: ShotClass, bounds: Bounds, order: int, pool: Executor) -> HierarchicalModel:
         model = cls(shots, bounds, order, [])
-        model.hyperparameters.extend(pool.map(lambda split: split.fit(order), model.donors.splits))
+        signals = model.donors.decompositions
+        model.hyperparameters.extend(pool.map(lambda signal: signal.fit(order), signals))
         return model
 
     @cached_property

@@ -36,14 +36,14 @@ def _leads(shot: np.ndarray) -> list[float]:
     # The final collapse would outweigh any precursor.
     steps = np.arange(int(EARLIEST * len(shot)), len(shot) - max(len(shot) // 100, 1))
     steps, leads = steps[:: max(len(steps) // SEARCH_STEPS, 1)], []
-    while len(steps) >= FEWEST_STEPS and (bend := _departure(steps, shot[steps])) is not None:
+    while len(steps) >= FEWEST_STEPS and (bend := _find_bend(steps, shot[steps])) is not None:
         # This may be the quench, with a gentler precursor before it.
         leads.append(len(shot) - 1 - bend)
         steps = steps[steps <= bend]
     return leads
 
 
-def _departure(steps: np.ndarray, values: np.ndarray) -> float | None:
+def _find_bend(steps: np.ndarray, values: np.ndarray) -> float | None:
     """Fit lines with one common bend. Return it if some signal runs away from there on."""
     line = np.linalg.qr(np.column_stack([np.ones(len(steps)), steps]))[0]
     bends = steps[len(steps) // 4 : -2]

@@ -13,7 +13,7 @@ REACH_IN_SPREADS, SHOTS_TO_SHOW_GROUPS = 3.5, 6
 PRECURSOR_SCATTER = 0.3
 LARGEST_LOG_GAIN = 1.1
 REACH_OF_LENGTHS = 0.4
-BEND_IN_USUAL_CHANGES = 12
+SHAPE_LIMIT_IN_USUAL_CHANGES = 12
 RENEWED_SHOTS, LEAST_RENEWED = 2, 0.1
 UNSEEN_SHOTS = 6
 LEAST_FREEDOM, LARGEST_SCALE = 3, 2.5
@@ -39,7 +39,7 @@ class Variation:
         changes = np.abs(np.diff(traits.shapes, axis=1))
         # A third of a shot is enough to show that one of its signals is held flat.
         usual = np.quantile(changes, 1 / 3, axis=1, keepdims=True)
-        self._bends = np.clip(BEND_IN_USUAL_CHANGES * usual, 1e-12, LARGEST_LOG_GAIN)
+        self._shape_limits = np.clip(SHAPE_LIMIT_IN_USUAL_CHANGES * usual, 1e-12, LARGEST_LOG_GAIN)
         self._couplings = _squared_correlations(traits.levels)
         blocks = map(self._deviations_of, _blocks(len(kinds)))
         self._deviations = Traits(*map(np.concatenate, zip(*blocks, strict=True)))
@@ -62,7 +62,7 @@ class Variation:
         shapes = (weights[:, 1:, None] @ shapes.swapaxes(1, 2))[:, :, 0]
         timing, levels = ((weights[:, :1] @ each)[:, 0] for each in (timing, levels))
         levels = softly_limited(levels, LARGEST_LOG_GAIN)
-        shapes = _limited(shapes, self._bends[donors]) + self._precursor_changes(rng, donors)
+        shapes = _limited(shapes, self._shape_limits[donors]) + self._precursor_changes(rng, donors)
         return Traits(timing, levels, shapes)
 
     def _precursor_changes(self, rng: np.random.Generator, donors: np.ndarray) -> np.ndarray:
@@ -104,14 +104,14 @@ class Variation:
         timing, levels, shapes = (t[shots, None] - t[self._peers[shots]] for t in self.traits)
         is_peer = self._is_peer[shots, :, None]
         timing_reach = REACH_IN_SPREADS * robust_spread(self.traits.timing)
-        doubt = 1 + (SHOTS_TO_SHOW_GROUPS / len(self._peers)) ** 4
-        level_reach = doubt * REACH_IN_SPREADS * self.level_spread
+        widening = 1 + (SHOTS_TO_SHOW_GROUPS / len(self._peers)) ** 4
+        level_reach = widening * REACH_IN_SPREADS * self.level_spread
         # Stretched to one length, a far shorter shot has its ramp-up beside another's flat-top.
         shape_weights = is_peer * _nearness(timing[:, :, :1], REACH_OF_LENGTHS)
         return Traits(
             _mean(timing, is_peer * _nearness(timing, timing_reach)),
             _mean(levels, is_peer * self._jointly(_nearness(levels, level_reach), levels)),
-            _mean(_limited(shapes, self._bends[shots, None]), shape_weights[..., None]),
+            _mean(_limited(shapes, self._shape_limits[shots, None]), shape_weights[..., None]),
         )
 
 
@@ -152,9 +152,9 @@ def _mean(differences: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.nansum(weights * differences, axis=1) / np.maximum(weights.sum(axis=1), 1)
 
 
-def _limited(shapes: np.ndarray, bends: np.ndarray | float) -> np.ndarray:
-    """Scale each of `shapes` (..., knot, signal) down as a whole, to stay within `bends`."""
-    return shapes / np.sqrt(1 + (np.abs(shapes).max(axis=-2, keepdims=True) / bends) ** 2)
+def _limited(shapes: np.ndarray, limits: np.ndarray | float) -> np.ndarray:
+    """Scale each of `shapes` (..., knot, signal) down as a whole, to stay within `limits`."""
+    return shapes / np.sqrt(1 + (np.abs(shapes).max(axis=-2, keepdims=True) / limits) ** 2)
 
 
 def _blocks(count: int) -> list[np.ndarray]:

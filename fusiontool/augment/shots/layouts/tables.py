@@ -18,7 +18,7 @@ from fusiontool.augment.shots.shot import Trace
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.tables.pandas_store import CONVERSION, PandasTable
 from fusiontool.runtime.tables.read import TableFile, open_table
-from fusiontool.runtime.tables.table import Only
+from fusiontool.runtime.tables.table import RowFilter
 
 
 def table_records(path: Path, config: DataConfig, needs: Needs) -> Iterator[Record]:
@@ -50,7 +50,7 @@ def _records(
         )
     keys = [clock, *filter(None, [id_column])]
     columns = [column for column in header.columns if column not in keys]
-    only = Only(id_column, needs.shots) if id_column and needs.shots else None
+    only = RowFilter(id_column, needs.shots) if id_column and needs.shots else None
     helpful = needs.helpful_among(columns)
     table = file.read([*keys, *needs.among(columns), *helpful], only)
     time = table.numbers(clock) * time_scale(header.unit(clock), config, header.path)
