@@ -29,7 +29,7 @@ def match_name(name: str, names: Iterable[str]) -> str | None:
 
 
 def match_column(names: Names, columns: Iterable[str]) -> str | None:
-    """Like `match_name` for the first of `names` that fits, and a column may add its unit."""
+    """Find the first of `names` among `columns`, as `match_name` does or with a unit added."""
     columns = list(columns)
     for name in [names] if isinstance(names, str) else names:
         if found := match_name(name, columns):

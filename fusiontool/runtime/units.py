@@ -29,7 +29,7 @@ def seconds_per(unit: str) -> float | None:
 
 @lru_cache(2**14)
 def split_unit(name: str) -> tuple[str, str]:
-    """Part `ip [kA]`, `time (ms)` or `time_ms` into name and unit. Others have the unit ""."""
+    """Split `ip [kA]`, `time (ms)` or `time_ms` into name and unit. Others have the unit ""."""
     matches = (re.fullmatch(pattern, name, re.IGNORECASE) for pattern in _NAMES_WITH_UNIT)
     found = next(filter(None, matches), None)
     return (found[1], found[2].strip()) if found else (name, "")

@@ -32,13 +32,13 @@ from fusiontool.start.starter import Setting, Survey
 MOST_SHOTS_READ, SHOTS_TO_START_WITH, MOST_SIGNALS, MOST_STEPS = 200, 40, 8, 1000
 # Few discharges last this many seconds, and nearly all last this many milliseconds.
 LONGEST_LIKELY = 100
-# Of a record's length.
+# A signal's record may start or stop this share of the usual length away from the usual time.
 MOST_OFFSET = 0.1
 TIME_COLUMNS = ("time", "t", "times", "timebase", "timestamp")
 
 
 def survey_shots(config: DataConfig) -> Survey:
-    """Of many shots, only some are read. Keys that `config` sets are not guessed."""
+    """Describe the shots, of many only some, and guess the keys that `config` does not set."""
     files, settings = shot_files(config, config.shots, config.side_tables), list[Setting]()
 
     def adopt(*guesses: Setting) -> None:
@@ -86,6 +86,7 @@ def survey_shots(config: DataConfig) -> Survey:
 
 
 def _key_columns(path: Path, config: DataConfig) -> Iterator[Setting]:
+    """Guess the shot and time columns, if the file lacks those that `config` names."""
     times = (config.time_column, *TIME_COLUMNS)
     if path.suffix.lower() in TABLE_SUFFIXES:
         with open_table(path, [times], "Name it with --set data.time_column=NAME.") as table:
@@ -102,6 +103,7 @@ def _key_columns(path: Path, config: DataConfig) -> Iterator[Setting]:
 
 
 def _label_columns(files: Sequence[Path], config: DataConfig, some: list[str]) -> Iterator[Setting]:
+    """Guess the columns that give a shot's onset and its class."""
     _, record = next(records(files, config, Needs(some[:1], ())))
     if phase := match_column(PHASE_COLUMNS, record.signals):
         yield Setting("onset", phase, "A shot turns unstable where this leaves 0.")
@@ -120,6 +122,7 @@ def _signal_names(shots: Sequence[Shot], config: DataConfig) -> list[str]:
 
 
 def _durations(shots: Sequence[Shot]) -> list[float]:
+    """The least, median and greatest duration of the shots, in seconds."""
     spans = [
         max((np.ptp(t.time) for t in s.signals.values() if len(t.time)), default=0) for s in shots
     ]
@@ -147,6 +150,7 @@ def _describe(name: str, shots: Sequence[Shot]) -> dict[str, Any]:
 
 
 def _proposals(shots: Sequence[Shot], signals: dict[str, Any], total: int) -> Iterator[Setting]:
+    """Propose the signals and a few shots to start with, and examples of other keys."""
     chosen = _good_signals(shots, signals)
     left = f"`fusiontool inspect` lists all {len(signals)}."
     yield Setting("signals", chosen, left if len(chosen) < len(signals) else "")
@@ -183,7 +187,7 @@ def _with_one_span(shots: Sequence[Shot], names: list[str]) -> list[str]:
 
 
 def _good_signals(shots: Sequence[Shot], signals: dict[str, Any]) -> list[str]:
-    """Those that vary and that most shots have. The channels of an array come last."""
+    """Choose a few signals that vary and that most shots have. An array's channels rank last."""
 
     def varies(name: str) -> bool:
         values = (shot.signals[name].measured().values for shot in shots)

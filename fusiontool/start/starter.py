@@ -11,7 +11,7 @@ WIDEST_LINE = 96
 
 
 class Setting(NamedTuple):
-    """A dotted `key`. Unless `is_active`, the line is commented out, as an example."""
+    """One line of a config, with a dotted `key`. Unless `is_active`, it is commented out."""
 
     key: str
     value: Any
@@ -21,7 +21,10 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True)
 class Survey:
-    """`settings` fails if no config would run. `failures` are the files that could not be read."""
+    """What was found in the user's files: a `summary`, and the `settings` of a first config.
+
+    `settings` raises if no config would run. `failures` are the files that could not be read.
+    """
 
     summary: dict[str, Any]
     settings: Callable[[], list[Setting]]
@@ -29,7 +32,7 @@ class Survey:
 
 
 def as_yaml(heading: Sequence[str], settings: Sequence[Setting]) -> str:
-    """Of several settings of one key the last counts, in the place of the first."""
+    """Write a commented config. Of settings with one key the last counts, in the first's place."""
     sections: dict[str, dict[str, Setting]] = {"": {}}
     for setting in settings:
         section, name = setting.key.split(".", 1) if "." in setting.key else ("", setting.key)
@@ -46,7 +49,7 @@ def as_yaml(heading: Sequence[str], settings: Sequence[Setting]) -> str:
 
 
 def _lines(name: str, setting: Setting) -> list[str]:
-    """A long list is broken between its items, and a comment that does not fit goes above."""
+    """Write a setting as YAML. A long list is wrapped, and a long comment goes above."""
     lines = [f"{name}: {_flow(setting.value)}"]
     if isinstance(setting.value, list) and len(lines[0]) > WIDEST_LINE:
         lines = [f"{name}: [", " "]
@@ -67,5 +70,5 @@ def _flow(value: Any) -> str:
 
 
 def _comment(text: str) -> str:
-    """A line break in a user's name must not end the comment."""
+    """Make a one-line YAML comment, so that a line break in a user's text cannot end it."""
     return "# " + " ".join(text.splitlines())

@@ -19,6 +19,7 @@ USUAL_WIDTH, SMALLEST_BACKGROUND = 1280, 48
 
 
 def survey_videos(config: HotspotConfig) -> Survey:
+    """Describe each video, and propose settings. It fails only if no video can be read."""
     paths, videos, failures = videos_under(config, "videos"), {}, dict[str, str]()
     for name, path in paths.items():
         try:
@@ -32,7 +33,7 @@ def survey_videos(config: HotspotConfig) -> Survey:
 
 
 def _describe(path: Path, config: HotspotConfig) -> dict[str, Any]:
-    """The depth is judged by the first frames."""
+    """Describe a video's size and timing, and its bit depth as judged by the first frames."""
     with (
         open_video(path, config.video, config.frame_rate) as video,
         thread_pool(config.jobs) as pool,

@@ -17,7 +17,7 @@ from fusiontool.runtime.seeds import random_stream
 
 UNAUGMENTED = "no augmentation"
 MOST_SYNTHETIC_WINDOWS = 50_000
-# Of the training weight. The real shots keep the rest, however many samples there are.
+# The samples' share of the training weight, however many there are. Real shots keep the rest.
 SYNTHETIC_SHARE = 0.8
 
 
@@ -27,7 +27,7 @@ def split_shots(
     count: int,
     rng: np.random.Generator,
 ) -> tuple[list[ShotClass], list[ShotClass]]:
-    """Each class's training shots and its test shots."""
+    """Split each class into training and test shots. `count` train, or half of a quiet class."""
     training, test = [], []
     for shots in classes:
         order = rng.permutation(len(shots.shots))
@@ -54,7 +54,7 @@ def run_split(
     split: int,
     pool: Executor,
 ) -> dict[tuple[str, str], Measures]:
-    """Return the measures by (predictor, augmentation)."""
+    """Train and score on one random split. Return the measures by (predictor, augmentation)."""
     settings, rng = config.benefit, random_stream(config.seed, "benefit", split)
     training, test = split_shots(classes, task, settings.training_shots, rng)
     pooled = np.concatenate([shots.clean.reshape(-1, len(shots.signals)) for shots in training])
@@ -62,7 +62,7 @@ def run_split(
     spread = np.where(spread, spread, 1)
 
     def cut(sets: Sequence[tuple[np.ndarray, np.ndarray]]) -> Windows:
-        """`sets` holds each class's values and their times to the disruption."""
+        """Standardise and cut into windows each class's (values, times to the disruption)."""
         parts = [
             Windows.cut((values - centre) / spread, label, countdown, settings.window_steps)
             for label, (values, countdown) in enumerate(sets)
@@ -99,7 +99,7 @@ def _draw(
 
 
 def _weights(task: DisruptionTask | ClassTask, real: Windows, synthetic: Windows) -> np.ndarray:
-    """Each label keeps the total weight that it has in the real shots, so only variety differs."""
+    """Weight synthetic windows so that labels keep their real shares, and only variety differs."""
     labels = task.labels(synthetic)
     totals = np.bincount(task.labels(real), minlength=labels.max() + 1)
     return SYNTHETIC_SHARE * totals[labels] / np.bincount(labels)[labels]

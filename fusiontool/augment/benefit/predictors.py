@@ -21,6 +21,7 @@ class TrainingSet(NamedTuple):
 
 
 def boosted_trees(training: TrainingSet, test: np.ndarray, seed: int, threads: int) -> np.ndarray:
+    """Train XGBoost on statistics of the windows, and predict the `test` windows."""
     import xgboost
 
     windows, labels, weights = training
@@ -40,6 +41,7 @@ def _statistics(windows: np.ndarray) -> np.ndarray:
 
 
 def small_network(training: TrainingSet, test: np.ndarray, seed: int, threads: int) -> np.ndarray:
+    """Train a network with one convolution on the windows, and predict the `test` windows."""
     import torch
     from torch import nn
 

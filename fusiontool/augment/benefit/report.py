@@ -30,6 +30,7 @@ Results = dict[str, dict[str, dict[str, Any]]]
 
 
 def summarise(splits: Sequence[Mapping[tuple[str, str], Measures]]) -> Results:
+    """Average each measure over the splits, with the 95% interval of its paired change."""
     results: Results = {}
     for (predictor, method), measures in splits[0].items():
         found = results.setdefault(predictor, {}).setdefault(method, {})
@@ -53,7 +54,7 @@ def as_rows(results: Results) -> Iterator[tuple[Any, ...]]:
 
 
 def benefit_page(results: Results, splits: int, horizon: float | None) -> Page:
-    """`horizon` is None if the task was to name each shot's class."""
+    """Lay out the report. `horizon` is None if the task was to name each shot's class."""
     page = Page("Do synthetic shots make a predictor better?")
     page.heading("Summary")
     page.bullets(_verdicts(results))

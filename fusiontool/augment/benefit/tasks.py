@@ -22,7 +22,7 @@ Measures = dict[str, float | np.ndarray]
 
 @dataclass(frozen=True)
 class DisruptionTask:
-    """A window is positive if the disruption comes within `horizon` seconds."""
+    """Predict for each window whether the disruption comes within `horizon` seconds."""
 
     horizon: float
 
@@ -53,7 +53,7 @@ class DisruptionTask:
 
 @dataclass(frozen=True)
 class ClassTask:
-    """A shot's class is the one that its windows favour on average."""
+    """Predict each shot's class, as the one that its windows favour on average."""
 
     def labels(self, windows: Windows) -> np.ndarray:
         return windows.classes
@@ -71,7 +71,7 @@ class ClassTask:
 
 
 def choose_task(classes: Sequence[ShotClass], config: BenefitConfig) -> DisruptionTask | ClassTask:
-    """It is a disruption task if some classes disrupt and others do not."""
+    """Choose the disruption task if some classes disrupt and others do not, else the class task."""
     memberships = Counter(shot for shots in classes for shot in shots.shots)
     if repeated := [shot for shot, count in memberships.items() if count > 1]:
         raise InputError(

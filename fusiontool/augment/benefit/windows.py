@@ -8,10 +8,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 
 class Windows(NamedTuple):
-    """`values` (window, signal, step) end at the step that the other arrays describe.
+    """A predictor's inputs: `values` (window, signal, step), each ending at the step to judge.
 
-    `shots` numbers the shots, `classes` the classes, and `countdown` is the time to the
-    disruption, or NaN.
+    For each window, `shots` numbers its shot, `classes` its class, and `countdown` is the time from
+    its last step to the disruption, or NaN.
     """
 
     values: np.ndarray
@@ -21,7 +21,7 @@ class Windows(NamedTuple):
 
     @classmethod
     def cut(cls, shots: np.ndarray, label: int, countdown: np.ndarray, steps: int) -> Windows:
-        """One window for each step at which a shot has data. `countdown` is (shot, time)."""
+        """Cut a window for each step at which a shot has data. `countdown` is (shot, time)."""
         has_data = np.isfinite(shots).any(axis=2)
         first = has_data.argmax(axis=1)[:, None]
         # Before its first step a shot repeats that step.

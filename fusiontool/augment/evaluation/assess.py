@@ -45,7 +45,7 @@ def assess(
     config: AugmentConfig,
     pool: Executor,
 ) -> Assessment:
-    """The distances from the training shots to each set of `samples`."""
+    """Measure the distances from the training shots to each set of `samples`, with context."""
     real, settings = comparison.real, config.evaluate
     base = Pair(real, real, embedding, config.seed, pool)
     signal_map = SignalMap(real.shared, config.seed) if "som" in settings.metrics else None
@@ -80,6 +80,7 @@ def _only_distances(scores: Scores) -> Scores:
 
 
 def _one_real_shot(base: Pair, groups: Collection[str]) -> Scores:
+    """The mean distances of one training shot from the others, as a yardstick for samples."""
     if len(base.real) < 2:
         return {}
     chosen = random_stream(base.seed, "left out").permutation(len(base.real))[:MOST_SHOTS_LEFT_OUT]
@@ -91,7 +92,7 @@ def _one_real_shot(base: Pair, groups: Collection[str]) -> Scores:
 def _reference(
     base: Pair, comparison: Comparison, reference: ShotClass, groups: Collection[str]
 ) -> Scores:
-    """Compare over the times that both have, each counted from its own alignment point."""
+    """The distances to the reference shots, over the aligned times that both sets have."""
     own, _ = shared_steps([comparison.shared, reference.shared()])
     groups = set(groups) & set(DISTANCES) - {"phases"}
     if len(own) < FEWEST_STEPS:

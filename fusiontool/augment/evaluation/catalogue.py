@@ -4,7 +4,10 @@ from typing import Literal, NamedTuple
 
 
 class Metric(NamedTuple):
-    """`group` is its name in `evaluate.metrics`. Only a distance gets context from real shots."""
+    """A metric's entry in the report. Only a distance gets context from real shots.
+
+    `group` is its name in `evaluate.metrics`.
+    """
 
     group: str
     title: str

@@ -34,7 +34,7 @@ LABEL_LIMITS = (0.15, 0.3)
 # A jump or a dip is new if it is this many times any shot's, plus a share of the signal's range.
 # Few shots seldom show the largest, so they get a little more.
 NEW_IN_LARGEST, NEW_IN_RANGES = 2, 0.05
-# Smaller differences go unnoticed: of the usual length, and of a signal's range.
+# Smaller differences go unnoticed. These are shares of the usual length and of a signal's range.
 VISIBLE_LENGTH, VISIBLE_ROUGHNESS = 0.02, 1e-3
 FEWEST_SAMPLES = 20
 MOST_VALUES = 3_000_000
@@ -48,13 +48,13 @@ class Checked(NamedTuple):
 def check(
     shots: ShotClass, modelled: ShotClass, samples: Samples, bounds: Bounds, seed: int
 ) -> Checked:
-    """`samples` lie on the grid of the `modelled` shots, which may be a part of the `shots`'."""
+    """Check `samples` against `shots`. They lie on the grid of `modelled`, which may be shorter."""
     time, fine, rules = modelled.time, modelled.fine.values, Rules.of(shots.clean)
     every = list(violations(samples.values, shots.mended, rules, shots.signals, bounds))
     every += negative_fine_rows(samples.fine_values, shots.mended, fine, shots.signals)
     samples = samples.first(max(MOST_VALUES // samples.values[0].size, 5 * FEWEST_SAMPLES))
     values = np.where(np.isinf(samples.values), np.nan, samples.values)
-    # What chance does to a share or a correlation, if there are few samples.
+    # An allowance for the sampling error of a share or a correlation, if there are few samples.
     chance = max(len(values) ** -0.5 - 0.1, 0)
     jumps = list(_new_jumps(shots, rules, values))
     found = {
@@ -86,7 +86,7 @@ def _lengths(shots: ShotClass, values: np.ndarray, chance: float) -> Finding:
         f"to {real.max():.4g} s, with a Kolmogorov-Smirnov distance of {distance:.2f}."
     )
     is_visible = wasserstein(real, drawn) > VISIBLE_LENGTH * np.median(real)
-    # Lengths between those of n shots are already 1/2n away from them.
+    # Even a perfect continuous distribution is 1/2n away from the lengths of n shots.
     excess = is_visible * (distance - 0.5 / len(real) - chance)
     return Score.single(distance), concern(excess, LENGTH_LIMITS, text)
 
@@ -124,7 +124,7 @@ def _roughness(shots: ShotClass, values: np.ndarray) -> Finding:
 
 
 def _one_direction(series: np.ndarray, rules: Rules) -> np.ndarray:
-    """With every current in one direction, or a reversed one would look like one deep dip."""
+    """Flip each one-sided signal to positive, or a reversed current would look like a deep dip."""
     is_reversed = rules.is_one_sided & (np.nansum(series, axis=1, keepdims=True) < 0)
     return np.where(is_reversed, -series, series)
 
@@ -168,7 +168,7 @@ def _share(found: list[Violation], limits: tuple[float, float], ending: str) -> 
 
 
 def _labels(shots: ShotClass, ends: np.ndarray, disruptions: np.ndarray, chance: float) -> Finding:
-    """A label is right if the disruption follows the sample's end as soon as in some shot."""
+    """Score the disruption times: each must follow its sample's end by a delay that shots show."""
     delays, drawn = shots.disruptions - shots.time[shots.spans[:, 1]], disruptions - ends
     real_share, slack = np.isfinite(delays).mean(), 2.5 * shots.step
     earliest, latest = np.fmin.reduce(delays) - slack, np.fmax.reduce(delays) + slack

@@ -51,7 +51,7 @@ def for_class_map(series: np.ndarray, steps: np.ndarray) -> np.ndarray:
 
 
 class ClassMap:
-    """One map of all classes' shots. It takes each class's series from `for_class_map`."""
+    """A map that tells the classes apart. It takes each class's series from `for_class_map`."""
 
     def __init__(self, real: Sequence[np.ndarray], seed: int) -> None:
         self._real, self._seed = real, seed

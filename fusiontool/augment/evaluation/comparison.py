@@ -12,7 +12,7 @@ from fusiontool.augment.shots.shot_class import ShotClass
 
 @dataclass(frozen=True)
 class Comparison:
-    """A class's `whole` shots, at the times that its model covers."""
+    """The grid and scale for scoring: those of a class's `whole` shots at the modelled times."""
 
     whole: ShotClass
 
@@ -23,7 +23,7 @@ class Comparison:
 
     @cached_property
     def scaling(self) -> Scaling:
-        """A signal's range is that without its outliers, or one spike would shrink every score."""
+        """The shots' min-max scaling, without outliers, or one spike would shrink every score."""
         return Scaling.of(self.whole.clean)
 
     @cached_property
@@ -31,7 +31,7 @@ class Comparison:
         return self.series(self.whole.time, self.whole.mended, self.whole.onsets)
 
     def series(self, time: np.ndarray, values: np.ndarray, onsets: np.ndarray) -> Series:
-        """Of `values` (member, time, signal) on any grid of the same step."""
+        """Scale and regrid `values` (member, time, signal), given on any grid of the same step."""
         whole = self.scaling.to_unit(on_grid(values, time, self.whole.time))
         shared = on_grid(whole, self.whole.time, self.shared.time)
         # Slightly early, so that rounding cannot put the onset's own step before it.
@@ -53,7 +53,7 @@ def on_grid(values: np.ndarray, time: np.ndarray, grid: np.ndarray) -> np.ndarra
 
 
 def _without_nan(values: np.ndarray) -> np.ndarray:
-    """Fill the NaN with the last value before, the first after, or else the others' mean."""
+    """Fill each NaN with the last value before, the first after, or else the members' mean."""
     if (known := np.isfinite(values)).all():
         return values
     steps = np.arange(values.shape[1])[:, None]

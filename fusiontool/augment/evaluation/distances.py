@@ -47,7 +47,7 @@ def some_points(series: np.ndarray, most: int, seed: int) -> np.ndarray:
 
 
 class KernelPcaProjection:
-    """Kernel PCA of a class's time points, in units of their spread along the first axis."""
+    """Projects time points onto a class's kernel PCA, in units of its first component's spread."""
 
     def __init__(self, real: np.ndarray, seed: int) -> None:
         self._real, self._seed = real, seed
@@ -69,8 +69,8 @@ class KernelPcaProjection:
 class Series(NamedTuple):
     """Shots or samples (member, time, signal), min-max scaled by the class's training shots.
 
-    They are `whole`, with NaN where they do not last, and complete on the span that the training
-    shots have `shared`. `onsets` are the first unstable steps of the whole ones, or NaN.
+    `whole` is NaN before and after each member. `shared` is cut to the span that all training
+    shots have, and holds no NaN. `onsets` are the first unstable steps in `whole`, or NaN.
     """
 
     whole: np.ndarray
@@ -101,12 +101,12 @@ class Pair:
         return self.others.shared
 
     def on_shared(self, real: np.ndarray, other: np.ndarray) -> Pair:
-        """With other values for the shared span."""
+        """The same pair with other values on the shared span."""
         shots, others = self.shots._replace(shared=real), self.others._replace(shared=other)
         return replace(self, shots=shots, others=others)
 
     def leaving_out(self, shot: int) -> Pair:
-        """One training shot against the others."""
+        """The pair of one training shot and the remaining ones."""
         is_left_out = np.arange(len(self.real)) == shot
         rest, left_out = self.shots.select(~is_left_out), self.shots.select(is_left_out)
         return replace(self, shots=rest, others=left_out)

@@ -13,14 +13,14 @@ FAR_BEYOND = 1.5
 NEGATIVE_AT_REST = 0.05
 LEAST_SWITCH = 0.2
 
-# What a sample does, and whether each sample does it.
+# A phrase for a broken rule, such as "have 'ip' below zero", and which samples break it.
 Violation = tuple[str, np.ndarray]
 
 
 def violations(
     samples: np.ndarray, shots: np.ndarray, rules: Rules, signals: Sequence[str], bounds: Bounds
 ) -> Iterator[Violation]:
-    """`samples` and `shots` are (member, time, signal), and NaN where they do not last."""
+    """Test each rule on `samples`. They and `shots` are (member, time, signal), padded with NaN."""
     has_data = np.isfinite(samples).any(axis=2)
     has_started = np.maximum.accumulate(has_data, axis=1)
     lasts = has_started & np.maximum.accumulate(has_data[:, ::-1], axis=1)[:, ::-1]
@@ -41,7 +41,7 @@ def violations(
 def negative_fine_rows(
     drawn: np.ndarray, shots: np.ndarray, fine: np.ndarray, signals: Sequence[str]
 ) -> Iterator[Violation]:
-    """The finer last rows may pass the extremes of the grid's averages, but not change sign."""
+    """Test only the sign of the fine rows, which may pass the extremes of the grid's averages."""
     for index, name in enumerate(signals):
         if not (shots[:, :, index] < 0).any() and not (fine[:, :, index] < 0).any():
             yield f"have '{name}' below zero in their last rows", (drawn[:, :, index] < 0).any(1)
@@ -50,6 +50,7 @@ def negative_fine_rows(
 def _of_one_signal(
     values: np.ndarray, real: np.ndarray, rules: Rules, index: int
 ) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each rule of signal `index` as a phrase, and which of its `values` break it."""
     low, high = rules.lowest[index], rules.highest[index]
     span = high - low
     slack = ROUNDING * (span or abs(high))

@@ -46,7 +46,7 @@ def as_json(assessment: Assessment) -> dict[str, Any]:
 
 
 def as_rows(assessment: Assessment) -> Iterator[tuple[Any, ...]]:
-    """A row with an empty signal holds the mean over signals."""
+    """Yield rows under `TABLE_HEADER`. One with an empty signal holds the mean over signals."""
     context = {"one_real_shot": assessment.one_real_shot, "reference": assessment.reference}
     checks = next(iter(assessment.samples)), assessment.checks
     subjects = [checks, *assessment.unseen.items(), *assessment.samples.items(), *context.items()]
@@ -60,7 +60,7 @@ def as_rows(assessment: Assessment) -> Iterator[tuple[Any, ...]]:
 
 
 def contest(sets: Mapping[str, Scores], names: Iterable[str]) -> list[list[Any]]:
-    """A row per metric: its title and each set's score, the best marked if there is a contest."""
+    """A table row per metric: its title and each set's score, with the best one marked if any."""
     rows = []
     for name in names:
         scores = [scores[name] for scores in sets.values()]

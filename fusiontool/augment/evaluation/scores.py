@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-# Of the MMD tests of all signals together.
+# The significance level of the MMD tests of all signals together.
 SIGNIFICANCE = 0.05
 
 
@@ -17,7 +17,11 @@ class Unsupported(Exception):
 
 @dataclass(frozen=True)
 class Score:
-    """`values` has one entry per signal, NaN where undefined; or else repeats of a joint value."""
+    """A metric's result, or the `reason` why there is none.
+
+    If `per_signal`, `values` has an entry per signal, NaN where undefined. Otherwise it holds
+    repeated measurements of one value for all signals.
+    """
 
     values: np.ndarray = field(default_factory=lambda: np.empty(0))
     per_signal: bool = True
@@ -30,7 +34,7 @@ class Score:
 
     @classmethod
     def average(cls, scores: Sequence[Score]) -> Score:
-        """Entry by entry, over those that are defined."""
+        """Average scores entry by entry, over those that are defined."""
         known = [score for score in scores if score.mean is not None]
         if not known:
             return scores[0]

@@ -32,7 +32,7 @@ MOST_COVERAGE = 0.995
 
 
 class Verdict(NamedTuple):
-    """`level` counts through `VERDICTS`. The `reasons` are sentences, the gravest first."""
+    """How far to trust a class: an index into `VERDICTS`, and sentences, the gravest first."""
 
     level: int
     reasons: list[str]
@@ -42,7 +42,7 @@ class Verdict(NamedTuple):
 
 
 def verdict(assessment: Assessment) -> Verdict:
-    """The level of the gravest concern. A class without any gets what speaks for it as reasons."""
+    """Judge a class by its gravest concern. Without any, the reasons say what speaks for it."""
     concerns = [*map(Concern._make, assessment.concerns), *_concerns_from_scores(assessment)]
     concerns.sort(key=lambda each: -each.level)
     reasons = [each.reason for each in concerns] or [

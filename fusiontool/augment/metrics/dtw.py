@@ -6,7 +6,7 @@ import numpy as np
 
 from fusiontool.runtime.jit import compiled
 
-# One pair's table cannot be vectorised, so this many pairs advance in step.
+# One pair's recursion cannot be vectorised, so this many pairs are computed side by side.
 LANES = 32
 
 

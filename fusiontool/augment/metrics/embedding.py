@@ -36,7 +36,7 @@ class KernelPca:
 
     @classmethod
     def tuned(cls, points: np.ndarray) -> KernelPca:
-        """Take the coefficient with which half of the points best reconstruct the other half."""
+        """Fit with the coefficient at which half of the points best reconstruct the other half."""
         errors = [cls.fit(points[::2], c).reconstruction_error(points[1::2]) for c in COEFFICIENTS]
         return cls.fit(points, float(COEFFICIENTS[np.argmin(errors)]))
 
@@ -54,7 +54,7 @@ class KernelPca:
 
 
 def functional_residuals(training: np.ndarray, series: np.ndarray) -> np.ndarray:
-    """What the training shots' leading eigenfunctions leave of `series` (member, time, signal).
+    """The residuals of `series` (member, time, signal) from the leading training eigenfunctions.
 
     On a common grid, with equal weights, the multivariate functional PCA of Happ and Greven
     (2018) is the PCA of the signals laid end to end.

@@ -1,8 +1,8 @@
 """The maximum mean discrepancy of pooled values and its permutation tests (section 3.2).
 
-Each value is spread over the nearest nodes of a fine grid by polynomial interpolation. A sum of
-the Gaussian kernel over pairs then becomes a banded form in the nodes' weights, which is exact to
-1e-9 and linear in the number of values, however far the outliers lie.
+Each value falls in a bin of a fine grid, and is spread over the nearest nodes by polynomial
+interpolation. A sum of the Gaussian kernel over pairs then becomes a banded form in the nodes'
+weights, which is exact to 1e-9 and linear in the number of values, however far the outliers lie.
 """
 
 from concurrent.futures import Executor
@@ -46,7 +46,7 @@ class MmdTest:
     def p_value(
         self, rng: np.random.Generator, permutations: int, pool: Executor, whole_series: bool
     ) -> float:
-        """Regroup single values, as the paper does, or whole series, which is the valid test."""
+        """Test by permuting single values, as the paper does, or whole series, which is valid."""
         unit = self._steps if whole_series else 1
         counts = [len(part) for part in np.array_split(range(permutations), STREAMS)]
         parts = pool.map(self._statistics, rng.spawn(STREAMS), counts, [unit] * STREAMS)
@@ -55,6 +55,7 @@ class MmdTest:
         return (1 + np.count_nonzero(permuted >= self.statistic - 1e-12)) / (1 + len(permuted))
 
     def _statistics(self, rng: np.random.Generator, count: int, unit: int) -> np.ndarray:
+        """MMD² of the observed groups, then of `count` permutations of runs of `unit` values."""
         n, m = self._size, len(self._places) - self._size
         within, with_all = _sums(rng, self._places.copy(), self._kernel_sums, n, unit, count)
         others = self._totals @ self._kernel_sums - 2 * with_all + within
@@ -63,7 +64,7 @@ class MmdTest:
 
 
 def _pack(bins: np.ndarray) -> np.ndarray:
-    """Number the bins so that empty stretches shrink to just over the kernel's reach."""
+    """Renumber the bins so that runs of empty ones shrink to just over the kernel's reach."""
     margin = REACH + NODES_PER_VALUE
     if np.ptp(bins) < FEW_BINS:
         return bins - bins.min() + margin
@@ -74,6 +75,7 @@ def _pack(bins: np.ndarray) -> np.ndarray:
 
 @compiled
 def _spread(places: np.ndarray) -> np.ndarray:
+    """The weight of each node, summed over all values at their `places` on the grid."""
     moments = np.zeros((int(places.max()) + 1, NODES_PER_VALUE))
     for place in places:
         _add_powers(moments, np.uint32(place), place - np.uint32(place))
@@ -149,9 +151,9 @@ def _sums(
 
 @compiled
 def _regroup(places: np.ndarray, unit: int, uniforms: np.ndarray) -> None:
-    """Bring a random run of `unit` values to the front for each of the uniform `uniforms`.
+    """Shuffle in part: for each of `uniforms`, bring a random run of `unit` values to the front.
 
-    This waits for memory. With nothing else in the loop, it waits for many values at once.
+    Memory latency limits this. In a loop of its own, the processor fetches many values at once.
     """
     runs = len(places) // unit
     for run, uniform in enumerate(uniforms):

@@ -18,9 +18,10 @@ BOOSTING = {
 
 
 class Realism(NamedTuple):
-    """`auc` is 0.5 if samples pass for real. `clues` (signal, feature) add up to 1.
+    """The realism test's `auc`, 0.5 if samples pass for real, and what gives them away.
 
-    A clue is that feature's share of what, on the test windows, tells the samples from the shots.
+    `clues` (signal, feature) is each feature's share of the gap between the classifier's scores of
+    samples and of shots, on the test windows. The shares add up to 1.
     """
 
     auc: float
@@ -28,7 +29,7 @@ class Realism(NamedTuple):
 
 
 def window_features(series: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
-    """(window, signal x feature), for up to `most` windows in which all signals have values."""
+    """The `FEATURES` (window, signal x feature) of up to `most` random windows without NaN."""
     counts = np.cumsum(np.pad(np.isfinite(series).all(axis=2), ((0, 0), (1, 0))), axis=1)
     member, start = np.nonzero(counts[:, WINDOW_STEPS:] - counts[:, :-WINDOW_STEPS] == WINDOW_STEPS)
     chosen = rng.choice(len(member), min(most, len(member)), replace=False)
@@ -43,9 +44,9 @@ def realism(
     test: tuple[np.ndarray, np.ndarray],
     rng: np.random.Generator,
 ) -> Realism | None:
-    """Train and score on pairs (real shots, samples), each (member, time, signal).
+    """Train and score a classifier on pairs (real shots, samples), each (member, time, signal).
 
-    The result is None if one of the four has no whole window.
+    The result is None if one of the four has no window without NaN.
     """
     import xgboost
 

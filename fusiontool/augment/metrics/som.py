@@ -9,7 +9,7 @@ ITERATIONS = 300
 
 
 class DtwMap:
-    """A square map of `series` (member, time, signal), each node named by its members' majority."""
+    """A square map of `series` (member, time, signal). Nodes are labelled by majority vote."""
 
     def __init__(self, series: np.ndarray, labels: np.ndarray, seed: int) -> None:
         self._shape = series.shape[1:]
@@ -45,6 +45,6 @@ class DtwMap:
         return 2 * true_positives / (predictions + support)
 
     def _distances(self, few: np.ndarray, many: np.ndarray) -> np.ndarray:
-        """Each signal warps by itself, and the squared distances add up."""
+        """DTW distances over all signals: each is warped by itself, and the squares add up."""
         few, many = (np.moveaxis(s.reshape(-1, *self._shape), 2, 0) for s in (few, many))
         return np.sqrt(np.sum([dtw_matrix(*pair) ** 2 for pair in zip(few, many, strict=True)], 0))

@@ -26,7 +26,8 @@ def score_unseen(
     unseen: np.ndarray,
     shared: np.ndarray | slice = slice(None),
 ) -> UnseenScores:
-    """The energy distance is over the `shared` steps, at which all kinds of sample have values."""
+    """Score `samples` against `unseen` shots, the energy distance only at the `shared` steps."""
+    # At those steps the samples of every method have values.
     nearest_of_samples, nearest_of_unseen = (
         np.fmin.reduce(rms_distances(series, training), axis=1) for series in (samples, unseen)
     )
@@ -40,7 +41,7 @@ def score_unseen(
 
 
 def coverage(samples: np.ndarray, unseen: np.ndarray) -> float:
-    """The share of unseen values in the band of the samples that last at their time."""
+    """The share of unseen values within the 90% band of the samples that have values then."""
     low, high = _quantiles(samples.T, BAND).T
     has_band = np.isfinite(samples).sum(axis=0) >= min(FEWEST_FOR_A_BAND, len(samples))
     counts = np.isfinite(unseen) & has_band & ((low < high) | (unseen != low))

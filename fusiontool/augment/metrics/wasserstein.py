@@ -28,7 +28,7 @@ def _area_between(first: np.ndarray, second: np.ndarray) -> float:
     n, m = len(first), len(second)
     i = j = position = 0
     area = 0.0
-    # Quantiles count in units of 1/(nm), which keeps the steps exact.
+    # Quantiles count in units of 1/(nm), which keeps the edges exact.
     while i < n:
         edge = min((i + 1) * m, (j + 1) * n)
         area += (edge - position) * abs(first[i] - second[j])

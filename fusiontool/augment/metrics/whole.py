@@ -1,4 +1,4 @@
-"""Measures of whole series (member, time, signal), which are NaN where they do not last."""
+"""Measures of whole series (member, time, signal), which are NaN before and after their data."""
 
 from typing import NamedTuple
 
@@ -16,14 +16,14 @@ def kolmogorov_smirnov(first: np.ndarray, second: np.ndarray) -> float:
 
 
 class RankCorrelations(NamedTuple):
-    """Spearman's (signal, signal) over all points, and its error from having few members."""
+    """Spearman's correlations (signal, signal), and their jackknife errors over the members."""
 
     values: np.ndarray
     errors: np.ndarray
 
 
 def rank_correlations(series: np.ndarray, rng: np.random.Generator) -> RankCorrelations:
-    """A pair is correlated over the points that have both. A constant signal gives NaN."""
+    """Correlate each pair of signals over the points that have both. A constant gives NaN."""
     member, step = np.nonzero(np.isfinite(series).any(axis=2))
     most = min(MOST_RANKED_POINTS, max(MOST_RANKED_VALUES // series.shape[2], 5000))
     chosen = rng.choice(len(member), min(most, len(member)), replace=False)
@@ -58,19 +58,19 @@ def _correlation(moments: np.ndarray) -> np.ndarray:
 
 
 def largest_jumps(series: np.ndarray) -> np.ndarray:
-    """(member, signal): the largest change from one step to the next."""
+    """The largest change from one step to the next, as (member, signal)."""
     return np.fmax.reduce(np.abs(np.diff(series, axis=1)), axis=1, initial=0)
 
 
 def deepest_dips(series: np.ndarray) -> np.ndarray:
-    """(member, signal): how far it falls at most to then rise again by as much."""
+    """The deepest fall that is followed by an equal rise, as (member, signal)."""
     before = np.fmax.accumulate(series, axis=1)
     after = np.fmax.accumulate(series[:, ::-1], axis=1)[:, ::-1]
     return np.fmax.reduce(np.minimum(before, after) - series, axis=1, initial=0)
 
 
 def roughness(series: np.ndarray) -> np.ndarray:
-    """(signal,): the mean size of the second differences, without the largest twentieth."""
+    """Each signal's mean absolute second difference, without the largest twentieth of them."""
     sizes = np.abs(np.diff(series, 2, axis=1)).reshape(-1, series.shape[2]).T
     known = [np.sort(values[np.isfinite(values)]) for values in sizes]
     return np.array([v[: -(-19 * len(v) // 20)].mean() if len(v) else np.nan for v in known])

@@ -29,10 +29,11 @@ def draw_covariances(rng: np.random.Generator, covariances: np.ndarray, count: i
 
 
 class CrossCovarianceRoot:
-    """Σ_g^½ of eq. 2.12. Σ_g is block-circulant, so this is one small matrix per frequency.
+    """The square root Σ_g^½ of the shots' covariance over all times and signals (eq. 2.12).
 
-    Those matrices have a rank below the number of shots. They are kept as U √s Uᴴ factors from
-    the SVD of the shots' spectra, which is exact when they are singular and small for many signals.
+    Σ_g is block-circulant, so this is one small matrix per frequency, of a rank below the number of
+    shots. They are kept as U √s Uᴴ factors from the SVD of the shots' spectra, which is exact when
+    they are singular and small for many signals.
     """
 
     def __init__(self, residuals: np.ndarray) -> None:

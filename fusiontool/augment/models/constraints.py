@@ -20,6 +20,7 @@ class Bounds(NamedTuple):
     upper: np.ndarray
 
     def are_passed(self, values: np.ndarray) -> np.ndarray:
+        """Which of `values` (..., signal) lie outside the bounds."""
         return (values < self.lower) | (values > self.upper)
 
     def without_excess(self, values: np.ndarray) -> np.ndarray:
@@ -27,7 +28,8 @@ class Bounds(NamedTuple):
 
 
 def check_constraints(shots: ShotClass, config: ModelConfig) -> None:
-    """For a whole class. A refit on a few of its shots may stray further from what is declared."""
+    """Refuse bounds and products that a whole class breaks. Refits on a few shots skip this."""
+    # Those shots may stray further from what is declared.
     find_bounds(shots, config.bounds, MOST_BEYOND_BOUNDS)
     find_products(shots, config.derived, MOST_PRODUCT_ERROR)
 
@@ -37,7 +39,7 @@ def find_bounds(
     declared: Mapping[str, tuple[float | None, float | None]],
     most_beyond: float = 1,
 ) -> Bounds:
-    """Refuse bounds that exclude more than the share `most_beyond` of a signal, or all of it."""
+    """Build the bounds. Refuse any that exclude a whole signal, or over `most_beyond` of it."""
     lower, upper = np.outer([-np.inf, np.inf], np.ones(len(shots.signals)))
     for name, (low, high) in declared.items():
         index = _index(shots, name, "model.bounds")
@@ -55,7 +57,7 @@ def find_bounds(
 
 
 class Product(NamedTuple):
-    """Signal number `signal` is `factor` times the others to their `powers` (signal,).
+    """A derived signal: number `signal` is `factor` times the others to their `powers` (signal,).
 
     If `is_signed`, it changes sign with those that have odd powers. Otherwise only sizes count.
     """
@@ -96,6 +98,7 @@ def find_products(
 
 
 def _fit(product: Product, values: np.ndarray) -> tuple[float, Product]:
+    """Fit a product's factor. Return the 90th percentile of its relative error, and the product."""
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = values[..., product.signal] / product.of(values)
     ratios = ratios[np.isfinite(ratios) & (ratios != 0)]

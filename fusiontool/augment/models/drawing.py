@@ -11,7 +11,7 @@ from fusiontool.runtime.seeds import random_stream
 
 
 class Samples(NamedTuple):
-    """`values` (sample, time, signal), which are NaN where a sample does not last, and labels.
+    """Synthetic shots: `values` (sample, time, signal), padded with NaN, and their labels.
 
     The labels are those of a `ShotClass`, and `fine_time` and `fine_values` its `FineRows`.
     `table_values` are `values` with the noise that the grid has lost, or have no steps at all.
@@ -57,7 +57,7 @@ class Curves(NamedTuple):
 
 Draw = Callable[[np.random.Generator, int], Samples]
 
-# A batch has its own random stream, so changing these two changes every sample.
+# Each batch has its own random stream, so changing these two changes every sample.
 VALUES_PER_BATCH = 2**17
 MOST_SAMPLES_PER_BATCH = 250
 
@@ -65,6 +65,7 @@ VALUES_PER_BLOCK = 2**22
 
 
 def batch_size(values_per_sample: int) -> int:
+    """The number of samples that are drawn from one random stream."""
     return min(max(VALUES_PER_BATCH // values_per_sample, 1), MOST_SAMPLES_PER_BATCH)
 
 

@@ -10,7 +10,7 @@ from fusiontool.augment.shots.forms import Circle, circle_of, levels_of
 # A sensor at rest, or a poor fit, reads a little on the wrong side of zero: this share of the sum.
 MOST_ON_OTHER_SIDE = 0.02
 LEAST_POINTS_HELD = 3
-# Of the points. A few faulty values do not undo the order of two signals.
+# A share of the points. A few faulty values do not undo the order of two signals.
 MOST_OUT_OF_ORDER = 0.005
 # Two signals that are equal at times cross slightly where one is interpolated: by this share of
 # their size, in up to this share of the points.
@@ -18,12 +18,14 @@ SLIGHT_CROSSING, MOST_SLIGHT_CROSSINGS = 0.01, 0.04
 # Signals whose sizes differ by more than this are in different units, and have no order.
 MOST_SIZE_RATIO = 30
 POINTS_TO_SCREEN_PAIRS = 500
-# Of the donor's gap between two such signals, so that they do not meet where real ones never do.
+# Ordered signals keep this share of the donor's gap, so they do not meet where real ones never do.
 LEAST_GAP = 0.25
 
 
 class Rules(NamedTuple):
-    """Arrays have an entry per signal, and dictionaries the signals' numbers as keys.
+    """The properties that every shot of a class has, such as a sign or a floor.
+
+    Arrays have an entry per signal, and dictionaries the signals' numbers as keys.
 
     Attributes
     ----------
@@ -82,7 +84,7 @@ class Rules(NamedTuple):
         return ~np.isin(np.arange(len(self.lowest)), [*self.levels, *self.circles])
 
     def in_words(self, signals: Sequence[str]) -> list[str]:
-        """The rules beyond signs and extremes."""
+        """Describe the rules other than signs and extremes, in a phrase each."""
         trends = {1: "never falls", -1: "never rises"}
         return [
             *(f"{signals[k]} takes {len(v)} values" for k, v in self.levels.items() if len(v) > 1),
@@ -94,8 +96,8 @@ class Rules(NamedTuple):
     def limits(self, shots: int) -> tuple[np.ndarray, np.ndarray]:
         """The least and greatest value that a sample may take, given the number of `shots`.
 
-        The next shot's extreme passes those of n others by less the larger n is: here by up to
-        1/√n of their range. It passes no value at which the signal rests, and does not change sign.
+        A new shot passes the extremes of n others by less the larger n is, so a sample may do so by
+        1/√n of their range. It passes no value at which the signal rests, and keeps its sign.
         """
         margin = (self.highest - self.lowest) / np.sqrt(shots) * self.is_continuous
         lower = self.lowest - margin * ~self.is_floor
@@ -107,9 +109,9 @@ class Rules(NamedTuple):
         return lower, upper
 
     def impose(self, values: np.ndarray, donors: np.ndarray) -> np.ndarray:
-        """Mend `values` (sample, time, signal) in place, given their `donors`' values."""
+        """Make `values` (sample, time, signal) obey the rules in place, given their donors'."""
         for top, bottom in self.orders:
-            # Each signal gives back its share of the way by which the two have closed in.
+            # Where the two came too close, each moves back in proportion to how far it moved.
             fallen = (donors[..., top] - values[..., top]).clip(min=0)
             risen = (values[..., bottom] - donors[..., bottom]).clip(min=0)
             least_gap = LEAST_GAP * (donors[..., top] - donors[..., bottom])
@@ -130,13 +132,13 @@ class Rules(NamedTuple):
 
 
 def _is_one_sided(shots: Sequence[np.ndarray]) -> bool:
-    """Judged by sums, so that a shot in which the signal is only noise counts for little."""
+    """Whether a signal keeps one sign in each shot. By sums, so that mere noise counts little."""
     above, below = np.array([(v[v > 0].sum(), -v[v < 0].sum()) for v in shots]).T
     return bool(np.minimum(above, below).sum() <= MOST_ON_OTHER_SIDE * np.sum(above + below))
 
 
 def _rests_at(shots: Sequence[np.ndarray], extreme: float) -> bool:
-    """A signal that is one number in each shot is a setting, and rests at no limit."""
+    """Whether a shot holds `extreme` at several points, but not at all of them like a setting."""
     return any(LEAST_POINTS_HELD <= np.sum(values == extreme) < len(values) for values in shots)
 
 
@@ -147,7 +149,7 @@ def _trend(shots: Sequence[np.ndarray]) -> int:
 
 
 def _orders(shots: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> list[tuple[int, int]]:
-    """Sorted from the top down, the order in which they are mended."""
+    """Find the (upper, lower) pairs of signals that never cross, top down as they are imposed."""
     points = shots.reshape(-1, shots.shape[2])
     few = points[:: max(len(points) // POINTS_TO_SCREEN_PAIRS, 1)]
     middles, sizes, pairs = np.nanmean(points, axis=0), np.maximum(highest, -lowest), []

@@ -12,7 +12,7 @@ from fusiontool.augment.shots.timing import Timing
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.progress import log
 
-# In steps. Times stored as float32 miss the grid by about this much.
+# Times stored as float32 miss the grid by about this share of a step.
 TOLERANCE = 0.01
 
 
@@ -39,13 +39,14 @@ class Aligned:
 
     @property
     def kept_rows(self) -> np.ndarray:
-        """A row that rounding has put just past the end is at the end."""
+        """The times of the rows to keep. One that rounding put past the end is moved to it."""
         slack = TOLERANCE * np.diff(self.rows, prepend=self.rows[:1])
         is_kept = (self.rows >= self.first) & (self.rows <= self.last + slack)
         return self.rows[is_kept].clip(max=self.last)
 
 
 def align(shot: Shot, signal: str, timing: Timing, config: DataConfig) -> Aligned:
+    """Shift one signal to the shot's alignment point, and cut it at the end of the plasma."""
     owner = f"signal '{signal}' of {shot}"
     rows = shot.signals[signal].time - timing.zero
     time, values, units = shot.signals[signal].measured()
@@ -58,7 +59,7 @@ def align(shot: Shot, signal: str, timing: Timing, config: DataConfig) -> Aligne
     if len(rows) and min(rows[-1], last) <= max(rows[0], first):
         raise InputError(
             f"The {owner} runs from {rows[0] + timing.zero:g} to {rows[-1] + timing.zero:g} s, "
-            f"outside the stretch to keep, {first + timing.zero:g} to {last + timing.zero:g} s. "
+            f"outside the interval to keep, {first + timing.zero:g} to {last + timing.zero:g} s. "
             "Check data.window, data.end, data.flat_top and data.time_unit."
         )
     if len(trace.time) < 2:
@@ -70,6 +71,10 @@ def align(shot: Shot, signal: str, timing: Timing, config: DataConfig) -> Aligne
 
 
 def check_missing(shots: Sequence[Sequence[Aligned]], config: DataConfig, ragged: bool) -> None:
+    """Refuse a signal that all shots lack, or that one shot lacks beyond `data.max_missing`.
+
+    If `ragged`, the second is only a warning.
+    """
     for parts in zip(*shots, strict=True):
         if all(part.missing == 1 for part in parts):
             raise InputError(

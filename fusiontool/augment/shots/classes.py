@@ -18,7 +18,7 @@ MOST_CLASSES = 1000
 
 
 def class_of(words: np.ndarray, column: str, owner: str) -> str:
-    """A shot's one class, or "". A label that turns from 0 to something else is the latter."""
+    """The class that a column gives a shot, or "". A column that turns from 0 to x gives x."""
     found = {_plain(word) for word in np.unique(words).tolist()} - {""}
     if len(found) > 1:
         found.discard("0")
@@ -66,7 +66,7 @@ def gather_classes(labels: Mapping[str, str], config: DataConfig) -> dict[str, l
 
 
 def _plain(word: str) -> str:
-    """The same text whether a file stores the class as text, a float, an integer or a bool."""
+    """Spell a class the same, whether a file stores it as text, a float, an integer or a bool."""
     word = re.sub(r"^(-?\d+)[.,]0+$", r"\1", word.strip())
     # "none" is a usual name for the class of quiet shots.
     if word.lower() in MISSING_VALUES and word.lower() != "none":

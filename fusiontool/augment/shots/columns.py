@@ -1,4 +1,4 @@
-"""The names under which files hold what is no measurement, and what a config needs of a file."""
+"""The usual names of columns that hold ids, labels and times, and which columns to read."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -37,22 +37,22 @@ _ACTUATOR = re.compile(
 
 
 def is_actuator(name: str) -> bool:
-    """Heating, fuelling and the like, whose zero means "off" and never "failed"."""
+    """Whether a signal is heating, fuelling or the like, whose zero means "off", not "failed"."""
     return bool(_ACTUATOR.search(normalise(split_unit(name)[0])))
 
 
 def names_a_disruption(name: str) -> bool:
-    """Such as t-disrupt, current_quench_time or TTD. What the column holds is another matter."""
+    """Whether a name is like t-disrupt, current_quench_time or TTD, whatever its column holds."""
     return bool(_DISRUPTION.search(normalise(split_unit(name)[0])))
 
 
 def is_measurement(name: str) -> bool:
-    """Others are left out when the config names no signals."""
+    """Whether a column is a measurement by its name. Only those are signals by default."""
     return normalise(split_unit(name)[0]) not in _BOOKKEEPING
 
 
 class Needs(NamedTuple):
-    """The `shots` and `columns` to read. Where none are named, all are."""
+    """The `shots` and `columns` to read from a file. An empty collection means all."""
 
     shots: Collection[str]
     columns: Collection[str]
@@ -69,7 +69,7 @@ class Needs(NamedTuple):
         return [column for column in columns if not self.columns or column in needed]
 
     def helpful_among(self, columns: Iterable[str]) -> list[str]:
-        """Columns that nobody asked for, but that say when a shot's phases end."""
+        """The columns that were not asked for, but that say when a shot's phases end."""
         columns = list(columns)
         found = [match_column(names, columns) for names in (CURRENT_COLUMNS, DOMAIN_COLUMNS)]
         needed = self.among(columns)

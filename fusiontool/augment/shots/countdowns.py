@@ -9,7 +9,7 @@ from fusiontool.augment.config import DataConfig
 from fusiontool.augment.shots.shot import Trace
 from fusiontool.runtime.units import SECONDS_PER_UNIT, seconds_per
 
-# The rows that must point to one moment, to within a share of their span. The rest may be mistyped.
+# 85% of the rows must give one moment, to within 0.5% of their span. The rest may be mistyped.
 LEAST_AGREEING, AGREEMENT = 0.85, 0.005
 SHOTS_TRIED, MOST_ROWS_TRIED = 3, 500
 
@@ -31,7 +31,7 @@ def countdown_end(countdown: Trace, config: DataConfig) -> float | None:
 
 
 def _counting(countdown: Trace) -> Trace:
-    """Without the rows that hold a cap, a 0 after the moment, or a number that means "never"."""
+    """The rows that count down: not those with a cap, a 0 after the moment, or a "never" code."""
     time, values, units = countdown.measured()
     is_counting = values != 0
     for extreme in (values.min(), values.max()) if len(values) else ():
@@ -42,7 +42,7 @@ def _counting(countdown: Trace) -> Trace:
 
 
 def _agreed_moment(rows: Trace, config: DataConfig) -> float | None:
-    """The right sign and unit are those in which the rows agree."""
+    """The moment that the rows count down to, in the sign and unit in which they agree, if any."""
     if 2 * abs(np.sign(np.diff(rows.values)).sum()) < len(rows.values) - 1:
         return None
     for sign, unit in product((1, -1), (_stated_unit(rows, config), 1, 1e-3, 1e-6)):

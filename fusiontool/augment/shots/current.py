@@ -9,10 +9,10 @@ from fusiontool.augment.shots.shot import Trace
 
 PLASMA_FRACTION_OF_PEAK = 0.1
 FLAT_TOP_FRACTION_OF_PLATEAU = 0.9
-# Of the peak. A ramp from a tenth down to zero averages more, and is still plasma.
+# A share of the peak. A ramp from a tenth down to zero averages more, and is still plasma.
 CURRENT_AT_REST = 0.04
 LEAST_POINTS_AT_REST = 3
-# Of the peak. Eddy currents after a quench read less than this in the other direction.
+# A share of the peak. Eddy currents after a quench read less than this in the other direction.
 MOST_REVERSED = 0.2
 # A glitch is this many times the plasma's peak, in at most this share of the rows.
 GLITCH_IN_PEAKS, LONGEST_GLITCH = 3, 0.1
@@ -49,7 +49,7 @@ def flat_top(current: Trace) -> tuple[float, float]:
 
 
 def has_true_zero(currents: Sequence[Trace]) -> bool:
-    """False for a current that was standardised, or is no plasma's: it crosses zero mid-shot."""
+    """Whether zero means no plasma. A standardised or non-plasma current crosses it mid-shot."""
     sizes = [_magnitude(current) for current in currents]
     return bool(sizes) and np.mean([s.min() >= -MOST_REVERSED * s.max() for s in sizes]) > 2 / 3
 

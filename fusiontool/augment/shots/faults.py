@@ -13,9 +13,10 @@ from fusiontool.runtime.progress import log
 USUAL_FILLS = (-999, -999.9, -999.99, -9999, -9999.9, -99999, -999999)
 # No quantity in a tokamak is this large in SI units. netCDF and IMAS mark empty values so.
 LEAST_ABSURD = 1e30
+# An extreme that repeats is a fill value if it is this many times as large as all other values.
 FILL_IN_SIZES = 100
 MOST_STRAY_ROWS = 5
-# The gap before a stray row, in the longest of the other steps and as a share of the record.
+# The least gap before a stray row: in the longest other step, and as a share of the record.
 STRAY_IN_STEPS, STRAY_IN_DURATIONS = 20, 0.25
 # Units of time differ by 1000, and the lengths of one machine's records by far less than this.
 OTHER_UNIT = 150
@@ -50,7 +51,7 @@ def _stray_rows(time: np.ndarray) -> np.ndarray:
 
 
 def _fills(values: np.ndarray) -> np.ndarray:
-    """A usual fill, or an extreme that repeats exactly and is far from all other values."""
+    """Flag fill values: the usual ones, and an extreme that repeats and is far from all others."""
     is_fill = (np.abs(values) >= LEAST_ABSURD) & np.isfinite(values)
     known = values[np.isfinite(values) & ~is_fill]
     for extreme in {known.min(), known.max()} if len(known) else ():
@@ -73,7 +74,7 @@ def _fills(values: np.ndarray) -> np.ndarray:
 
 
 def check_clocks(clocks: Mapping[str, np.ndarray], unstated: list[str], owner: str) -> None:
-    """Refuse a shot's `clocks`, by signal, if one of those that state no unit is in another."""
+    """Refuse a shot if one of its `clocks` with an `unstated` unit seems to be in another unit."""
     spans = {name: time[-1] - time[0] for name, time in clocks.items() if len(time) > 1}
     shortest, longest = (pick(spans, key=spans.__getitem__, default="") for pick in (min, max))
     if longest in unstated and spans[longest] > OTHER_UNIT * spans[shortest]:

@@ -9,15 +9,15 @@ from fusiontool.augment.shots.forms import is_continuous
 from fusiontool.augment.shots.resample import interpolate, nearest
 from fusiontool.augment.shots.shot import Trace
 
-# Of the grid's step.
+# A share of the grid's step.
 LONGEST_FINE_STEP = 0.6
 FEWEST_ROWS, MOST_ROWS = 3, 2000
 
 
 class FineRows(NamedTuple):
-    """`time` (member, row) in seconds from the alignment point, and `values` (member, row, signal).
+    """The closely spaced last rows of each shot or sample, padded with NaN to one length.
 
-    A member with fewer rows than others has NaN in their place.
+    `time` (member, row) is in seconds from the alignment point; `values` is (member, row, signal).
     """
 
     time: np.ndarray

@@ -8,7 +8,7 @@ from scipy.ndimage import median_filter
 
 MOST_LEVELS = 8
 LEAST_VALUES_PER_LEVEL = 4
-# White noise has such a slope in about one step of 200.
+# A jump is this many times as steep as the slopes around it, as about 1 step in 200 of white noise.
 JUMP_IN_USUAL_SLOPES = 8
 
 

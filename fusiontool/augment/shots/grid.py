@@ -18,6 +18,7 @@ OFFSET_IN_STEPS, OFFSET_IN_GRIDS = 2.5, 0.02
 
 
 def data_step(parts: Sequence[Aligned]) -> float:
+    """The typical time step of the signals, within the interval to keep."""
     intervals = np.concatenate([np.diff(part.kept_times) for part in parts])
     if not intervals.size:
         raise InputError("data.window holds at most one point of each signal. Widen it.")
@@ -27,7 +28,7 @@ def data_step(parts: Sequence[Aligned]) -> float:
 def class_grid(
     name: str, shots: Sequence[Sequence[Aligned]], step: float, config: DataConfig, ragged: bool
 ) -> np.ndarray:
-    """Multiples of `step`. A `ragged` grid spans all there is, and another what all shots share."""
+    """A class's times, multiples of `step`: all that any shot has if `ragged`, else all share."""
     parts = [part for parts in shots for part in parts if part.missing < 1]
     starting = (min if ragged else max)(parts, key=lambda part: part.first)
     stopping = (max if ragged else min)(parts, key=lambda part: part.last)
@@ -59,7 +60,7 @@ def class_grid(
 def _without_clock_offsets(
     grid: np.ndarray, shots: Sequence[Sequence[Aligned]], step: float
 ) -> np.ndarray:
-    """Cut the grid to what all shots share, if they are of one length."""
+    """Cut the grid to what all shots share, if only their clocks make their lengths differ."""
     measured = [[part for part in parts if part.missing < 1] for parts in shots]
     firsts = [min(part.first for part in parts) for parts in measured if parts]
     lasts = [max(part.last for part in parts) for parts in measured if parts]
@@ -71,6 +72,7 @@ def _without_clock_offsets(
 
 
 def _check_gaps(part: Aligned, grid: np.ndarray, config: DataConfig) -> None:
+    """Refuse a gap in the grid longer than `data.max_gap`, by default a quarter of the grid."""
     limit = config.max_gap or np.ptp(grid) / 4
     for start, stop in gaps(part.trace.time):
         if stop - start > limit and ((grid > start) & (grid < stop)).any():

@@ -34,7 +34,7 @@ def read_labels(shots: Mapping[str, Shot], config: DataConfig) -> dict[str, Shot
 
 
 def _kind(name: str, shots: Collection[Shot], config: DataConfig) -> str:
-    """Either "countdown", "fixed time" or "flag", or "" for a signal."""
+    """Classify a column as "countdown", "fixed time" or "flag", or as "" if it is a signal."""
     traces = [shot.signals[name].measured() for shot in shots if name in shot.signals]
     if counts_down(traces, config):
         return "countdown" if any(_runs_out(trace, config) for trace in traces) else ""
@@ -47,12 +47,13 @@ def _kind(name: str, shots: Collection[Shot], config: DataConfig) -> str:
 
 
 def _runs_out(countdown: Trace, config: DataConfig) -> bool:
-    """A signal may also fall at one unit per second, but it does not reach 0 with the shot."""
+    """Whether it reaches 0 near the shot's end, unlike a signal that falls by 1 per second."""
     end = countdown_end(countdown, config)
     return end is not None and end < countdown.time[-1] + np.ptp(countdown.time)
 
 
 def _labelled(shot: Shot, kinds: Mapping[str, str], config: DataConfig) -> Shot:
+    """The shot with the disruption time or flag that its label columns give."""
     time, disrupts = shot.disruption_time, shot.disrupts
     for name in filter(names_a_disruption, kinds):
         if name not in shot.signals or not len((trace := shot.signals[name].measured()).time):

@@ -26,6 +26,7 @@ from fusiontool.runtime.names import MISSING_VALUES, match_column
 
 
 def load_shot(record: Record, path: Path, config: DataConfig) -> Shot:
+    """Read a record's signals without their faults, and its class, current and disruption."""
     columns = _Columns(record, path, config)
     names = config.signals or list(filter(is_measurement, record.signals))
     helpful = Needs.of(config, ()).helpful_among(record.signals)
@@ -72,7 +73,7 @@ class _Columns:
         return sorted_trace(*self._record.read(stored), f"Signal '{name}' of {self.owner}")
 
     def checked(self, name: str) -> tuple[Trace, list[str]]:
-        """A column without its faults, and a note on each. One that holds a time stays as it is."""
+        """Read a column without its faults, with a note on each. One of times stays as it is."""
         is_signal = name in self._config.signals or name not in self._config.time_columns
         found = self.trace(name, required=is_signal or not self._record.is_sparse)
         if names_a_disruption(name) or (not is_signal and _is_fixed(found)):
@@ -80,7 +81,7 @@ class _Columns:
         return without_faults(found, name)
 
     def disruption_time(self) -> float | None:
-        """From the columns of the usual names, or else as the file states it."""
+        """The disruption time, from a column of a usual name, or else as the file states it."""
         if match_column(COUNTDOWN, self._record.signals):
             return countdown_end(self.trace(COUNTDOWN).measured(), self._config)
         if column := match_column(DISRUPTION_COLUMNS, self._known):
@@ -105,7 +106,7 @@ class _Columns:
         return ""
 
     def _with_time_unit(self, column: Trace) -> Trace:
-        """A time without a unit has that of the shot's clock."""
+        """Give a fixed time that has no unit the unit of the shot's clock."""
         is_time = not column.units and _is_fixed(column)
         return column._replace(units=self._record.time_unit) if is_time else column
 
@@ -115,7 +116,7 @@ def _is_fixed(column: Trace) -> bool:
 
 
 def _named_current(signals: dict[str, Trace], config: DataConfig) -> str | None:
-    """A signal from which the config finds the end or the flat-top is a current, by any name."""
+    """The continuous signal that `data.end` or `data.flat_top` names, taken as the current."""
     for name in (config.end, config.flat_top):
         if isinstance(name, str) and name in signals:
             trace = signals[name].measured()

@@ -12,15 +12,15 @@ FEWEST_POINTS = 7
 SPIKE_IN_USUAL_CHANGES = 10
 # Spikes that recur in a shot, this many and in this share of its points, are ELMs or the like.
 FEWEST_RECURRING, LEAST_RECURRING_SHARE = 4, 0.01
-# Of a shot's duration for a run of zeros, and of its points for an excursion.
+# A share of a shot's duration for a run of zeros, and of its points for an excursion.
 LONGEST_FAULT = 0.1
-# Of a usual shot's points. With more zeros the signal is being switched.
+# A share of a usual shot's points. With more zeros the signal is being switched.
 MOST_FAILED_FITS = 0.08
-# Of the signal's level. Zeros that follow lower values continue a real collapse.
+# A share of the signal's level. Zeros that follow lower values continue a real collapse.
 LEAST_BEFORE_FAILURE = 0.3
-# How far beyond most shots' range a value is a fault if it comes suddenly, and in any case.
+# How many ranges beyond most shots a value must lie to be a fault: if sudden, and in any case.
 SUDDEN_IN_RANGES, ABSURD_IN_RANGES = 2, 20
-# Of all values. More that have the other sign are the signal's own.
+# A share of all values. If more are negative, the signal really does change sign.
 MOST_WRONG_SIGNS = 0.01
 LONGEST_BRIEF_RUN = 3
 # Units differ by 1000, and a steady signal's size from shot to shot by far less than this.
@@ -28,7 +28,7 @@ OTHER_SIZE = 100
 
 
 def find_outliers(traces: Sequence[Trace], is_actuator: bool = False) -> list[np.ndarray]:
-    """Flag the faulty values of one signal in each shot of a class. An actuator may be off."""
+    """Flag the faulty values of one signal in each shot of a class. An actuator's 0 is valid."""
     flags = [np.zeros(len(trace.values), bool) for trace in traces]
     usable = [k for k, trace in enumerate(traces) if len(trace.values) >= FEWEST_POINTS]
     if not usable or not is_continuous([traces[k].values for k in usable]):
@@ -56,7 +56,7 @@ def find_outliers(traces: Sequence[Trace], is_actuator: bool = False) -> list[np
 
 
 def _odd_sizes(shots: Sequence[np.ndarray]) -> np.ndarray:
-    """Shots in which a signal that is steady in most is dead throughout, or in another unit."""
+    """Flag the shots in which a signal that is steady in most is dead, or in another unit."""
     lows, sizes = np.transpose([np.quantile(np.abs(values), [0.25, 0.9]) for values in shots])
     usual = np.median(sizes)
     is_usual = (lows > 0.2 * sizes) & (sizes > usual / 5) & (sizes < 5 * usual)
@@ -66,11 +66,11 @@ def _odd_sizes(shots: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _wrong_signs(shots: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Negative values in a signal that otherwise has none.
+    """Flag negative values in a signal that otherwise has none.
 
     They are faults if they are rare and brief, or if they are one whole number, such as -1, in a
-    minority of the shots. A quench may well swing a signal below zero, so they are none if most
-    shots end that way.
+    minority of the shots. A quench may well swing a signal below zero, so they are no faults if
+    most shots end that way.
     """
     flags = [values < 0 for values in shots]
     negative = np.concatenate([values[values < 0] for values in shots])
@@ -88,7 +88,7 @@ def _wrong_signs(shots: Sequence[np.ndarray]) -> list[np.ndarray]:
 
 
 def _failed_fits(trace: Trace) -> np.ndarray:
-    """Sudden, short runs of exact zeros in a signal that keeps away from zero around them."""
+    """Flag sudden, short runs of exact zeros in a signal that keeps away from zero around them."""
     time, is_zero, size = trace.time, trace.values == 0, np.abs(trace.values)
     flags = np.zeros(len(time), bool)
     if not 0 < is_zero.mean() < 0.5:
@@ -105,7 +105,7 @@ def _failed_fits(trace: Trace) -> np.ndarray:
 
 
 def _spikes(values: np.ndarray) -> np.ndarray:
-    """One or two points far outside the local usual_change and the slow range, which then return.
+    """Flag one or two points far outside the local noise and the slow range, which then return.
 
     A collapse does not return, so it equals its running median. The last three points are
     exempt, as signals swing both ways in a quench.
@@ -119,7 +119,7 @@ def _spikes(values: np.ndarray) -> np.ndarray:
 
 
 def _excursions(shots: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """A few points, anywhere in a shot, far beyond all that most shots reach.
+    """Flag short runs of points, anywhere in a shot, far beyond all that most shots reach.
 
     One that builds up over several steps, as an H-mode or a precursor does, is the plasma's. So is
     one that lasts until the shot ends, unless it is both brief and absurd.

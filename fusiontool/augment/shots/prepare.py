@@ -22,7 +22,10 @@ from fusiontool.runtime.progress import log
 
 
 class _Gridded(NamedTuple):
-    """One signal in each shot: a `ShotClass`'s two arrays, its outliers' times, and the rest."""
+    """One signal of all shots: `values` and `clean` as in `ShotClass`, and what was measured.
+
+    For each shot, `outliers` has the outliers' times, and `trusted` the other measured points.
+    """
 
     values: np.ndarray
     clean: np.ndarray
@@ -101,13 +104,14 @@ def _prepare_class(
 
 
 def _disruptions(timings: Sequence[Timing], is_declared: bool) -> np.ndarray:
-    """Times from the alignment point. A shot declared disruptive disrupts at its end."""
+    """Disruption times from the alignment point. If only declared, a shot disrupts at its end."""
     known = np.array([timing.disruption - timing.zero for timing in timings])
     ends = [timing.end - timing.zero if is_declared else np.nan for timing in timings]
     return np.where(np.isnan(known), ends, known)
 
 
 def _on_grid(parts: Sequence[Aligned], grid: np.ndarray, step: float) -> _Gridded:
+    """Resample one signal of all shots, with and without its outliers."""
     values, clean = np.full((2, len(parts), len(grid)), np.nan)
     flags = find_outliers([part.trace for part in parts], is_actuator(parts[0].signal))
     times, kept = [], []
@@ -126,6 +130,7 @@ def _on_grid(parts: Sequence[Aligned], grid: np.ndarray, step: float) -> _Gridde
 
 
 def _lost_noise(signal: _Gridded, grid: np.ndarray, step: float) -> np.ndarray:
+    """The `lost_noise` (shot, time) of one signal. It is 0 for a flag or an angle."""
     noise = np.zeros_like(signal.clean)
     if is_continuous([trace.values for trace in signal.trusted]):
         for own, known, trace in zip(noise, np.isfinite(signal.clean), signal.trusted, strict=True):
@@ -166,7 +171,7 @@ def _units(shots: Sequence[Shot], signal: str) -> str:
 
 
 def _count_points(parts: Sequence[Aligned], grid: np.ndarray, step: float) -> dict[str, int]:
-    """Count measured points, those off the grid, and those that share a cell with another."""
+    """Count measured points, those off the grid, and those that share a time bin with another."""
     total = outside = dropped = 0
     for part in parts:
         bins = np.rint((part.trace.time - grid[0]) / step)

@@ -53,7 +53,7 @@ def shot_names(files: Iterable[Path], config: DataConfig) -> list[str]:
 def records(
     files: Iterable[Path], config: DataConfig, needs: Needs
 ) -> Iterator[tuple[Path, Record]]:
-    """A record can be read until the next is asked for."""
+    """Yield each shot's file and record. A record can be read only until the next is yielded."""
     for path in files:
         if path.suffix.lower() in TABLE_SUFFIXES:
             from fusiontool.augment.shots.layouts.tables import table_records
@@ -65,7 +65,7 @@ def records(
 
 
 def signals_to_model(shots: Collection[Shot], config: DataConfig) -> list[str]:
-    """`data.signals`, or else those that every shot has, in file order. Never a label."""
+    """The signals in `data.signals`, or else those of every shot in file order, without labels."""
 
     def is_label(name: str) -> bool:
         traces = [shot.signals[name].measured() for shot in shots]

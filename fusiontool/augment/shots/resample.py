@@ -8,7 +8,7 @@ from fusiontool.augment.shots.shot import Trace
 
 
 def interpolate(time: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Linear, but across a jump the nearer value, so that a step stays a step."""
+    """Interpolate linearly, but take the nearer value across a jump, so that it stays sharp."""
     result = np.interp(wanted, time, values)
     if len(time) > 2:
         interval = (np.searchsorted(time, wanted) - 1).clip(0, len(time) - 2)
@@ -22,9 +22,9 @@ def nearest(time: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndar
 
 
 def resample(trace: Trace, grid: np.ndarray, step: float, continuous: bool = True) -> np.ndarray:
-    """Interpolate, but average over each grid cell where the data are denser.
+    """Interpolate, but average over each step's time bin where the data are denser.
 
-    Picking single points of a fast signal would alias it. Cells narrow towards the trace's ends
+    Picking single points of a fast signal would alias it. Bins narrow towards the trace's ends
     so that they stay centred and a final collapse keeps its depth. A flag or an angle, which is not
     continuous, takes its nearest value.
     """
@@ -107,7 +107,7 @@ def gaps(time: np.ndarray) -> np.ndarray:
 
 
 def is_unmeasured(time: np.ndarray, rows: np.ndarray, grid: np.ndarray, step: float) -> np.ndarray:
-    """Which grid points have no measurement in their cell because some are missing there.
+    """Which grid points lie in a gap of the data, over half a step from any measurement.
 
     `time` are the measurements' times, and `rows` those of all rows, measured or not.
     """

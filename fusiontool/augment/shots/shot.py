@@ -24,11 +24,12 @@ class Trace(NamedTuple):
 
 @dataclass(frozen=True)
 class Shot:
-    """`signals` holds every column that was read, also the `label_columns`.
+    """One discharge as read from its file, with each signal on its own time base.
 
-    `disrupts` is set by a flag that gives no time. `label` is the class, `current` the plasma
-    current if a column is known to be that, and `phases` the codes of ramp-up, flat-top and
-    ramp-down. `faults` says what was taken out of it.
+    `signals` holds every column that was read, also the `label_columns`. `disrupts` is set by a
+    flag that gives no time. `label` is the class, `current` the plasma current if a column is known
+    to be that, and `phases` the codes of ramp-up, flat-top and ramp-down. `faults` says what was
+    taken out of it.
     """
 
     name: str
@@ -62,7 +63,7 @@ class Shot:
         trace = self.signals[signal].measured()
         if len(trace.time) < 2:
             state = "has only one value" if len(trace.time) else "is all NaN (100% missing)"
-            raise InputError(f"Signal '{signal}' of {self} {state}. Leave out one or the other.")
+            raise InputError(f"Signal '{signal}' of {self} {state}. Leave out the shot or signal.")
         return trace
 
 

@@ -15,8 +15,9 @@ FEWEST_STEPS = 3
 
 @dataclass(frozen=True)
 class ShotClass:
-    """`values` (shot, time, signal) are in physical units, with gaps filled by straight lines.
+    """The shots of one class, aligned in time and resampled to one regular grid.
 
+    `values` (shot, time, signal) are in physical units, with gaps filled by straight lines.
     They are NaN only before or after a signal's measurements. `clean` is also NaN in the gaps,
     and holds no spikes or failed fits. `onsets` and `disruptions` are the times at which the
     shots turn unstable and disrupt, or NaN. `flat_tops` (shot, 2) are those at which their
@@ -24,7 +25,7 @@ class ShotClass:
     `lost_noise` what `clean` lacks of their noise where the grid lies between their rows.
 
     What counts as an outlier depends on the other shots, so a class that was read from its files
-    can work out `clean_among` some of them, on some times.
+    has `clean_among(shots, times)`, which works out `clean` from those shots alone.
     """
 
     name: str
@@ -52,12 +53,12 @@ class ShotClass:
 
     @property
     def lasting(self) -> np.ndarray:
-        """Whether each shot lasts at each step, as (shot, time)."""
+        """Whether each step lies between each shot's first and last, as (shot, time)."""
         return within_spans(self.spans, len(self.time))
 
     @cached_property
     def mended(self) -> np.ndarray:
-        """`values` with their outliers bridged like the gaps. Samples are scored against these."""
+        """`values` with outliers interpolated over, like gaps. Samples are scored against it."""
         return np.where(np.isnan(self.values), np.nan, bridged(self.clean, self.spans))
 
     def in_steps(self, times: np.ndarray) -> np.ndarray:
@@ -85,13 +86,13 @@ class ShotClass:
         )
 
     def for_training(self, shots: np.ndarray) -> ShotClass:
-        """Like `select`, but the shots left out have no say in what is an outlier."""
+        """Select `shots` and find their outliers anew, so that the others have no influence."""
         assert self.clean_among, "a stored model does not keep the measurements"
         chosen = self.select(shots)
         return replace(chosen, clean=self.clean_among(chosen.shots, self.time))
 
     def trimmed(self) -> ShotClass:
-        """Without shots too short to have a course, and the times at which no shot has data."""
+        """Drop the shots of fewer than `FEWEST_STEPS`, and the times before and after all data."""
         is_long = np.isfinite(self.values).any(axis=2).sum(axis=1) >= FEWEST_STEPS
         if not is_long.any():
             raise InputError(f"No shot of class '{self.name}' has {FEWEST_STEPS} steps.")
@@ -99,7 +100,7 @@ class ShotClass:
         return self.select(np.flatnonzero(is_long), slice(first.min(), last.max() + 1))
 
     def shared(self) -> ShotClass:
-        """The span in which every shot has every signal.
+        """Cut the class to the span in which every shot has every signal.
 
         The shortest shots are left out if they would cut it below a quarter of the median length.
         """

@@ -30,7 +30,10 @@ class SideTable(NamedTuple):
 
 
 def read_side_table(path: Path, config: DataConfig, wanted: Sequence[tuple[str, ...]]) -> SideTable:
-    """Find a column under one of each of the `wanted` names. An only one may have another."""
+    """Read a table with a row per shot, and find a column for each tuple of `wanted` names.
+
+    If one column is wanted and the table has only one, it may have any name without another use.
+    """
     from fusiontool.runtime.tables.read import read_table
 
     id_names = (config.shot_column, *SHOT_COLUMNS)

@@ -53,7 +53,7 @@ SCENARIOS = {
 
 @dataclass(frozen=True)
 class SimulatedShot:
-    """Columns of equal length: `time`, the signals, `phase` and `time_until_disrupt`."""
+    """A shot's number and columns: `time`, the signals, `phase` and `time_until_disrupt`."""
 
     number: int
     columns: dict[str, np.ndarray]
@@ -131,7 +131,7 @@ def _evolve(
 
 
 def slow_drifts(rng: np.random.Generator, time: np.ndarray, count: int) -> np.ndarray:
-    """Slow drifts of about unit size: actuators that step to new set points."""
+    """Draw `count` slow drifts of about unit size, as of actuators that get new set points."""
     drifts = []
     for _ in range(count):
         changes = np.cumsum(rng.random(len(time)) < 1.5 * PHYSICS_STEP)
@@ -158,7 +158,7 @@ def add_measurement_errors(
 ) -> None:
     """Add noise, spikes in `spiky`, failed equilibrium fits stored as 0, NaN and a dead signal.
 
-    `equilibrium_noise` is the relative noise of the fitted signals. The `quiet` one has little.
+    `equilibrium_noise` is the fitted signals' relative noise. The signal `quiet` has little noise.
     """
     rows, noise = len(signals["ip"]), {quiet: 0.002, **equilibrium_noise}
     for name, values in signals.items():

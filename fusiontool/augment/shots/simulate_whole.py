@@ -79,7 +79,7 @@ def simulate_discharge(rng: np.random.Generator, kind: str, index: int) -> Simul
 def _evolve(
     rng: np.random.Generator, programme: Programme, time: np.ndarray, onset: float
 ) -> dict[str, np.ndarray]:
-    """The true signals. From `onset` an island or the radiation grows, until the quench."""
+    """Integrate the true signals. From `onset` to the quench, an island or the radiation grows."""
     fuelling, shaping, impurities = rng.normal(size=3)
     drifts = slow_drifts(rng, time, 3)
     up = np.minimum(time / programme.ramp_up_end, 1)

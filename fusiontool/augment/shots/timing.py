@@ -26,7 +26,7 @@ from fusiontool.runtime.progress import log
 
 # A time this many durations after a shot's last sample is in another unit.
 MOST_DURATIONS_LATE = 10
-# And so is an end before this share of the last sample's time.
+# An end before this share of the last sample's time is in another unit too.
 EARLIEST_END = 0.002
 NO_TIME = (-1, -999, -9999)
 
@@ -34,7 +34,7 @@ Times = tuple[float, ...] | None
 
 
 class _FoundTimes(NamedTuple):
-    """The `times` of each shot, the `column` that gave them, and a phrase for that."""
+    """Each shot's `times`, the `column` that gave them, and a `phrase` that names the source."""
 
     times: Mapping[str, Times]
     column: str = ""
@@ -42,9 +42,9 @@ class _FoundTimes(NamedTuple):
 
 
 class Timing(NamedTuple):
-    """The stretch of a shot to keep, and its alignment point.
+    """A shot's interval to keep, `first` to `last`, its `end`, and its alignment point `zero`.
 
-    Its `onset`, its `disruption` and the `flat_top` that its phase codes give may be NaN.
+    All are in seconds. `onset`, `disruption` and the `flat_top` from its phase codes may be NaN.
     """
 
     first: float
@@ -105,7 +105,8 @@ def time_shots(
 
 
 def _plausible(times: Times, span: tuple[float, float], source: str, shot: Shot) -> float | None:
-    """Tables mark a shot that has no such time by a negative one."""
+    """The first of `times`, checked against the shot's span, or None if there is no such time."""
+    # Tables mark that by a negative time.
     first, last = span
     if times is None or times[0] < min(first, 0):
         return None
@@ -160,7 +161,7 @@ def _find(
 def _listed(
     known: Mapping[str, Any], shots: Sequence[Shot], source: str, zero_is_none: bool = True
 ) -> dict[str, Times]:
-    """Each shot needs an entry. An empty one, or a lone 0 in a file, means no such time."""
+    """Look up each shot's times in `known`. An empty entry, or a lone 0 in a file, gives None."""
     found: dict[str, Times] = {}
     for shot in shots:
         if shot.name not in known:
@@ -183,7 +184,7 @@ def _from_columns(columns: Sequence[str], shots: Sequence[Shot], config: DataCon
 
 
 def _holds_times(traces: Sequence[Trace], name: str, usual_names: tuple[str, ...]) -> bool:
-    """One value per shot, unless those are a label's zeros and ones."""
+    """Whether a column holds one value per shot, other than a label's zeros and ones."""
     values = [np.unique(trace.values) for trace in traces]
     is_binary = np.isin(np.concatenate(values), (0, 1)).all()
     is_label = is_binary and not match_column(usual_names, [name])
@@ -204,7 +205,7 @@ def _stated_time(column: Trace, config: DataConfig, owner: str) -> float | None:
 
 
 def disruption_time(column: Trace, config: DataConfig, owner: str) -> float | None:
-    """From a column that holds the time in some rows, or counts down to it."""
+    """The disruption time, from a column that holds it in some rows or counts down to it."""
     if counts_down([column], config):
         return countdown_end(column, config)
     given = column.values > 0
@@ -213,7 +214,7 @@ def disruption_time(column: Trace, config: DataConfig, owner: str) -> float | No
 
 
 def _end_in(signal: Trace) -> Times:
-    """Where a flag is raised for good, or else where a current ends."""
+    """The end of a shot: when a flag is raised for good, or else when a current ends."""
     is_flag = np.isin(signal.values, (0, 1)).all()
     if is_flag and not signal.values[0] and (signal.values[-1] or not signal.values.any()):
         return _first_non_zero(signal)
@@ -221,7 +222,7 @@ def _end_in(signal: Trace) -> Times:
 
 
 def _flat_top_in(signal: Trace) -> Times:
-    """From phase codes, a flag or a current."""
+    """The start and end of the flat-top, from phase codes, a flag or a current."""
     if np.isin(signal.values, (0, 1, 2, 3)).all() and signal.values.max() > 1:
         during = signal.time[signal.values == FLAT_TOP_CODE]
         return (during[0], during[-1]) if len(during) else None

@@ -18,7 +18,7 @@ Matrix = tuple[tuple[float, ...], ...]
 
 
 class Hyperparameters(NamedTuple):
-    """Of one signal: l in grid steps, σ², σₙ² and ν."""
+    """One signal's length scale l in grid steps, variance σ², noise variance σₙ² and ν."""
 
     length: float
     variance: float
@@ -37,7 +37,7 @@ class Filtered(NamedTuple):
 
     @property
     def misfit(self) -> float:
-        """β = yᵀ K⁻¹ y."""
+        """The squared Mahalanobis distance of the data, β = yᵀ K⁻¹ y."""
         return float(self.innovations @ (self.innovations * self.precisions))
 
 
@@ -73,6 +73,7 @@ class Likelihood(NamedTuple):
 def student_t_likelihood(
     model: Dynamics, nu: float, values: np.ndarray, noise: np.ndarray
 ) -> Likelihood:
+    """Filter `values` (T,) with the variances `noise` (T,), and differentiate the likelihood."""
     filtered = run_filter(model, values, noise)
     precisions = filtered.precisions
     if not precisions.all():

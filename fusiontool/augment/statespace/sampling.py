@@ -21,7 +21,7 @@ class PathSampler:
         self._loadings = np.stack([p.loadings for p in posteriors], axis=1)
 
     def whitened(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Deviations whitened by the posterior's own covariance: uncorrelated, variance 1."""
+        """Draw deviations whitened by the posterior's covariance: uncorrelated, of variance 1."""
         steps, signals, _ = self._loadings.shape
         nu = self._degrees_of_freedom
         scales = np.sqrt((nu - 2) / rng.chisquare(nu, (count, signals)))

@@ -82,6 +82,7 @@ def _solve_back(A: Matrix, gains: np.ndarray, weighted: np.ndarray) -> None:
 def _backward(
     G: np.ndarray, offsets: np.ndarray, W: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Run the smoother backwards in time. Return the means, variance and loadings."""
     steps, n = offsets.shape
     means, variance, loadings = offsets.copy(), np.empty(steps), np.zeros((steps, n))
     marginal, given_later_values = np.zeros((n, n)), np.zeros((n, n))

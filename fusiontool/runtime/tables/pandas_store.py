@@ -18,12 +18,12 @@ CONVERSION = (
     "sys.argv[1], 'r'); pd.concat([s[k] for k in s]).to_csv('shots.csv')\" FILE"
 )
 
-# A column's values in some rows, or in all.
+# Reads a column's values in the given rows, or in all for None.
 Column = Callable[[np.ndarray | None], np.ndarray]
 
 
 class PandasTable:
-    """Columns that pandas pickled, such as text in its `fixed` format, are left out."""
+    """A stored data frame, without the columns that pandas pickled, such as `fixed`-format text."""
 
     def __init__(self, path: Path, group: h5py.Group) -> None:
         kind = text_attribute(group, "pandas_type")

@@ -18,12 +18,12 @@ class TableFile(Protocol):
     header: Header
 
     def read(self, columns: Collection[str], only: RowFilter | None) -> Table:
-        """`columns` are spelt as in the header."""
+        """Read `columns`, spelt as in the header, in all rows or `only` some."""
 
 
 @contextmanager
 def open_table(path: Path, required: Sequence[Names], remedy: str = "") -> Iterator[TableFile]:
-    """In text, the header is the first line that has the `required` names."""
+    """Open a CSV or Parquet file. A CSV's header is its first line with the `required` names."""
     if path.suffix.lower() == ".xlsx":
         raise InputError(f"{path} is a workbook. Save its sheet as 'CSV UTF-8'.")
     try:
@@ -57,7 +57,7 @@ class _ParquetTable:
         return Table(self.header, pa.concat_tables(parts))
 
     def _holds_any(self, group: int, only: RowFilter) -> bool:
-        """By the range of ids that the row group states, or else by the ids themselves."""
+        """Whether a row group may hold a wanted id, by its stated range or else by its ids."""
         column = self._file.schema.names.index(only.column)
         known = self._file.metadata.row_group(group).column(column).statistics
         if known and known.has_min_max and isinstance(known.min, int):

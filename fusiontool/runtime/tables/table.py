@@ -18,7 +18,7 @@ from fusiontool.runtime.units import split_unit
 
 
 class RowFilter(NamedTuple):
-    """The rows whose `column` holds one of `ids`."""
+    """Selects the rows whose `column` holds one of `ids`."""
 
     column: str
     ids: Collection[str]
@@ -28,7 +28,7 @@ class RowFilter(NamedTuple):
         return [int(each) for each in self.ids if re.fullmatch(r"-?\d{1,18}", each)]
 
     def mask(self, cells: pa.ChunkedArray | pa.Array) -> np.ndarray:
-        """Each distinct value is looked at once."""
+        """Which of `cells` hold a wanted id. Each distinct value is looked at only once."""
         if pa.types.is_integer(cells.type):
             return np.asarray(pc.is_in(cells, pa.array(self.integers, pa.int64())))
         values, ids = pc.unique(cells), set(self.ids)
@@ -38,7 +38,7 @@ class RowFilter(NamedTuple):
 
 @dataclass(frozen=True)
 class Header:
-    """`units` are those that the file states apart from the columns' `names`."""
+    """A table's column `names`, and the `units` that the file states apart from the names."""
 
     path: Path
     names: list[str]
@@ -68,7 +68,7 @@ class Header:
 class Table:
     """Cells that are converted, and checked, when a column is asked for.
 
-    If only some rows were read, `rows` counts them among all.
+    If only some rows were read, `rows` has their positions in the file, for error messages.
     """
 
     header: Header
@@ -148,7 +148,7 @@ class Table:
 
 
 def begins_like_number(cell: str) -> bool:
-    """A date or a time of day does not."""
+    """Whether a cell begins like a number, and not like a date or a time of day."""
     return bool(re.match(r"(?!\d+[-/.]\d+[-/.]\d+\b(?!,)|\d+:\d\d)[-+−]?[.,]?\d", cell))
 
 

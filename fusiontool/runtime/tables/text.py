@@ -24,7 +24,7 @@ PADDING = " \t\xa0"
 
 
 class TextTable:
-    """The header is the first line that has the `required` names."""
+    """A table in a text file, whose header is the first line that has the `required` names."""
 
     def __init__(self, path: Path, required: Sequence[Names], remedy: str) -> None:
         with path.open(encoding="utf-8-sig") as file:
@@ -35,7 +35,7 @@ class TextTable:
         self.header = Header(path, names, units)
 
     def read(self, columns: Collection[str], only: RowFilter | None) -> Table:
-        """Other columns and rows are dropped as they come, so they cost no memory."""
+        """Read `columns` in all rows or `only` some. The rest is dropped and costs no memory."""
         kept = [index for index, name in enumerate(self.header.names) if name in columns]
         names = [self.header.names[index] for index in kept]
         parts, rows, count, marks = [], [], 0, np.zeros((2, len(names)), int)
@@ -88,7 +88,7 @@ class TextTable:
                 yield batch[1 if index == 0 else 0 :].columns
 
     def _is_data(self, names: list[str], columns: list[pa.Array]) -> np.ndarray:
-        """Other rows are empty, hold the units or repeat the header."""
+        """Which rows hold data: those that are not empty, the units or a repeated header."""
         others = [[""] * len(names), names, [self.header.units.get(name, "") for name in names]]
         return ~np.any([_rows_like(row, columns) for row in others], axis=0)
 
@@ -152,11 +152,12 @@ def _find_header(
 
 
 def _heads_rows(cells: int, below: list[str]) -> bool:
+    """Whether the lines `below` have this many `cells`, separated by spaces."""
     return bool(below) and all(len(line.split()) == cells for line in below)
 
 
 def _units(names: list[str], rows: list[list[str]]) -> dict[str, str]:
-    """The row below the header holds units if it has words where the next row has numbers."""
+    """The units in the row below the header, if it has words where the next row has numbers."""
     if len(rows) < 2 or not len(names) == len(rows[0]) == len(rows[1]):
         return {}
     units = [re.sub(r"^[\[(](.*)[\])]$", r"\1", cell) for cell in rows[0]]
@@ -168,7 +169,7 @@ def _units(names: list[str], rows: list[list[str]]) -> dict[str, str]:
 
 
 def _count_decimals(column: pa.Array, mark: str) -> int:
-    """Cells that can only be fractions with this mark; "1,234" could as well group thousands."""
+    """Count the cells in which `mark` must be a decimal mark. In "1,234" it need not be."""
 
     def count(pattern: str) -> int:
         return pc.sum(pc.match_substring_regex(column, pattern), min_count=0).as_py()

@@ -1,4 +1,4 @@
-"""Part a signal's course from its noise, with the Student-t smoother."""
+"""Separate a signal's smooth course from its noise, with the Student-t smoother."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,15 +11,15 @@ from fusiontool.augment.statespace.filtering import Hyperparameters
 from fusiontool.augment.statespace.fitting import fit_hyperparameters
 from fusiontool.augment.statespace.smoothing import smoothed_mean
 
-# Enough for four hyperparameters. More would only take longer.
+# These values are enough to fit four hyperparameters. More would only take longer.
 FITTED_PIECES, VALUES_PER_PIECE = 12, 250
 
 
 class Decomposition(NamedTuple):
     """One signal of all shots, end to end: values = `jumps` + `lines` + `scale` x `rest`.
 
-    `jumps` is the running sum of its sudden steps, which a smoother would blur. `lines` joins each
-    shot's first and last value, so that `rest` runs from shot to shot without a break.
+    `jumps` is the running sum of its sudden changes, which a smoother would blur. `lines` joins
+    each shot's first and last value, so that `rest` runs from shot to shot without a break.
     """
 
     jumps: np.ndarray

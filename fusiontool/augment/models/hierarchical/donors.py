@@ -1,4 +1,4 @@
-"""Make a class's shots ready to be played back: complete, with courses, marks and traits."""
+"""Prepare a class's shots as donors: fill their gaps, and find their courses, marks and traits."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Donors:
 
     @classmethod
     def of(cls, shots: ShotClass, bounds: Bounds) -> Donors:
-        """Values beyond the `bounds` count as missing."""
+        """Prepare `shots`. Values beyond the `bounds` count as missing."""
         clean = bounds.without_excess(shots.clean)
         rules = Rules.of(clean)
         values = completed(clean, shots.spans, rules)
@@ -58,7 +58,7 @@ class Donors:
         return Marks.of(self.shots.spans, self.onsets, fine_starts)
 
     def courses(self, order: int, hyperparameters: Sequence[Hyperparameters]) -> np.ndarray:
-        """Like `values`, without noise and jumps. A flag has no course, and gets 0."""
+        """The smooth part of `values`, without noise and jumps. A flag has none, and gets 0."""
         courses, lasting = np.zeros_like(self.values), self.shots.lasting
         for signal, parts in enumerate(self.decompositions):
             if signal not in self.rules.levels:
@@ -66,9 +66,10 @@ class Donors:
         return courses
 
     def traits(self, courses: np.ndarray) -> Traits:
+        """Measure each shot's timing, levels and shapes on its `courses`."""
         marks, lasting = self.marks, self.shots.lasting
         jumps = np.column_stack([parts.jumps for parts in self.decompositions])
-        # Where a signal is off, its smoothed course is not quite.
+        # Smoothing would move a signal that is off slightly away from its origin.
         is_exact = ~self.rules.is_continuous | (self.values[lasting] == self.origins)
         smooth = np.where(is_exact, self.values[lasting], courses[lasting] + jumps)
         sizes = np.split(np.abs(smooth - self.origins), np.cumsum(lasting.sum(axis=1))[:-1])

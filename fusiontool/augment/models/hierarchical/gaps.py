@@ -11,7 +11,7 @@ from fusiontool.augment.shots.fine_rows import FineRows
 from fusiontool.augment.shots.resample import bridged, interpolate, nearest, within_spans
 from fusiontool.augment.shots.shot_class import ShotClass
 
-# In steps. A straight line any longer would stand out from the signal's noise.
+# The most steps to interpolate over. A longer straight line would stand out from the noise.
 LONGEST_BRIDGE = 4
 MOST_SOURCES = 200
 NOTABLE_SHARE = 0.05
@@ -24,7 +24,7 @@ def completed(clean: np.ndarray, spans: np.ndarray, rules: Rules) -> np.ndarray:
     there, shifted to meet the gap's edges. What no shot has is bridged too, or at an end of the
     shot mirrored from beside the gap.
     """
-    # A gap at the end may hide the quench, so it is borrowed however short it is.
+    # A gap at the end may hide the quench, so it comes from another shot even if it is short.
     is_measured_later = np.maximum.accumulate(np.isfinite(clean)[:, ::-1], axis=1)[:, ::-1]
     shots = np.where(is_measured_later, bridged(clean, spans, LONGEST_BRIDGE), np.nan)
     is_missing = np.isnan(shots) & within_spans(spans, shots.shape[1])[:, :, None]
@@ -52,7 +52,7 @@ def completed(clean: np.ndarray, spans: np.ndarray, rules: Rules) -> np.ndarray:
 
 
 def unmeasured_shares(shots: ShotClass) -> dict[str, float]:
-    """The signals that even the shot with the most of them lacks for long, and for which share."""
+    """The signals that every shot lacks for long, each with the least share that a shot lacks."""
     lacks = np.isnan(shots.values) & shots.lasting[:, :, None]
     steps, shares = lacks.sum(axis=1), lacks.sum(axis=1) / shots.lasting.sum(axis=1)[:, None]
     is_long = (steps.min(axis=0) > LONGEST_BRIDGE) & (shares.min(axis=0) > NOTABLE_SHARE)
@@ -72,7 +72,7 @@ def completed_fine_rows(fine: FineRows, shots: np.ndarray, rules: Rules) -> Fine
 
 
 def _matching_steps(count: int, first: int, last: int) -> np.ndarray:
-    """`count` steps from `first` to `last`. The start and the ending keep their pace."""
+    """Stretch the steps `first` to `last` to `count`. The start and the end keep their pace."""
     kept = min(count - 1, last - first) / 4
     own = [0, kept, count - 1 - kept, count - 1]
     places = np.interp(np.arange(count), own, [first, first + kept, last - kept, last])
@@ -80,6 +80,7 @@ def _matching_steps(count: int, first: int, last: int) -> np.ndarray:
 
 
 def _fill_from(own: np.ndarray, source: np.ndarray, is_shifted: bool) -> None:
+    """Fill the NaN of `own` in place from `source`, if `is_shifted` to meet the gaps' edges."""
     shared, missing = np.flatnonzero(np.isfinite(own - source)), np.flatnonzero(np.isnan(own))
     if is_shifted and len(shared):
         shift = np.interp(np.arange(len(own)), shared, (own - source)[shared])

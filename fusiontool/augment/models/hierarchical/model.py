@@ -23,7 +23,7 @@ from fusiontool.augment.statespace.filtering import Hyperparameters
 
 @dataclass(frozen=True)
 class HierarchicalModel:
-    """All that is fitted is each signal's kernel. The rest follows from the shots."""
+    """A class's shots and a Matérn kernel per signal. Only the kernels are fitted."""
 
     shots: ShotClass
     bounds: Bounds
@@ -46,7 +46,7 @@ class HierarchicalModel:
         return Sampler(self)
 
     def curves(self, coverage: float) -> Curves:
-        """The mean of the shots that last at each time. It describes them, and makes no sample."""
+        """The shots' mean at each time, and its band. It describes them, and makes no sample."""
         values = self.shots.mended
         known, sums = np.isfinite(values), np.nansum(values, axis=1, keepdims=True)
         # A current of either sign would average to nothing.
@@ -83,6 +83,7 @@ class Sampler:
         self._noisy = self._donors.values if noise is None else self._donors.values + noise
 
     def __call__(self, rng: np.random.Generator, count: int, for_table: bool = False) -> Samples:
+        """Draw `count` samples. If `for_table`, also with the noise that the grid has lost."""
         shots, donors = self._shots, self._donors
         # Every shot gives about as many samples as any other.
         chosen = rng.permutation(np.resize(rng.permutation(len(shots.shots)), count))
@@ -117,14 +118,14 @@ class Sampler:
         )
 
     def _gains(self, change: Traits, chosen: np.ndarray) -> np.ndarray:
-        """(sample, knot, signal). Flags and angles keep their values, and totals their shapes."""
+        """The gains (sample, knot, signal): 1 for flags and angles, and constant for totals."""
         room = self._headroom[chosen]
         levels = np.where(change.levels > 0, softly_limited(change.levels, room), change.levels)
         shapes = change.shapes * (self._rules.trend == 0)
         return np.exp(self._rules.is_continuous * (levels[:, None] + shapes))
 
     def _find_headroom(self) -> np.ndarray:
-        """(shot, signal): the log gain that takes the shot's peak to the limit.
+        """The log gain (shot, signal) that takes each shot's peak to the signal's limit.
 
         A level that rose further would press the peak against the limit, and flatten it.
         """

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 SEARCH_STEPS, FEWEST_STEPS = 200, 12
-# Of the shot. A ramp-up lies before this, and is no precursor.
+# The share of a shot before which no onset lies. A ramp-up falls in it, and is no precursor.
 EARLIEST = 1 / 3
 # A precursor moves a signal by this many times its variation before.
 LEAST_PRECURSOR = 8.0
@@ -15,8 +15,9 @@ MOST_LEAD_RATIO = 3
 def find_onsets(shots: Sequence[np.ndarray], disrupts: np.ndarray) -> np.ndarray:
     """The step from which each of `shots` (time, signal) is unstable, or NaN.
 
-    A shot may bend several times, and takes the bend whose lead is nearest the class's usual one.
-    Without such a bend it takes that lead. A class in which most show no bend has no precursor.
+    An onset is a bend in the signals, and its lead the time from there to the end. Of several
+    bends, a shot takes the one whose lead is nearest the class's usual one, and without such a
+    bend that usual lead. A class in which most shots show no bend has no precursor.
     """
     leads = [_leads(shot) if ends else [] for shot, ends in zip(shots, disrupts, strict=True)]
     onsets = np.full(len(shots), np.nan)
@@ -32,7 +33,7 @@ def find_onsets(shots: Sequence[np.ndarray], disrupts: np.ndarray) -> np.ndarray
 
 
 def _leads(shot: np.ndarray) -> list[float]:
-    """The steps from each time that the shot leaves its course to its end, the shortest first."""
+    """The number of steps from each of the shot's bends to its end, the shortest first."""
     # The final collapse would outweigh any precursor.
     steps = np.arange(int(EARLIEST * len(shot)), len(shot) - max(len(shot) // 100, 1))
     steps, leads = steps[:: max(len(steps) // SEARCH_STEPS, 1)], []

@@ -7,7 +7,7 @@ from fusiontool.runtime.jit import compiled
 
 @compiled
 def warp(marks: np.ndarray, new_marks: np.ndarray, steps: int) -> np.ndarray:
-    """Each sample's place in its donor at each of `steps`, or NaN where it does not last.
+    """For each sample and step, its place in its donor in steps, or NaN outside the sample.
 
     The map is a monotone cubic that takes `new_marks` (sample, mark) to `marks`. Its pace is 1 at
     the first mark and from the last but one, so a start and an ending keep their speed.

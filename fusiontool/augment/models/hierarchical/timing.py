@@ -1,4 +1,4 @@
-"""The marks that pin a shot's phases, and new marks for a sample. All times are in grid steps."""
+"""The marks that bound a shot's phases, and new marks for a sample. All times are in grid steps."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ KNOTS, KNOTS_AFTER_TURN = 16, 3
 JITTER = 0.08
 MOST_STRETCH, MOST_LEAD_STRETCH = 0.2, 0.6
 
-# Of the time before the ending. This spreads the knots evenly in a shot without an onset.
+# Shares of the time before the ending. The usual one spreads the knots evenly, without an onset.
 USUAL_TURN = 1 - KNOTS_AFTER_TURN / (KNOTS - 1)
 EARLIEST_TURN = 0.2
 
@@ -32,7 +32,8 @@ class Marks(NamedTuple):
 
     @classmethod
     def of(cls, spans: np.ndarray, onsets: np.ndarray, fine_starts: np.ndarray) -> Marks:
-        """The ending holds the last step and the fine rows. Onsets and their starts may be NaN."""
+        """Place the marks. The ending holds the last step and the fine rows."""
+        # `onsets` and `fine_starts` are NaN for shots that have none.
         first, last = spans.T.astype(float)
         ending = last - np.minimum(np.fmax(np.ceil(last - fine_starts), 1), (last - first) // 2)
         body = ending - first
@@ -45,7 +46,7 @@ class Marks(NamedTuple):
 
     @property
     def knots(self) -> np.ndarray:
-        """(member, knot): the times at which shots are compared, evenly either side of the turn."""
+        """The times (member, knot) at which shots are compared, evenly either side of the turn."""
         usual = self.first + USUAL_TURN * (self.last - self.first)
         # Knots closer than a step would take a quench for the shape of the precursor.
         turn = np.minimum(self.turn, np.maximum(self.last - KNOTS_AFTER_TURN, usual))

@@ -6,15 +6,15 @@ import numpy as np
 
 from fusiontool.augment.models.rules import Rules
 
-# Of a signal's range. At this distance from the origin a gain acts as a plain shift.
+# In ranges of the signal. At this distance from the origin a gain acts as a plain shift.
 FARTHEST_ORIGIN = 10
 NEAREST_ORIGIN = 0.02
-# Of its level. Below this, a signal's logarithm would only follow its noise.
+# A share of the level. Below it, a signal's logarithm would only follow its noise.
 SMALLEST_SHAPE = 1e-3
 
 
 class Traits(NamedTuple):
-    """Logarithms, or changes of logarithms, for each of some shots or samples.
+    """The timing, levels and shapes of shots or samples, as logarithms or changes of those.
 
     Attributes
     ----------
@@ -48,10 +48,10 @@ def find_origins(shots: np.ndarray, rules: Rules) -> np.ndarray:
 
 
 def level_and_shape(sizes: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of one shot's distances `sizes` (time, signal) from the origins, with `knots` in steps.
+    """One shot's log level (signal,) and log shape (knot, signal), with `knots` in steps.
 
-    The level is the median with each value weighted by its size. So it is a current's plateau, and
-    a beam's power while it is on.
+    `sizes` (time, signal) are the distances from the origins. The level is their median with each
+    weighted by its size. So it is a current's plateau, and a beam's power while it is on.
     """
     ordered = np.sort(sizes, axis=0)
     below = np.cumsum(ordered, axis=0)
@@ -69,5 +69,5 @@ def level_and_shape(sizes: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, n
 
 
 def softly_limited(change: np.ndarray, limit: np.ndarray | float) -> np.ndarray:
-    """Nearly `change` while that is small, and never beyond ±`limit`."""
+    """Limit `change` smoothly to ±`limit`, leaving a small one nearly as it is."""
     return limit * np.tanh(change / np.maximum(limit, 1e-9))

@@ -56,7 +56,7 @@ class Variation:
         return np.unique(np.transpose(groups), axis=0, return_inverse=True)[1].ravel()
 
     def draw(self, rng: np.random.Generator, donors: np.ndarray) -> Traits:
-        """The change from each of `donors` to a sample."""
+        """Draw how each sample's traits differ from those of its donor."""
         weights = self._weights(rng, self._is_peer[donors])
         timing, levels, shapes = (each[self._peers[donors]] for each in self._deviations)
         shapes = (weights[:, 1:, None] @ shapes.swapaxes(1, 2))[:, :, 0]
@@ -66,7 +66,7 @@ class Variation:
         return Traits(timing, levels, shapes)
 
     def _precursor_changes(self, rng: np.random.Generator, donors: np.ndarray) -> np.ndarray:
-        """(sample, knot, signal): deepen or soften what each signal does after the onset."""
+        """Draw changes (sample, knot, signal) that deepen or soften each signal's precursor."""
         shapes, has_onset = self.traits.shapes[donors], np.isfinite(self.traits.timing[donors, 1])
         precursors = shapes - shapes[:, [-1 - KNOTS_AFTER_TURN]]
         precursors[:, :-KNOTS_AFTER_TURN] = precursors[~has_onset] = 0
@@ -74,7 +74,8 @@ class Variation:
         return _limited(PRECURSOR_SCATTER * normals * precursors, LARGEST_LOG_GAIN)
 
     def _weights(self, rng: np.random.Generator, is_peer: np.ndarray) -> np.ndarray:
-        """(sample, 1 + knot, peer): a Student-t draw for the levels, drifting along the knots."""
+        """Draw the peers' weights (sample, 1 + knot, peer): one set for levels, one per knot."""
+        # The first is a Student-t draw, and the others drift from it along the knots.
         (count, width), shots = is_peer.shape, len(self._peers)
         is_peer, peers = is_peer[:, None], is_peer.sum(axis=1)[:, None, None]
         normals = rng.standard_normal((count, 1 + len(self._path_root), width)) * is_peer
@@ -91,7 +92,7 @@ class Variation:
         return weights
 
     def _jointly(self, nearness: np.ndarray, differences: np.ndarray) -> np.ndarray:
-        """A peer that is far in one signal is also far in those whose levels go with that one.
+        """Lower a peer's `nearness` in each signal by its distance in the correlated signals.
 
         Otherwise q95 would move towards another plateau while the current stays on its own.
         """
@@ -101,6 +102,7 @@ class Variation:
         return joint
 
     def _deviations_of(self, shots: np.ndarray) -> Traits:
+        """The mean difference of each of `shots` from its peers, weighted by their nearness."""
         timing, levels, shapes = (t[shots, None] - t[self._peers[shots]] for t in self.traits)
         is_peer = self._is_peer[shots, :, None]
         timing_reach = REACH_IN_SPREADS * robust_spread(self.traits.timing)
@@ -116,7 +118,7 @@ class Variation:
 
 
 def robust_spread(values: np.ndarray) -> np.ndarray:
-    """Each column's σ by the closest quarter of its pairs, as in Rousseeuw and Croux's Qn.
+    """Estimate each column's σ from the closest quarter of its pairs (Rousseeuw and Croux's Qn).
 
     If the pairs' distances leap, the values fall into groups, and only the pairs below the leap
     count. NaN are left out.
@@ -136,7 +138,7 @@ def robust_spread(values: np.ndarray) -> np.ndarray:
 
 
 def _squared_correlations(values: np.ndarray) -> np.ndarray:
-    """Between the columns. NaN count as the column's mean."""
+    """The squared correlation of each pair of columns. NaN count as the column's mean."""
     known = np.isfinite(values)
     centred = np.nan_to_num(values - np.nansum(values, axis=0) / np.maximum(known.sum(axis=0), 1))
     centred /= np.linalg.norm(centred, axis=0) + 1e-9
@@ -144,7 +146,7 @@ def _squared_correlations(values: np.ndarray) -> np.ndarray:
 
 
 def _nearness(differences: np.ndarray, reach: np.ndarray | float) -> np.ndarray:
-    """1 within `reach`, falling smoothly to 0 beyond it. 0 for NaN."""
+    """A weight that is 1 within `reach` and falls smoothly to 0 beyond it. It is 0 for NaN."""
     return np.nan_to_num(1 / (1 + (differences / np.maximum(reach, 1e-12)) ** 8))
 
 
@@ -162,7 +164,7 @@ def _blocks(count: int) -> list[np.ndarray]:
 
 
 def _find_peers(traits: Traits, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(shot, peer): each shot itself and then the most similar, and which of those are its kind."""
+    """Each shot itself and then the most similar (shot, peer), and which of those are its kind."""
     courses = np.nan_to_num(traits.levels - np.fmax.reduce(traits.levels))[:, None] + traits.shapes
     lengths = np.broadcast_to(traits.timing[:, None, :1], (*courses.shape[:2], 1))
     points = np.concatenate([courses, lengths], axis=2)
@@ -180,7 +182,7 @@ def _find_peers(traits: Traits, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _matern_root(order: int, knots: int) -> np.ndarray:
-    """Times standard normals, this gives a Matérn path of variance 1 along the knots."""
+    """The Cholesky factor of a Matérn covariance of variance 1 along the knots."""
     A, _, P0 = matern(order, WEIGHTS_LENGTH_IN_KNOTS, 1).dynamics
     by_lag = np.array([(np.linalg.matrix_power(A, k) @ P0)[0, 0] for k in range(knots)])
     return np.linalg.cholesky(by_lag[np.abs(np.subtract.outer(*[np.arange(knots)] * 2))])

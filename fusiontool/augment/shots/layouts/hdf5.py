@@ -1,4 +1,4 @@
-"""HDF5 and netCDF: a long table, one shot, or a group per shot at any depth."""
+"""Read shots from HDF5 and netCDF: a long table, one shot, or a group per shot at any depth."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -80,7 +80,10 @@ def _shot_groups(
 
 
 def _holds_one_shot(path: Path, group: h5py.Group, time: str) -> bool:
-    """Under a shot's number, subgroups are signals or diagnostics. Elsewhere they may be shots."""
+    """Whether a group holds one shot.
+
+    Under a shot's number, subgroups are signals or diagnostics. Elsewhere they may be shots.
+    """
     if own_signals(group, time):
         return True
     children = {name: node for name, node in group.items() if isinstance(node, h5py.Group)}
@@ -93,6 +96,7 @@ def _holds_one_shot(path: Path, group: h5py.Group, time: str) -> bool:
 
 
 def _is_jddb(group: h5py.Group) -> bool:
+    """Whether a group has the layout of J-TEXT's disruption database, JDDB."""
     data = group.get("data")
     return isinstance(data, h5py.Group) and any("SampleRate" in data[tag].attrs for tag in data)
 
@@ -174,7 +178,7 @@ class _GroupReader:
         )
 
     def _clock_unit(self, name: str) -> str:
-        """What the file states, or else `data.clock_units`."""
+        """The unit of a signal's times: what the file states, or else `data.clock_units`."""
         if (clock := self._signals[name].clock) is None:
             return "s"
         given = self._config.clock_units

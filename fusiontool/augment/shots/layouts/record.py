@@ -1,4 +1,4 @@
-"""What every layout comes down to: a shot's named columns."""
+"""The form in which every file layout hands over a shot: named columns, read on demand."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -55,13 +55,13 @@ class Record:
 
 
 def is_shot_number(name: str) -> bool:
-    """Such as 30421, 20181018.040, shot_7 or AUG30421."""
+    """Whether a name looks like a shot's number: 30421, 20181018.040, shot_7 or AUG30421."""
     pattern = r"(shot|pulse|discharge|df)?[ _#-]?\d[\d._-]*|[a-z][a-z\d-]{0,7}[ _#-]?\d{5,}"
     return bool(re.fullmatch(pattern, name, re.IGNORECASE))
 
 
 def time_scale(unit: str, config: DataConfig, owner: object) -> float:
-    """Seconds per unit of some times. What their file states goes before the config."""
+    """Seconds per `unit`. A unit that the file states overrides `data.time_unit`."""
     if unit and seconds_per(unit) is None and "time_unit" not in config.model_fields_set:
         raise InputError(f"{owner} has times in '{unit}', which is unknown. Set data.time_unit.")
     return seconds_per(unit) or SECONDS_PER_UNIT[config.time_unit]

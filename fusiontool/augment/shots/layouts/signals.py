@@ -15,7 +15,7 @@ OTHER_TIME_NAMES = ("times", "t", "timebase", "time_base", "xdata")
 
 
 class Signal(NamedTuple):
-    """Without a `clock`, the times follow from the attributes SampleRate and StartTime."""
+    """A signal's datasets. Without a `clock`, its SampleRate and StartTime give the times."""
 
     values: h5py.Dataset
     clock: h5py.Dataset | None
@@ -26,7 +26,7 @@ class Signal(NamedTuple):
 
 
 def is_column(node: h5py.HLObject) -> bool:
-    """A dataset with one long axis. MATLAB gives it a second of length 1."""
+    """Whether a node is a dataset with one long axis. MATLAB adds a second of length 1."""
     shape = node.shape if isinstance(node, h5py.Dataset) else None
     return shape is not None and (len(shape) == 1 or (len(shape) == 2 and 1 in shape))
 
@@ -80,7 +80,7 @@ def own_signals(group: h5py.Group, time_name: str) -> dict[str, Signal]:
 
 
 def all_signals(group: h5py.Group, time_name: str) -> dict[str, Signal]:
-    """With those of subgroups, whose names have a slash, as n/nG does."""
+    """The signals of a group and its subgroups. The latter's names have a slash, as n/nG does."""
     own, found = own_signals(group, time_name), {}
     for name, node in group.items():
         if name in own:
@@ -101,7 +101,8 @@ def _rises(values: np.ndarray) -> bool:
 
 
 def _is_clock_of(values: h5py.Dataset, partner: h5py.Dataset, shared: h5py.Dataset | None) -> bool:
-    """`confinement_time` beside `confinement` is a signal. A clock spans much the same times."""
+    """Whether `partner` is a clock by its values: rising, over much the `shared` clock's span."""
+    # The name is not enough: `confinement_time` beside `confinement` is a signal.
     if shared is None or shared.size != values.size:
         return True
     own, usual = (clock[()] * (seconds_per(unit_of(clock)) or 1) for clock in (partner, shared))

@@ -1,4 +1,4 @@
-"""A long table, or the table of one shot: CSV, Parquet or a pandas store."""
+"""Read shots from a long table, or from the table of one shot: CSV, Parquet or a pandas store."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -40,7 +40,7 @@ def pandas_records(
 def _records(
     file: TableFile, name: str, config: DataConfig, needs: Needs, remedy: str
 ) -> Iterator[Record]:
-    """`name` is the shot's if the table has no column of ids."""
+    """Split a table into a record per shot. Without a column of ids it is the one shot `name`."""
     header = file.header
     clock, id_column = header.match(config.time_column), header.match(config.shot_column)
     if clock is None or (id_column is None and not is_shot_number(name)):
