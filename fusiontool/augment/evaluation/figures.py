@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy import fft
 from scipy.ndimage import gaussian_filter
 
-from fusiontool.augment.evaluation.distances import Embedding
+from fusiontool.augment.evaluation.distances import KernelPcaProjection
 from fusiontool.augment.files.model import BAND_COVERAGE
 from fusiontool.augment.metrics.correlation import cross_covariance
 from fusiontool.augment.metrics.spectra import mean_spectrum
@@ -90,7 +90,7 @@ def covariance_differences(shots: ShotClass, sets: Mapping[str, np.ndarray]) -> 
     return figure
 
 
-def embeddings(embedding: Embedding, sets: Mapping[str, np.ndarray]) -> Figure:
+def embeddings(embedding: KernelPcaProjection, sets: Mapping[str, np.ndarray]) -> Figure:
     """Figure 6: each set's density in the training shots' kernel PCA, on one colour scale."""
     points = [embedding(series) for series in sets.values()]
     low, high = np.quantile(points[0], [0.005, 0.995], axis=0)

@@ -14,7 +14,7 @@ from fusiontool.augment.evaluation.assess import Assessment, assess
 from fusiontool.augment.evaluation.checks import check
 from fusiontool.augment.evaluation.clustering import ClassMap, for_class_map
 from fusiontool.augment.evaluation.comparison import Comparison
-from fusiontool.augment.evaluation.distances import Embedding
+from fusiontool.augment.evaluation.distances import KernelPcaProjection
 from fusiontool.augment.evaluation.holdout import cross_validate, realism_score
 from fusiontool.augment.evaluation.scores import Score
 from fusiontool.augment.files.model import read_model
@@ -84,7 +84,7 @@ class Scoring:
     def _write(self, draft: Draft) -> None:
         config, fitted, comparison = self.config, self.fitted, self.comparison
         own = fitted.variant(config.sample)
-        embedding = Embedding(comparison.real.shared, config.seed)
+        embedding = KernelPcaProjection(comparison.real.shared, config.seed)
         with (
             thread_pool(draft.cpus) as pool,
             progress(f"Evaluating {self.whole.name}", 1) as advance,
