@@ -30,9 +30,9 @@ def event_table(videos: Sequence[VideoTracks]) -> pd.DataFrame:
 def with_labels(
     events: pd.DataFrame, probabilities: np.ndarray, threshold: float | None
 ) -> pd.DataFrame:
-    verdicts = pd.DataFrame(probabilities, events.index, PROBABILITY_COLUMNS)
-    verdicts.insert(0, "label", decide(probabilities, threshold))
-    return pd.concat([events.iloc[:, :2], verdicts, events.iloc[:, 2:]], axis=1)
+    predictions = pd.DataFrame(probabilities, events.index, PROBABILITY_COLUMNS)
+    predictions.insert(0, "label", decide(probabilities, threshold))
+    return pd.concat([events.iloc[:, :2], predictions, events.iloc[:, 2:]], axis=1)
 
 
 def with_alarms(

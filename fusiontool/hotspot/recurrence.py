@@ -65,13 +65,13 @@ def _map(
         for x0, y0, x1, y1 in some:
             covered[y0:y1, x0:x1] = True
         counts += covered
-    patches, seen = label(counts)[0], defaultdict(set)
+    components, seen = label(counts)[0], defaultdict(set)
     for discharge, some in boxes.items():
         for x0, y0, _, _ in some:
-            seen[patches[y0, x0]].add(discharge)
+            seen[components[y0, x0]].add(discharge)
     found = [
         (x.start, y.start, x.stop, y.stop, len(seen[k]), len(boxes), " ".join(sorted(seen[k])))
-        for k, (y, x) in enumerate(find_objects(patches), 1)
+        for k, (y, x) in enumerate(find_objects(components), 1)
     ]
     found.sort(key=lambda site: -site[4])
     sites = pd.DataFrame(

@@ -90,7 +90,7 @@ def test_one_of_a_crowd_that_grows_or_appears_is_no_scenery(before):
         for x in range(100, 300, 30):
             frame[100:112, x : x + 12] += own if x == 160 else 1000
         # As when an evolving plasma blinds the change channel.
-        follow.changes.plasma._held_unrest = float(index > 5)
+        follow.changes.plasma._held_mismatch = float(index > 5)
         tracks.append(follow(pixels := counts(frame), index / 100, detect(pixels)).confirmed)
     assert tracks[59] == []
     assert [track.detection[0] for track in tracks[-1]] == [160]

@@ -135,10 +135,10 @@ def _checked(
     require(
         (rows["x1"] > rows["x0"]) & (rows["y1"] > rows["y0"]), "x1 and y1 must exceed x0 and y0"
     )
-    classes = {_bare(w): name for k, name in enumerate(CLASSES) for w in (name, str(k))}
+    classes = {_label_key(w): name for k, name in enumerate(CLASSES) for w in (name, str(k))}
     classes |= {"nhs": CLASSES[0], "hs": CLASSES[1], "an": CLASSES[2]}
-    classes |= {_bare(word): name for word, name in words.items()}
-    labels = written.map({word: classes.get(_bare(word)) for word in written.unique()})
+    classes |= {_label_key(word): name for word, name in words.items()}
+    labels = written.map({word: classes.get(_label_key(word)) for word in written.unique()})
     if not (is_known := labels.notna() | (written == "")).all():
         problem = f"the label '{written[~is_known].iloc[0]}' is none of {listing(CLASSES)}"
         require(is_known, f"{problem}. Give it one under label_names")
@@ -151,7 +151,7 @@ def _checked(
     return rows.assign(video=names, frame=frames.astype(int), label=first)
 
 
-def _bare(word: str) -> str:
+def _label_key(word: str) -> str:
     return re.sub(r"[_-]|[.,]0$", "", normalise(word))
 
 

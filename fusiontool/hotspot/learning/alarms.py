@@ -17,7 +17,7 @@ LEAST_TAIL_TRACKS = 15
 # alarms would come in the first frames, when there is still time to wait.
 CAUTION, CAUTION_FRAMES, CAUTION_SECONDS = 3.0, 40, 0.4
 # In frames. When rules are compared, a longer delay counts as this one, and so does no alarm.
-HOPELESS = 100
+LONGEST_DELAY = 100
 
 
 class AlarmRule(NamedTuple):
@@ -76,8 +76,8 @@ def alarm_rules(
         peaks = sustained_peaks(hot, persistence)
         for rate, found in candidates.items():
             rule = AlarmRule(_threshold(highest, rate, extrapolates), persistence, rate)
-            delays = first_alarms(peaks, rule.threshold)["age"].clip(upper=HOPELESS)
-            found.append((float((delays**2 - HOPELESS**2).sum()), rule))
+            delays = first_alarms(peaks, rule.threshold)["age"].clip(upper=LONGEST_DELAY)
+            found.append((float((delays**2 - LONGEST_DELAY**2).sum()), rule))
     return [min(found, key=lambda pair: pair[0])[1] for found in candidates.values()]
 
 

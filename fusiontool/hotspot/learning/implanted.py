@@ -72,7 +72,7 @@ def implanted_examples(
     Each pass has the group of its video. Only an implant's own track gets a `truth`.
     """
     wanted = WANTED_WITHOUT_LABELS if examples.are_assumed else WANTED_WITH_LABELS
-    sources, count = _in_turns(examples), 0
+    sources, count = _interleaved(examples), 0
     passes: list[tuple[VideoTracks, pd.DataFrame, pd.DataFrame]] = []
     # Large walls would fill the memory.
     wall_of = lru_cache(8)(lambda k: survey_wall(paths[sources[k][0].name], sources[k][0], config))
@@ -104,7 +104,7 @@ def implanted_examples(
     return Examples(videos, *tables)
 
 
-def _in_turns(examples: Examples) -> list[tuple[VideoTracks, str]]:
+def _interleaved(examples: Examples) -> list[tuple[VideoTracks, str]]:
     """Videos with their groups, in an order that reaches many groups and cameras soon."""
     groups = examples.tracks.groupby("video")["group"].first()
     usable = [v for v in examples.videos if len(v.frames) >= LEAST_FRAMES and not v.blank]

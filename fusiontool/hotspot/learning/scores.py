@@ -81,16 +81,16 @@ def _counts(confusion: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @np.errstate(invalid="ignore")
 def _ratios(confusion: np.ndarray) -> dict[str, np.ndarray]:
-    hits, claims, support = _counts(confusion)
-    values = (hits / claims, hits / support, 2 * hits / (claims + support))
+    hits, predicted, support = _counts(confusion)
+    values = (hits / predicted, hits / support, 2 * hits / (predicted + support))
     return dict(zip(RATIOS, values, strict=True))
 
 
 def _wilson_bounds(confusion: np.ndarray) -> dict[str, np.ndarray]:
-    """F1 is 2J / (1 + J), where J is the share of hits among all claims and members."""
-    hits, claims, support = _counts(confusion)
-    jaccard = wilson(hits, claims + support - hits)
-    values = (wilson(hits, claims), wilson(hits, support), 2 * jaccard / (1 + jaccard))
+    """F1 is 2J / (1 + J), where J is the share of hits among all predicted and members."""
+    hits, predicted, support = _counts(confusion)
+    jaccard = wilson(hits, predicted + support - hits)
+    values = (wilson(hits, predicted), wilson(hits, support), 2 * jaccard / (1 + jaccard))
     return dict(zip(RATIOS, values, strict=True))
 
 

@@ -62,10 +62,12 @@ def confusion_table(page: Page, confusion: Mapping[str, Mapping[str, int]], capt
     page.table(["True class", *OUTCOMES], rows, caption)
 
 
-def precision_recall(is_member: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def precision_recall(
+    is_member: np.ndarray, probabilities: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """At each distinct threshold. A member without a chance was missed, and is never reached."""
-    tracked = ~np.isnan(chances)
-    _, level = np.unique(-chances[tracked], return_inverse=True)
+    tracked = ~np.isnan(probabilities)
+    _, level = np.unique(-probabilities[tracked], return_inverse=True)
     hits = np.cumsum(np.bincount(level, is_member[tracked]))
     return hits / np.cumsum(np.bincount(level)), hits / is_member.sum()
 

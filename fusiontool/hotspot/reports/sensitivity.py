@@ -19,7 +19,7 @@ IMPLANTED = "These figures are for implanted events. Real hot spots may look dif
 
 def sensitivity_page(views: Sequence[ViewSensitivity], harmless: Mapping[str, Any]) -> Page:
     page = Page("What would raise an alarm")
-    page.bullets([*map(_answer, views), _false_alarms(harmless), IMPLANTED])
+    page.bullets([*map(_summary, views), _false_alarms(harmless), IMPLANTED])
     if unfamiliar := harmless["unfamiliar"]:
         page.paragraph(
             f"Unlike the model's training: {listing(unfamiliar)}. There, whatever keeps "
@@ -43,7 +43,7 @@ def sensitivity_page(views: Sequence[ViewSensitivity], harmless: Mapping[str, An
     return page
 
 
-def _answer(view: ViewSensitivity) -> str:
+def _summary(view: ViewSensitivity) -> str:
     figures = view.headline()
     faintest, delay = figures["median_faintest_sigma"], figures["median_delay"]
     return (

@@ -11,9 +11,9 @@ import numpy as np
 
 from fusiontool.runtime.jit import compiled
 
-# Pixels are binned 2 x 2, and the background is kept on cells of 4 x 4 bins.
-BIN, CELL = 2, 4
-CELLS_PER_NOISE_TILE = 4
+# Pixels are binned 2 x 2, and the background is kept on blocks of 4 x 4 bins.
+BIN, BLOCK = 2, 4
+NOISE_DOWNSAMPLING = 4
 LINES_SAMPLED = 48
 # Texture raises the threshold by at most this factor, so that it cannot hide a bright event.
 MOST_CLUTTER_IN_NOISE = 5.0
@@ -30,9 +30,9 @@ ROUNDING_NOISE = 0.5
 
 
 class Background(NamedTuple):
-    """The background of bin (y, x) is level[y // CELL, x // CELL] + rows[y] + columns[x].
+    """The background of bin (y, x) is level[y // BLOCK, x // BLOCK] + rows[y] + columns[x].
 
-    `noise` is the standard deviation of a bin, per cell. `light` is the frame's mean.
+    `noise` is the standard deviation of a bin, per block. `light` is the frame's mean.
     `least_noise` is the deviation of a pixel in the frame's quiet parts, texture left out.
     """
 
@@ -45,16 +45,16 @@ class Background(NamedTuple):
 
 
 def bin_frame(frame: np.ndarray) -> np.ndarray:
-    """Return the median of each 2 x 2 block, which a hot pixel cannot move."""
+    """Return the median of each 2 x 2 bin, which a hot pixel cannot move."""
     binned = np.empty((frame.shape[0] // BIN, frame.shape[1] // BIN), np.float32)
-    _median_of_blocks(frame, binned)
+    _median_of_bins(frame, binned)
     return binned
 
 
 def estimate_background(frame: np.ndarray, binned: np.ndarray, size: int) -> Background:
     """`size` is the width in pixels from which light counts as background."""
-    means, roughness = _cell_statistics(binned)
-    level = _open(means, radius=size // (2 * BIN * CELL))
+    means, roughness = _block_statistics(binned)
+    level = _open(means, radius=size // (2 * BIN * BLOCK))
     noise = _local_noise(roughness)
     usual = np.sort(level[::2, ::2], axis=None)[3 * level[::2, ::2].size // 4]
     level = np.minimum(
@@ -81,7 +81,7 @@ def estimate_background(frame: np.ndarray, binned: np.ndarray, size: int) -> Bac
 
 
 def _local_texture(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The typical residual and its spread around each cell: on a dark wall, neither applies."""
+    """The typical residual and its spread around each block: on a dark wall, neither applies."""
     lift = cv2.medianBlur(residuals, 5)
     spread = cv2.medianBlur(np.abs(residuals - lift), 5)
     return lift, np.float32(TEXTURE_IN_SPREADS) * spread + np.abs(lift)
@@ -112,7 +112,7 @@ def _open(means: np.ndarray, radius: int) -> np.ndarray:
     """A grey opening by shapes that lie wholly inside the frame, so a spot at its edge stands out.
 
     Squares reach the frame's corners, and discs the rim of a round field. A little more
-    dilation covers the cells that the rim cuts.
+    dilation covers the blocks that the rim cuts.
     """
     size = (2 * min(radius, (min(means.shape) - 1) // 2) + 1,) * 2
     shapes = [cv2.getStructuringElement(kind, size) for kind in (cv2.MORPH_RECT, cv2.MORPH_ELLIPSE)]
@@ -147,14 +147,14 @@ def _stripes(residuals: np.ndarray, noise: float) -> np.ndarray:
 
 def _local_noise(roughness: np.ndarray) -> np.ndarray:
     height, width = roughness.shape
-    size = (-(-width // CELLS_PER_NOISE_TILE), -(-height // CELLS_PER_NOISE_TILE))
-    tiles = cv2.medianBlur(cv2.resize(roughness, size, interpolation=cv2.INTER_AREA), 5)
+    size = (-(-width // NOISE_DOWNSAMPLING), -(-height // NOISE_DOWNSAMPLING))
+    coarse = cv2.medianBlur(cv2.resize(roughness, size, interpolation=cv2.INTER_AREA), 5)
     # The median would let a black surround lower the noise just inside a field's rim.
-    return cv2.resize(cv2.dilate(tiles, np.ones((3, 3), np.uint8)), (width, height))
+    return cv2.resize(cv2.dilate(coarse, np.ones((3, 3), np.uint8)), (width, height))
 
 
 @compiled
-def _median_of_blocks(frame: np.ndarray, binned: np.ndarray) -> None:
+def _median_of_bins(frame: np.ndarray, binned: np.ndarray) -> None:
     for y in range(binned.shape[0]):
         top, bottom, out = frame[2 * y], frame[2 * y + 1], binned[y]
         for x in range(binned.shape[1]):
@@ -164,22 +164,22 @@ def _median_of_blocks(frame: np.ndarray, binned: np.ndarray) -> None:
 
 
 @compiled
-def _cell_statistics(binned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's mean, and its noise from a difference that cancels stripes and slopes."""
+def _block_statistics(binned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each block's mean, and its noise from a difference that cancels stripes and slopes."""
     height, width = binned.shape
-    shape = (-(-height // CELL), -(-width // CELL))
+    shape = (-(-height // BLOCK), -(-width // BLOCK))
     means, roughness = np.empty(shape, np.float32), np.empty(shape, np.float32)
     for row in range(shape[0]):
-        # A last, partial cell borrows from its neighbour.
-        y = min(row * CELL, height - CELL)
+        # A last, partial block borrows from its neighbour.
+        y = min(row * BLOCK, height - BLOCK)
         a, b, c, d = binned[y], binned[y + 1], binned[y + 2], binned[y + 3]
         sums, upper, lower = a + b + c + d, a - b, c - d
         for column in range(shape[1]):
-            x = min(column * CELL, width - CELL)
+            x = min(column * BLOCK, width - BLOCK)
             means[row, column] = (sums[x] + sums[x + 1] + sums[x + 2] + sums[x + 3]) / 16
-            twists = abs(upper[x] - upper[x + 1]) + abs(upper[x + 2] - upper[x + 3])
-            twists += abs(lower[x] - lower[x + 1]) + abs(lower[x + 2] - lower[x + 3])
-            roughness[row, column] = twists * (np.sqrt(np.pi / 2) / 8)
+            mixed = abs(upper[x] - upper[x + 1]) + abs(upper[x + 2] - upper[x + 3])
+            mixed += abs(lower[x] - lower[x + 1]) + abs(lower[x + 2] - lower[x + 3])
+            roughness[row, column] = mixed * (np.sqrt(np.pi / 2) / 8)
     return means, roughness
 
 
@@ -192,5 +192,5 @@ def _sampled_residuals(binned: np.ndarray, level: np.ndarray) -> np.ndarray:
     for line in range(count):
         y = (2 * line + 1) * height // (2 * count)
         for x in range(width):
-            residuals[x, line] = binned[y, x] - level[y // CELL, x // CELL]
+            residuals[x, line] = binned[y, x] - level[y // BLOCK, x // BLOCK]
     return residuals

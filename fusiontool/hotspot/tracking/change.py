@@ -15,9 +15,9 @@ import numpy as np
 
 from fusiontool.hotspot.config import DetectConfig
 from fusiontool.hotspot.tracking import reference, shake
-from fusiontool.hotspot.tracking.background import BIN, CELL
+from fusiontool.hotspot.tracking.background import BIN, BLOCK
 from fusiontool.hotspot.tracking.light import (
-    EVOLVING_UNREST,
+    EVOLVING_MISMATCH,
     Light,
     Plasma,
     fit_light,
@@ -44,7 +44,7 @@ DEVIATIONS_PER_THRESHOLD = 1.5
 LEARNING_FRAMES = 8
 # The reference forgets over this time, and moves by at most `MOST_PULL` deviations within it.
 MEMORY_SECONDS, LEAST_MEMORY_FRAMES, MOST_PULL = 10.0, 400, 3.0
-# No deviation counts as less than these multiples of the quietest cells', of a neighbour's, and of
+# No deviation counts as less than these multiples of the quietest blocks', of a neighbour's, and of
 # the noise from pixel to pixel, which a compressed video keeps while it holds each pixel still.
 OVER_QUIETEST, OVER_NEIGHBOUR, OVER_PIXEL_NOISE = 1.4, 0.7, 0.12
 # A change must be this much stronger than any darkening beside it. Else something has only moved.
@@ -53,8 +53,8 @@ OVER_DARKENING = 1.5
 LEAST_NET_SHARE = 0.5
 # The reference follows such a change by this share in each frame.
 REFOCUSING_RATE = 0.1
-# As a share of the light around it, a change must be this many times the plasma's unrest.
-OVER_UNREST = 15.0
+# As a share of the light around it, a change must be this many times the plasma's mismatch.
+OVER_MISMATCH = 15.0
 # As a share of a bright structure on or beside which it lies, this many times the light's flicker.
 OVER_FLICKER = 7.0
 TOLERATED_SECONDS = 60.0
@@ -81,8 +81,8 @@ class Step(NamedTuple):
     underneath: float
 
 
-class _Cells(NamedTuple):
-    """Near each cell: the deepest `darkening`, the broad light `around`, and the height of any
+class _Surroundings(NamedTuple):
+    """Near each block: the deepest `darkening`, the broad light `around`, and the height of any
     `structure` above that light.
     """
 
@@ -94,7 +94,7 @@ class _Cells(NamedTuple):
 class ChangeChannel:
     """Follows one video, and must get its frames in order. `watched` flags bins.
 
-    `shift` is the latest frame's shake, and `deviation` is per cell.
+    `shift` is the latest frame's shake, and `deviation` is per block.
     """
 
     def __init__(self, config: DetectConfig, watched: np.ndarray) -> None:
@@ -102,9 +102,9 @@ class ChangeChannel:
         images = np.zeros((6, *watched.shape), np.float32)
         self._smoothed, self.reference, self._white_share, *excesses = images
         self._excesses = tuple(excesses)
-        cells = (-(-watched.shape[0] // CELL), -(-watched.shape[1] // CELL))
+        blocks = (-(-watched.shape[0] // BLOCK), -(-watched.shape[1] // BLOCK))
         self._variance, self._ages, self._tolerated, self.deviation = np.zeros(
-            (4, *cells), np.float32
+            (4, *blocks), np.float32
         )
         self._frames, self._white = 0, np.inf
         self._landmarks, self._ranked = np.zeros((0, 5)), np.zeros(0, np.int64)
@@ -119,9 +119,9 @@ class ChangeChannel:
         shake.steadied(frame, self.shift, self._smoothed)
         self._prepare_reference(frame)
         self._frames += 1
-        cells = self._compare(seconds, least_noise)
-        edges, limits = self._limits(cells)
-        self._learn(limits, cells.around, seconds)
+        blocks = self._compare(seconds, least_noise)
+        edges, limits = self._limits(blocks)
+        self._learn(limits, blocks.around, seconds)
         return self._regions(frame, edges, limits)
 
     def new_shares(self, detections: np.ndarray) -> np.ndarray:
@@ -142,19 +142,19 @@ class ChangeChannel:
         """
         lasting = cv2.blur(np.minimum(*self._excesses[1:]), (3, 3))
         is_raised = lasting > np.float32(HALO_DEVIATIONS * self.deviation.min())
-        patches = cv2.connectedComponents(is_raised.view(np.uint8))[1]
+        components = cv2.connectedComponents(is_raised.view(np.uint8))[1]
 
-        def patch_of(found: np.ndarray) -> int:
+        def component_of(found: np.ndarray) -> int:
             left, top, right, bottom = self._bins_of(found)
             inside, weights = (
-                image[top:bottom, left:right].ravel() for image in (patches, lasting)
+                image[top:bottom, left:right].ravel() for image in (components, lasting)
             )
             return int(np.bincount(inside, weights.clip(0), minlength=1).argmax())
 
-        own = patch_of(detection)
-        if not own or own in map(patch_of, others):
+        own = component_of(detection)
+        if not own or own in map(component_of, others):
             return False
-        bins = patches == own
+        bins = components == own
         excess = np.minimum(self._excesses[0][bins], 3 * lasting[bins])
         self.reference[bins] += excess / np.float32(self.plasma.light.gain)
         return True
@@ -166,9 +166,9 @@ class ChangeChannel:
         """
         if self.step_in(detection).excess > excess / 2:
             return
-        left, top, right, bottom = (edge // CELL for edge in self._bins_of(detection, CELL))
-        cells = self._tolerated[top : bottom + 1, left : right + 1]
-        np.maximum(cells, np.float32(PEAK_OVER_MEAN * excess), out=cells)
+        left, top, right, bottom = (edge // BLOCK for edge in self._bins_of(detection, BLOCK))
+        blocks = self._tolerated[top : bottom + 1, left : right + 1]
+        np.maximum(blocks, np.float32(PEAK_OVER_MEAN * excess), out=blocks)
 
     def _bins_of(self, detection: np.ndarray, margin: int = 0) -> tuple[int, int, int, int]:
         (x0, y0, x1, y1), (dx, dy) = detection[:4].tolist(), self.shift.tolist()
@@ -239,7 +239,7 @@ class ChangeChannel:
         lift = max(self._white * (1 - light.gain) - light.offset, 0) if self._white < np.inf else 0
         return np.array([light.gain, light.offset, lift, self._white], np.float32)
 
-    def _compare(self, seconds: float, noise: float) -> _Cells:
+    def _compare(self, seconds: float, noise: float) -> _Surroundings:
         """Work out the excess, and bring the deviation and the plasma's course up to date."""
         past, now = (image.ravel()[self._ranked] for image in (self.reference, self._smoothed))
         light = Light(*fit_light(past, now, least := OVER_PIXEL_NOISE * noise))
@@ -256,9 +256,9 @@ class ChangeChannel:
             self.view = View.of(broad, brightest - expected, self.deviation / least, noise)
         # Otherwise a wide hot area would be its own surroundings.
         most = np.inf
-        if self.plasma.unrest < EVOLVING_UNREST:
+        if self.plasma.mismatch < EVOLVING_MISMATCH:
             most = 2 * cv2.medianBlur(expected, 5) - np.float32(light.black_in_frame)
-        return _Cells(
+        return _Surroundings(
             darkening=cv2.dilate(deepest, NEIGHBOURS),
             around=cv2.dilate(np.minimum(broad, most), NEIGHBOURS),
             structure=np.subtract(
@@ -267,23 +267,23 @@ class ChangeChannel:
             ),
         )
 
-    def _limits(self, cells: _Cells) -> tuple[np.ndarray, np.ndarray]:
-        """Per cell, the excess down to which a change reaches, and that at which one starts.
+    def _limits(self, blocks: _Surroundings) -> tuple[np.ndarray, np.ndarray]:
+        """Per block, the excess down to which a change reaches, and that at which one starts.
 
         Only the second heeds what is nearby, or a spot's halo would fall apart into changes.
         """
         plasma, noisy = self.plasma, np.float32(self._seed) * self.deviation
         if self._frames <= LEARNING_FRAMES:
             return noisy + np.inf, noisy + np.inf
-        lit = cells.around - np.float32(plasma.light.black_in_frame)
-        restless = np.float32(OVER_UNREST * plasma.unrest) * lit
+        lit = blocks.around - np.float32(plasma.light.black_in_frame)
+        mismatched = np.float32(OVER_MISMATCH * plasma.mismatch) * lit
         nearby = np.maximum(
-            np.float32(OVER_DARKENING) * cells.darkening,
-            np.float32(OVER_FLICKER * plasma.flicker) * cells.structure,
+            np.float32(OVER_DARKENING) * blocks.darkening,
+            np.float32(OVER_FLICKER * plasma.flicker) * blocks.structure,
         )
         if plasma.is_evolving:
-            self._ages[restless > noisy] = LEARNING_FRAMES - 1
-        usual = np.maximum(noisy, restless)
+            self._ages[mismatched > noisy] = LEARNING_FRAMES - 1
+        usual = np.maximum(noisy, mismatched)
         return np.float32(GROW_RATIO) * usual, np.maximum(
             np.maximum(usual, nearby), self._tolerated
         )
@@ -293,7 +293,7 @@ class ChangeChannel:
         return self._config.threshold * DEVIATIONS_PER_THRESHOLD
 
     def _measure_deviation(self, least: float) -> float:
-        """Return the least of any cell."""
+        """Return the least of any block."""
         own = cv2.sqrt(self._variance)
         least = max(OVER_QUIETEST * quantiles(own, 0.25)[0], least)
         beside = np.float32(OVER_NEIGHBOUR) * cv2.dilate(own, NEIGHBOURS)
@@ -308,7 +308,7 @@ class ChangeChannel:
         self._ages = np.minimum(self._ages + 1, max(MEMORY_SECONDS / seconds, LEAST_MEMORY_FRAMES))
         self._tolerated *= np.float32(1 - min(seconds / TOLERATED_SECONDS, 0.01))
         is_young, faintest = self._ages <= LEARNING_FRAMES, np.float32(GROW_RATIO) * limits
-        cells = (
+        blocks = (
             np.float32(1 / max(self.plasma.light.gain, 1)) / self._ages,
             np.float32(MOST_PULL) * self.deviation,
             is_young,
@@ -316,7 +316,7 @@ class ChangeChannel:
             np.where(is_young, around + faintest, np.float32(-np.inf)),
         )
         reference.learn_reference(
-            self.reference, self._smoothed, self._excesses, np.array(cells, np.float32)
+            self.reference, self._smoothed, self._excesses, np.array(blocks, np.float32)
         )
 
     def _is_new_light(self, region: np.ndarray) -> bool:
@@ -359,7 +359,7 @@ def _new_shares(
         )
         right, bottom = int((found[X1] - shift[0]) / BIN) + 2, int((found[Y1] - shift[1]) / BIN) + 2
         share = BIN**2 * excess[top:bottom, left:right].sum() / found[FLUX]
-        age = ages[min(top // CELL, ages.shape[0] - 1), min(left // CELL, ages.shape[1] - 1)]
+        age = ages[min(top // BLOCK, ages.shape[0] - 1), min(left // BLOCK, ages.shape[1] - 1)]
         if age >= SETTLED_FRAMES or share > 0.5:
             shares[index] = share
     return shares

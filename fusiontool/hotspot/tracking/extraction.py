@@ -90,9 +90,9 @@ def observations(video: Video, config: HotspotConfig, pool: Executor) -> Iterato
     """The `pool` reads and detects ahead, while the calling thread tracks."""
     detect = Detector(config.detect, video.frame_shape, video.offset)
     follow = Follower(detect, config.track)
-    detected = (zip(block, pool.map(detect, block), strict=True) for block in video.blocks(pool))
-    with one_ahead(detected, config.jobs) as blocks:
-        for frame, events in chain.from_iterable(blocks):
+    detected = (zip(batch, pool.map(detect, batch), strict=True) for batch in video.blocks(pool))
+    with one_ahead(detected, config.jobs) as batches:
+        for frame, events in chain.from_iterable(batches):
             yield follow(
                 frame, np.nan if video.times is None else video.times[follow.frames], events
             )

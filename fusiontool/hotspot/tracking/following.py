@@ -27,7 +27,7 @@ from fusiontool.hotspot.tracking.regions import (
     RISE,
 )
 from fusiontool.hotspot.tracking.scenery import QUIET_LIFE, Scenery
-from fusiontool.hotspot.tracking.tracker import Step, Track, Tracker
+from fusiontool.hotspot.tracking.tracker import FrameTracks, Track, Tracker
 from fusiontool.hotspot.tracking.view import View
 from fusiontool.hotspot.video.scale import USUAL_FRAME_RATE, Drops
 from fusiontool.runtime.jit import compiled
@@ -88,7 +88,7 @@ class Follower:
         is_fragment[: len(new_shares)] = events.is_fragment
         is_old[: len(new_shares)] = new_shares < OLD
         is_old &= detections[:, RISE] == 0
-        seen, ended = self._review(
+        seen, ended = self._restart_or_end(
             self.tracker.update(self.frames, detections, is_fragment, is_old)
         )
         self.frames += 1
@@ -105,12 +105,12 @@ class Follower:
             seconds=events.seconds + time.thread_time() - started,
         )
 
-    def _review(self, step: Step) -> Step:
+    def _restart_or_end(self, tracks: FrameTracks) -> FrameTracks:
         """Start anew the tracks that begin to heat, and end those that prove to be scenery.
 
         The tracker goes on following scenery, which would otherwise start new tracks.
         """
-        seen, ended = step
+        seen, ended = tracks
         for index, track in enumerate(seen):
             begins = False
             if track.detection[RISE] == 0:
@@ -130,7 +130,7 @@ class Follower:
         ended = [track for track in ended if not track.is_scenery]
         self._scenery.update(seen, self.changes.plasma)
         ended += [track for track in events if track.is_scenery]
-        return Step([track for track in events if not track.is_scenery], ended)
+        return FrameTracks([track for track in events if not track.is_scenery], ended)
 
     def _measure_heating(self, track: Track, seen: list[Track]) -> float:
         heating, detection = self._heatings[track], track.detection

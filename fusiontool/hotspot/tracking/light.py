@@ -13,17 +13,17 @@ from fusiontool.runtime.jit import compiled
 LARGEST_FLICKER = 0.15
 # What lasts longer is no ELM and no faulty frame.
 LONGEST_ELM_SECONDS, LONGEST_ELM_FRAMES = 0.12, 6
-# Unrest is the share by which the lit parts of a view miss the reference. Above this much the
+# Mismatch is the share by which the lit parts of a view miss the reference. Above this much the
 # plasma is evolving.
-EVOLVING_UNREST, MOST_HELD_UNREST = 0.04, 0.1
-# Unrest is remembered while the light's pattern misses that of a while ago by this share, and then
+EVOLVING_MISMATCH, MOST_HELD_MISMATCH = 0.04, 0.1
+# Mismatch is remembered while the light's pattern misses that of a while ago by this share, and then
 # fades. A reference that keeps up with the plasma would not show that it still evolves.
-DRIFTING, WHILE_SECONDS, CALMING_SECONDS = 0.01, 0.5, 0.5
-# Mere turbulence makes two frames differ by up to this multiple of the unrest.
+DRIFTING, PATTERN_SECONDS, CALMING_SECONDS = 0.01, 0.5, 0.5
+# Mere turbulence makes two frames differ by up to this multiple of the mismatch.
 OVER_TURBULENCE = 2.0
 # In e-foldings. A reference that is this far from the present light is brought up to it.
 MOST_LASTING_GAIN = 0.3
-FLICKER_FRAMES, SAMPLED_CELLS = 64, 1000
+FLICKER_FRAMES, SAMPLED_BLOCKS = 64, 1000
 
 
 class Light(NamedTuple):
@@ -42,15 +42,15 @@ class Plasma:
     """The course of a view's `light`. `step` is its latest change in e-foldings."""
 
     def __init__(self) -> None:
-        self.light, self.step, self.unrest = Light(), 0.0, 0.0
+        self.light, self.step, self.mismatch = Light(), 0.0, 0.0
         self._recent: deque[tuple[float, float]] = deque()
         self._steps: deque[float] = deque(maxlen=FLICKER_FRAMES)
         self._patterns: deque[np.ndarray] = deque(maxlen=2)
-        self._held_unrest, self._pattern_age = 0.0, np.inf
+        self._held_mismatch, self._pattern_age = 0.0, np.inf
 
     @property
     def is_evolving(self) -> bool:
-        return self._held_unrest > EVOLVING_UNREST
+        return self._held_mismatch > EVOLVING_MISMATCH
 
     @property
     def has_left_reference(self) -> bool:
@@ -67,42 +67,48 @@ class Plasma:
         self._recent[-1] = (0.0, self._recent[-1][1])
 
     def update(
-        self, light: Light, cells: np.ndarray, excess: np.ndarray, noise: float, seconds: float
+        self, light: Light, blocks: np.ndarray, excess: np.ndarray, noise: float, seconds: float
     ) -> None:
-        """`cells` are the frame's means, and `excess` is theirs over the reference."""
-        unrest = measure_unrest(excess, cells - excess - np.float32(light.black_in_frame), noise)
+        """`blocks` are the frame's means, and `excess` is theirs over the reference."""
+        mismatch = measure_mismatch(
+            excess, blocks - excess - np.float32(light.black_in_frame), noise
+        )
         self.step, self.light = log(light.gain / self.light.gain), light
         self._steps.append(abs(self.step))
-        self._recent.append((abs(log(light.gain)), unrest))
+        self._recent.append((abs(log(light.gain)), mismatch))
         while len(self._recent) > max(LONGEST_ELM_SECONDS / seconds, LONGEST_ELM_FRAMES):
             self._recent.popleft()
-        if self._drift(cells, noise, seconds) < max(DRIFTING, OVER_TURBULENCE * unrest):
-            self._held_unrest *= exp(-seconds / CALMING_SECONDS)
-        lasting = min(min(each for _, each in self._recent), MOST_HELD_UNREST)
-        self._held_unrest = max(self._held_unrest, lasting)
-        self.unrest = max(unrest, self._held_unrest)
+        if self._drift(blocks, noise, seconds) < max(DRIFTING, OVER_TURBULENCE * mismatch):
+            self._held_mismatch *= exp(-seconds / CALMING_SECONDS)
+        lasting = min(min(each for _, each in self._recent), MOST_HELD_MISMATCH)
+        self._held_mismatch = max(self._held_mismatch, lasting)
+        self.mismatch = max(mismatch, self._held_mismatch)
 
-    def _drift(self, cells: np.ndarray, noise: float, seconds: float) -> float:
-        now = cells.ravel()[:: max(cells.size // SAMPLED_CELLS, 1) | 1]
+    def _drift(self, blocks: np.ndarray, noise: float, seconds: float) -> float:
+        now = blocks.ravel()[:: max(blocks.size // SAMPLED_BLOCKS, 1) | 1]
         self._pattern_age += seconds
-        if self._pattern_age >= WHILE_SECONDS:
+        if self._pattern_age >= PATTERN_SECONDS:
             self._patterns.append(now.copy())
             self._pattern_age = 0.0
-        return _misfit(now, self._patterns[0], noise) if self._held_unrest > DRIFTING / 2 else 0.0
+        return (
+            _pattern_mismatch(now, self._patterns[0], noise)
+            if self._held_mismatch > DRIFTING / 2
+            else 0.0
+        )
 
 
-def quantiles(cells: np.ndarray, *shares: float) -> list[float]:
+def quantiles(blocks: np.ndarray, *shares: float) -> list[float]:
     """Of a sample, and several times as fast as NumPy's."""
-    ranked = np.sort(cells.ravel()[:: max(cells.size // SAMPLED_CELLS, 1) | 1])
+    ranked = np.sort(blocks.ravel()[:: max(blocks.size // SAMPLED_BLOCKS, 1) | 1])
     return [float(ranked[int(share * len(ranked))]) for share in shares]
 
 
 @compiled
-def _misfit(now: np.ndarray, earlier: np.ndarray, noise: float) -> float:
-    """The earlier cells are fitted, since a dark start would predict nothing."""
+def _pattern_mismatch(now: np.ndarray, earlier: np.ndarray, noise: float) -> float:
+    """The earlier blocks are fitted, since a dark start would predict nothing."""
     order = np.argsort(now)
     gain, offset, black = fit_light(now[order], earlier[order], noise)
-    return measure_unrest(earlier - gain * now - offset, gain * (now - black), noise)
+    return measure_mismatch(earlier - gain * now - offset, gain * (now - black), noise)
 
 
 @compiled
@@ -114,19 +120,19 @@ def fit_light(reference: np.ndarray, now: np.ndarray, noise: float) -> tuple[flo
     """
     third = len(reference) // 3
     black, bright = np.median(reference[:third]), np.median(reference[-third:])
-    level, contrast, doubt = np.median(reference), bright - black, (10 * noise) ** 2 + 1e-30
+    level, contrast, damping = np.median(reference), bright - black, (10 * noise) ** 2 + 1e-30
     ratio = np.median(now) / level if level > 10 * noise else 1.0
     gain = ratio
     for _ in range(2):
         rest = now - gain * reference
-        tilt = _usual(rest[-third:]) - _usual(rest[:third])
-        gain += (tilt * contrast + (ratio - gain) * doubt) / (contrast**2 + doubt)
+        tilt = _clipped_median(rest[-third:]) - _clipped_median(rest[:third])
+        gain += (tilt * contrast + (ratio - gain) * damping) / (contrast**2 + damping)
     gain = min(max(gain, 0.05), 20.0)
-    return gain, _usual(now - gain * reference), black
+    return gain, _clipped_median(now - gain * reference), black
 
 
 @compiled
-def _usual(values: np.ndarray) -> float:
+def _clipped_median(values: np.ndarray) -> float:
     """The median without the values far above the rest, which a large hot area would give."""
     ranked = np.sort(values)
     middle = ranked[len(ranked) // 2]
@@ -135,12 +141,12 @@ def _usual(values: np.ndarray) -> float:
 
 
 @compiled
-def measure_unrest(excess: np.ndarray, lit: np.ndarray, noise: float) -> float:
-    """From cells' mean `excess`, and the light over black that the reference has there.
+def measure_mismatch(excess: np.ndarray, lit: np.ndarray, noise: float) -> float:
+    """From blocks' mean `excess`, and the light over black that the reference has there.
 
-    It leaves out the cells that brightened most, or a hot area could raise it and thereby hide.
+    It leaves out the blocks that brightened most, or a hot area could raise it and thereby hide.
     """
-    stride = max(excess.size // SAMPLED_CELLS, 1) | 1
+    stride = max(excess.size // SAMPLED_BLOCKS, 1) | 1
     excess, lit = excess.ravel()[::stride], lit.ravel()[::stride]
     is_lit = lit >= np.sort(lit)[3 * len(lit) // 5]
     misfit = np.maximum(np.abs(excess[is_lit]) - noise / 2, 0)

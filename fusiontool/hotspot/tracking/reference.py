@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fusiontool.hotspot.tracking.background import CELL
+from fusiontool.hotspot.tracking.background import BLOCK
 from fusiontool.runtime.jit import compiled
 
 # In frames. The variance grows faster than it shrinks: a plasma that has wandered will again.
@@ -19,12 +19,12 @@ def compare(
 ) -> np.ndarray:
     """Fill `excess`, given the `light`'s gain, offset, lift of white pixels and white level.
 
-    Returns six images of cells: the deepest darkening, the brightest expected bin, the sum of
+    Returns six images of blocks: the deepest darkening, the brightest expected bin, the sum of
     squares and the number of the bins that darkened, and the means of the frame and of the excess.
     """
     (height, width), (gain, offset, lift, top) = excess.shape, light
-    cells = np.empty((6, -(-height // CELL), -(-width // CELL)), np.float32)
-    sums = np.zeros((6, CELL * cells.shape[2]), np.float32)
+    blocks = np.empty((6, -(-height // BLOCK), -(-width // BLOCK)), np.float32)
+    sums = np.zeros((6, BLOCK * blocks.shape[2]), np.float32)
     deepest, brightest, squares, counts = sums[0], sums[1], sums[2], sums[3]
     found, surplus = sums[4], sums[5]
     for y in range(height):
@@ -40,22 +40,22 @@ def compare(
             found[x] += now[x]
             surplus[x] += out[x]
             brightest[x] = max(brightest[x], now[x] - out[x])
-        if y % CELL == CELL - 1 or y == height - 1:
+        if y % BLOCK == BLOCK - 1 or y == height - 1:
             for kind in range(6):
-                _gather(sums[kind], kind < 2, cells[kind, y // CELL])
+                _gather(sums[kind], kind < 2, blocks[kind, y // BLOCK])
             sums[:] = 0
-    cells[4:, -1] *= CELL / (height - CELL * (cells.shape[1] - 1))
-    cells[4:, :, -1] *= CELL / (width - CELL * (cells.shape[2] - 1))
-    cells[4:] *= np.float32(1 / CELL**2)
-    return cells
+    blocks[4:, -1] *= BLOCK / (height - BLOCK * (blocks.shape[1] - 1))
+    blocks[4:, :, -1] *= BLOCK / (width - BLOCK * (blocks.shape[2] - 1))
+    blocks[4:] *= np.float32(1 / BLOCK**2)
+    return blocks
 
 
 @compiled
-def _gather(columns: np.ndarray, takes_largest: bool, cells: np.ndarray) -> None:
-    for cell in range(len(cells)):
-        x = CELL * cell
+def _gather(columns: np.ndarray, takes_largest: bool, blocks: np.ndarray) -> None:
+    for block in range(len(blocks)):
+        x = BLOCK * block
         a, b, c, d = columns[x], columns[x + 1], columns[x + 2], columns[x + 3]
-        cells[cell] = max(max(a, b), max(c, d)) if takes_largest else (a + b) + (c + d)
+        blocks[block] = max(max(a, b), max(c, d)) if takes_largest else (a + b) + (c + d)
 
 
 @compiled
@@ -66,8 +66,8 @@ def learn_variance(
 
     An ELM or a faulty frame counts as no more than 3 deviations.
     """
-    grows = np.float32(2 / CELL**2 / min(frames, GROWING_FRAMES))
-    shrinks = np.float32(2 / CELL**2 / min(frames, SHRINKING_FRAMES))
+    grows = np.float32(2 / BLOCK**2 / min(frames, GROWING_FRAMES))
+    shrinks = np.float32(2 / BLOCK**2 / min(frames, SHRINKING_FRAMES))
     for y in range(variance.shape[0]):
         row, sums, numbers = variance[y], squares[y], counts[y]
         for x in range(len(row)):
@@ -79,11 +79,14 @@ def learn_variance(
 
 @compiled
 def learn_reference(
-    reference: np.ndarray, smoothed: np.ndarray, excesses: tuple[np.ndarray, ...], cells: np.ndarray
+    reference: np.ndarray,
+    smoothed: np.ndarray,
+    excesses: tuple[np.ndarray, ...],
+    blocks: np.ndarray,
 ) -> None:
     """Move the reference towards the frame, except in the bins that hold a change.
 
-    `cells` has five images: the rate of learning, the largest excess to learn from, 1 where an
+    `blocks` has five images: the rate of learning, the largest excess to learn from, 1 where an
     excess that two frames agree on is learnt whole, and the usual excess and the value of the
     frame from which a bin holds a change.
     """
@@ -91,9 +94,9 @@ def learn_reference(
     line = np.empty((5, width), np.float32)
     rate, pull, is_young, least_excess, least_value = line[0], line[1], line[2], line[3], line[4]
     for y in range(height):
-        if y % CELL == 0:
+        if y % BLOCK == 0:
             for kind in range(5):
-                _spread(cells[kind, y // CELL], line[kind])
+                _spread(blocks[kind, y // BLOCK], line[kind])
         past, value = reference[y], smoothed[y]
         latest, second, third = excesses[0][y], excesses[1][y], excesses[2][y]
         for x in range(width):
@@ -109,13 +112,13 @@ def learn_reference(
 def lasting_bins(
     excesses: tuple[np.ndarray, ...], limits: np.ndarray, watched: np.ndarray, rim: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The places and heights of the bins whose excess is over its cell's limit in three frames."""
+    """The places and heights of the bins whose excess is over its block's limit in three frames."""
     height, width = watched.shape
     places, heights = np.empty((watched.size, 2), np.uint16), np.empty(watched.size, np.float32)
     limit, count = np.empty(width, np.float32), 0
     for y in range(rim, height - rim):
-        if y % CELL == 0 or y == rim:
-            _spread(limits[y // CELL], limit)
+        if y % BLOCK == 0 or y == rim:
+            _spread(limits[y // BLOCK], limit)
         latest, second, third, found = excesses[0][y], excesses[1][y], excesses[2][y], 0
         for x in range(width):
             found += min(latest[x], second[x], third[x]) > limit[x]
@@ -128,11 +131,11 @@ def lasting_bins(
 
 
 @compiled
-def _spread(cells: np.ndarray, bins: np.ndarray) -> None:
-    for column in range(len(bins) // CELL):
-        for x in range(CELL):
-            bins[CELL * column + x] = cells[column]
-    bins[len(bins) // CELL * CELL :] = cells[-1]
+def _spread(blocks: np.ndarray, bins: np.ndarray) -> None:
+    for column in range(len(bins) // BLOCK):
+        for x in range(BLOCK):
+            bins[BLOCK * column + x] = blocks[column]
+    bins[len(bins) // BLOCK * BLOCK :] = blocks[-1]
 
 
 @compiled

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusiontool.hotspot.tracking.background import BIN, CELL, Background
+from fusiontool.hotspot.tracking.background import BIN, BLOCK, Background
 from fusiontool.runtime.jit import compiled
 
 # Two peaks are separate events if the light between them falls below this share of the lower one.
@@ -80,7 +80,7 @@ def group_bins(
         return np.zeros((0, FIELDS))
     order = np.argsort(-heights)
     places, heights = places.take(order, axis=0), heights.take(order)
-    peaks, saddles = _flood(places, heights, noise, binned.shape, seed)
+    peaks, saddles = _watershed(places, heights, noise, binned.shape, seed)
     return _measure(frame, binned, places, heights, peaks, saddles, noise, seed)
 
 
@@ -129,10 +129,10 @@ def _bright_bins(
     base, limit = np.empty(width, np.float32), np.empty(width, np.float32)
     count = 0
     for y in range(height):
-        if y % CELL == 0:
+        if y % BLOCK == 0:
             for x in range(width):
-                base[x] = level[y // CELL, x // CELL] + columns[x]
-                limit[x] = base[x] + np.float32(threshold) * noise[y // CELL, x // CELL]
+                base[x] = level[y // BLOCK, x // BLOCK] + columns[x]
+                limit[x] = base[x] + np.float32(threshold) * noise[y // BLOCK, x // BLOCK]
         line, offset = binned[y], rows[y]
         for x in range(width):
             if line[x] - offset > limit[x] and watched[y, x]:
@@ -165,7 +165,7 @@ def _bridge_lines(
         level = binned[y, x]
         # A line that fills two of a bin's pixels gives it half its height.
         bright = level + height / 2
-        if height < seed * noise[y // CELL, x // CELL] or _brightest_in(frame, y, x) < bright:
+        if height < seed * noise[y // BLOCK, x // BLOCK] or _brightest_in(frame, y, x) < bright:
             continue
         ends = [(y, x)]
         while ends:
@@ -186,7 +186,7 @@ def _brightest_in(frame: np.ndarray, row: int, column: int) -> float:
 
 
 @compiled
-def _flood(
+def _watershed(
     places: np.ndarray, heights: np.ndarray, noise: np.ndarray, shape: tuple[int, int], seed: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Lower a water level over the bins, which are sorted from high to low.
@@ -194,23 +194,23 @@ def _flood(
     Islands that meet merge, unless the lower one is prominent enough to be an event of its own.
     Returns each bin's peak, and for each peak the level at which it first met another event.
     """
-    dry = len(heights)
-    rank = np.full((shape[0] + 2, shape[1] + 2), dry, np.int32)
-    peaks, saddles = np.arange(dry, dtype=np.int32), np.zeros(dry, np.float32)
-    for index in range(dry):
+    unvisited = len(heights)
+    rank = np.full((shape[0] + 2, shape[1] + 2), unvisited, np.int32)
+    peaks, saddles = np.arange(unvisited, dtype=np.int32), np.zeros(unvisited, np.float32)
+    for index in range(unvisited):
         y, x = places[index, 0], places[index, 1]
-        highest, last_seen = dry, dry
+        highest, last_seen = unvisited, unvisited
         for dy in range(3):
             for dx in range(3):
                 highest = min(highest, rank[y + dy, x + dx])
-        if highest < dry:
+        if highest < unvisited:
             own = peaks[index] = _root(peaks, highest)
             saddle = heights[index]
-            needed = max(saddle / SADDLE_RATIO, saddle + seed * noise[y // CELL, x // CELL])
+            needed = max(saddle / SADDLE_RATIO, saddle + seed * noise[y // BLOCK, x // BLOCK])
             for dy in range(3):
                 for dx in range(3):
                     neighbour = rank[y + dy, x + dx]
-                    if neighbour == dry or peaks[neighbour] in (own, last_seen):
+                    if neighbour == unvisited or peaks[neighbour] in (own, last_seen):
                         continue
                     other = last_seen = _root(peaks, neighbour)
                     higher, lower = min(own, other), max(own, other)
@@ -220,7 +220,7 @@ def _flood(
                         saddles[lower] = max(saddles[lower], saddle)
                         saddles[higher] = max(saddles[higher], saddle)
         rank[y + 1, x + 1] = index
-    for index in range(dry):
+    for index in range(unvisited):
         peaks[index] = peaks[peaks[index]]
     return peaks, saddles
 
@@ -249,7 +249,7 @@ def _measure(
     count = 0
     for index in range(len(peaks)):
         y, x = places[index, 0], places[index, 1]
-        if peaks[index] == index and heights[index] >= seed * noise[y // CELL, x // CELL]:
+        if peaks[index] == index and heights[index] >= seed * noise[y // BLOCK, x // BLOCK]:
             slots[index] = count
             count += 1
     regions, moments = np.zeros((count, FIELDS)), np.zeros((count, 5))
@@ -262,7 +262,7 @@ def _measure(
         row, column = np.int64(places[index, 0]), np.int64(places[index, 1])
         region, sums = regions[slot], moments[slot]
         if peaks[index] == index:
-            region[PEAK], region[NOISE] = peak, noise[row // CELL, column // CELL]
+            region[PEAK], region[NOISE] = peak, noise[row // BLOCK, column // BLOCK]
         base = binned[row, column] - heights[index]
         edge = max(edge, GROW_RATIO * seed * region[NOISE])
         for y in range(BIN * row, BIN * row + BIN):

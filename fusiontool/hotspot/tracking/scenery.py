@@ -27,7 +27,7 @@ LEAST_FLICKER = 0.008
 MOST_GROWTH = 0.35
 
 
-class _Course:
+class _LightCurve:
     """A track's first and latest rows of its log peak, the log light, and the light's last step."""
 
     def __init__(self) -> None:
@@ -53,13 +53,13 @@ class Scenery:
     """Sets each track's `is_in_crowd` while it awaits judgement, and then its `is_scenery`."""
 
     def __init__(self) -> None:
-        self._courses: WeakKeyDictionary[Track, _Course] = WeakKeyDictionary()
+        self._curves: WeakKeyDictionary[Track, _LightCurve] = WeakKeyDictionary()
         self._newcomers: WeakSet[Track] = WeakSet()
         self._light = 0.0
 
     def has_outgrown(self, track: Track) -> bool:
         """Whether scenery has since become an event, unnoticed by the change channel."""
-        return track.is_scenery and self._courses[track].has_grown()
+        return track.is_scenery and self._curves[track].has_grown()
 
     def update(self, tracks: Sequence[Track], plasma: Plasma) -> None:
         """Take the tracks that were seen in this frame."""
@@ -75,18 +75,16 @@ class Scenery:
             track.is_in_crowd = False
         for track in quiet:
             if track.is_scenery or track.hits <= QUIET_LIFE:
-                course = self._courses.setdefault(track, _Course())
-                course.add(track.detection[PEAK], self._light, plasma.step)
+                curve = self._curves.setdefault(track, _LightCurve())
+                curve.add(track.detection[PEAK], self._light, plasma.step)
         if len(quiet) <= CROWD or not waiting:
             return
         for track, is_in_crowd in zip(waiting, _are_in_crowd(waiting, quiet), strict=True):
             track.is_in_crowd = is_in_crowd and track.hits < QUIET_LIFE
             if is_in_crowd and track.hits == QUIET_LIFE:
-                course = self._courses[track]
+                curve = self._curves[track]
                 has_stayed = overlap(track.origin, track.detection) >= SAME_PLACE
-                track.is_scenery = has_stayed and not (
-                    course.flickers_along() or course.has_grown()
-                )
+                track.is_scenery = has_stayed and not (curve.flickers_along() or curve.has_grown())
 
 
 def _are_in_crowd(tracks: Sequence[Track], others: Sequence[Track]) -> list[bool]:

@@ -5,7 +5,7 @@ A shift (x, y) is in pixels: what the reference shows at p, the frame shows at p
 
 import numpy as np
 
-from fusiontool.hotspot.tracking.background import BIN, CELL
+from fusiontool.hotspot.tracking.background import BIN, BLOCK
 from fusiontool.runtime.jit import compiled
 
 MOST_SHIFT = 6
@@ -61,12 +61,12 @@ def _taps(shift: float) -> tuple[int, tuple[np.float32, ...]]:
 
 @compiled
 def find_landmarks(reference: np.ndarray) -> np.ndarray:
-    """The steepest bin of each tile, as rows of its row, column, value and slopes per pixel."""
+    """The steepest bin of each part, as rows of its row, column, value and slopes per pixel."""
     height, width = reference.shape[0] - 2 * _RIM, reference.shape[1] - 2 * _RIM
     rows, columns = min(LANDMARKS_PER_SIDE, height // 2), min(LANDMARKS_PER_SIDE, width // 2)
     landmarks = np.zeros((max(rows, 0) * max(columns, 0), 5))
-    for tile in range(len(landmarks)):
-        row, column, steepest = tile // columns, tile % columns, -1.0
+    for part in range(len(landmarks)):
+        row, column, steepest = part // columns, part % columns, -1.0
         for y in range(_RIM + row * height // rows, _RIM + (row + 1) * height // rows):
             start, stop = _RIM + column * width // columns, _RIM + (column + 1) * width // columns
             for x in range(start, stop):
@@ -74,7 +74,7 @@ def find_landmarks(reference: np.ndarray) -> np.ndarray:
                 along_y = (reference[y + 1, x] - reference[y - 1, x]) / (2 * BIN)
                 if along_x**2 + along_y**2 > steepest:
                     steepest = along_x**2 + along_y**2
-                    landmarks[tile] = (1.0 * y, 1.0 * x, 1.0 * reference[y, x], along_x, along_y)
+                    landmarks[part] = (1.0 * y, 1.0 * x, 1.0 * reference[y, x], along_x, along_y)
     return landmarks
 
 
@@ -82,14 +82,14 @@ def find_landmarks(reference: np.ndarray) -> np.ndarray:
 def trusted(
     landmarks: np.ndarray, excesses: tuple[np.ndarray, ...], limits: np.ndarray
 ) -> np.ndarray:
-    """Leave out what has brightened beyond its cell's limit, since it would seem to move.
+    """Leave out what has brightened beyond its block's limit, since it would seem to move.
 
     A slope within the limit is noise and becomes 0. So do all along an axis that has few others.
     """
     landmarks, is_unchanged = landmarks.copy(), np.empty(len(landmarks), np.bool_)
     for index, landmark in enumerate(landmarks):
         y, x = int(landmark[0]), int(landmark[1])
-        limit = limits[y // CELL, x // CELL]
+        limit = limits[y // BLOCK, x // BLOCK]
         is_unchanged[index] = min(excesses[0][y, x], excesses[1][y, x]) <= limit
         for axis in (3, 4):
             landmark[axis] *= is_unchanged[index] and 2 * BIN * abs(landmark[axis]) > limit
@@ -132,11 +132,11 @@ def _search(frame: np.ndarray, landmarks: np.ndarray, last: np.ndarray) -> np.nd
     side = 2 * MOST_SHIFT + 1
     costs = np.zeros((side, side), np.float32)
     for row, column, _, along_x, along_y in landmarks:
-        is_level = abs(along_x) > abs(along_y)
-        contrast = (along_x if is_level else along_y) * 2 * BIN
+        is_along_x = abs(along_x) > abs(along_y)
+        contrast = (along_x if is_along_x else along_y) * 2 * BIN
         if contrast == 0:
             continue
-        dx, dy = (BIN, 0) if is_level else (0, BIN)
+        dx, dy = (BIN, 0) if is_along_x else (0, BIN)
         top, left = BIN * int(row) - MOST_SHIFT, BIN * int(column) - MOST_SHIFT
         for y in range(side):
             after, before = frame[top + y + dy, left + dx :], frame[top + y - dy, left - dx :]

@@ -32,14 +32,14 @@ GAP_OF_FAST_TRACK = 6
 GAP_OF_UNCONFIRMED_TRACK = 2
 # Neutron hits and speckle are no larger. A track with such a speck counts once chance would give
 # its links less often than this.
-SPECK_AREA, CHANCE = 16, 1e-6
+SPECK_AREA, SIGNIFICANCE = 16, 1e-6
 STEADY_HITS = 4
 # What only the change channel sees must show this often. A fainter piece of an event seldom does.
 HITS_OF_A_CHANGE = 5
 # After this many detections on one spot an object is tied to it, and can only drift.
 SETTLING_HITS, DRIFT_RATE = 10, 0.05
 VELOCITY_SMOOTHING = 0.3
-MOST_CHANGE_IN_A_LEAP, MOST_CHANGE_IN_FLIGHT = 1.2, 1.8
+MOST_UNLIKE_IN_A_LEAP, MOST_UNLIKE_IN_FLIGHT = 1.2, 1.8
 # Leaving a track and a detection unlinked costs this much. A link on the gate's edge costs 1.
 NO_LINK = 3.0
 
@@ -50,7 +50,7 @@ class Track:
 
     `origin` is its first detection. `home` is the box near which its last `stays` detections lay.
     The camera has `dropped` frames since its latest. Specks would have fallen where its detections
-    lie with the probability `chance`. In `quiet_hits` of them it had no `rise`. `Scenery`
+    lie with the probability `p_value`. In `quiet_hits` of them it had no `rise`. `Scenery`
     sets the last two fields.
     """
 
@@ -64,7 +64,7 @@ class Track:
     is_fast: bool = False
     number: int | None = None
     dropped: int = 0
-    chance: float = 1.0
+    p_value: float = 1.0
     quiet_hits: int = 0
     is_in_crowd: bool = False
     is_scenery: bool = False
@@ -86,7 +86,7 @@ class Track:
         return self.is_fast or not (self.is_settled or overlap(self.origin, self.detection))
 
 
-class Step(NamedTuple):
+class FrameTracks(NamedTuple):
     """The tracks that have a detection in this frame, and those that were given up."""
 
     seen: list[Track]
@@ -112,7 +112,7 @@ class Tracker:
         detections: np.ndarray,
         is_fragment: np.ndarray | None = None,
         is_old: np.ndarray | None = None,
-    ) -> Step:
+    ) -> FrameTracks:
         """Take a frame's detections. Gaps count by `frame`, so empty frames may be left out.
 
         A fragment starts no track, but can continue one that was there before its neighbour.
@@ -137,7 +137,7 @@ class Tracker:
         self.tracks += [Track(found, frame, found, found[:4].copy()) for found in left]
         seen = [track for track in self.tracks if track.frame == frame]
         self._specks += 0.2 * (sum(t.number is None and t.is_speck for t in seen) - self._specks)
-        return Step(seen, ended)
+        return FrameTracks(seen, ended)
 
     def restart(self, track: Track) -> Track:
         """End a track, and let a new one take over from its latest detection."""
@@ -199,9 +199,9 @@ class Tracker:
         if detection[CHANGE_ONLY] or track.origin[CHANGE_ONLY]:
             is_convincing = track.hits + 1 >= HITS_OF_A_CHANGE
         if track.number is None:
-            track.chance *= self._chance_of_link(track, elapsed, vx, vy)
+            track.p_value *= self._p_value_of_link(track, elapsed, vx, vy)
             has_speck = min(track.origin[AREA], detection[AREA]) <= SPECK_AREA
-            if is_convincing and (track.chance < CHANCE or not has_speck):
+            if is_convincing and (track.p_value < SIGNIFICANCE or not has_speck):
                 self._confirm(track)
         track.is_fast = not stayed and hypot(vx, vy) > self._config.gate / 2
         # The centre of an object that stays in place jitters as its shape changes.
@@ -211,7 +211,7 @@ class Tracker:
         track.dropped = 0
         track.stays = _update_home(track.home, track.stays, detection, self._config.gate)
 
-    def _chance_of_link(self, track: Track, elapsed: int, vx: float, vy: float) -> float:
+    def _p_value_of_link(self, track: Track, elapsed: int, vx: float, vy: float) -> float:
         """That a speck falls as near to where the track was expected, and 1 px more."""
         ux, uy = track.velocity
         miss = elapsed * min(hypot(vx, vy), hypot(vx - ux, vy - uy))
@@ -259,10 +259,10 @@ def _following_costs(
             if distance > 1:
                 continue
             # Otherwise a streak would adopt whatever it flies into.
-            change = _change(old, new)
-            if not is_fast or change < MOST_CHANGE_IN_FLIGHT:
+            unlike = _dissimilarity(old, new)
+            if not is_fast or unlike < MOST_UNLIKE_IN_FLIGHT:
                 staleness = 0.3 * (1 - 1 / elapsed)
-                costs[row, column] = min(distance + staleness + change / 2, NO_LINK)
+                costs[row, column] = min(distance + staleness + unlike / 2, NO_LINK)
     return costs
 
 
@@ -276,10 +276,10 @@ def _leaping_costs(
         for column in range(len(detections)):
             new = detections[column]
             distance = np.hypot(*_shift(old, new)) / max_speed
-            change = _change(old, new) if distance <= 1 else np.inf
-            if change < MOST_CHANGE_IN_A_LEAP:
-                askew = _askew(old, old, new) + _askew(new, old, new)
-                costs[row, column] = min(distance + change + 3 * askew, NO_LINK)
+            unlike = _dissimilarity(old, new) if distance <= 1 else np.inf
+            if unlike < MOST_UNLIKE_IN_A_LEAP:
+                misaligned = _misalignment(old, old, new) + _misalignment(new, old, new)
+                costs[row, column] = min(distance + unlike + 3 * misaligned, NO_LINK)
     return costs
 
 
@@ -290,13 +290,13 @@ def _shift(old: np.ndarray, new: np.ndarray) -> tuple[float, float]:
 
 
 @compiled
-def _change(old: np.ndarray, new: np.ndarray) -> float:
+def _dissimilarity(old: np.ndarray, new: np.ndarray) -> float:
     """How unlike two detections are in size and brightness, in e-foldings."""
     return abs(np.log(new[AREA] / old[AREA])) + abs(np.log(new[PEAK] / old[PEAK])) / 2
 
 
 @compiled
-def _askew(shape: np.ndarray, old: np.ndarray, new: np.ndarray) -> float:
+def _misalignment(shape: np.ndarray, old: np.ndarray, new: np.ndarray) -> float:
     """0 if `shape` is round or lies along the way from `old` to `new`, and up to 1 across it."""
     dx, dy = _shift(old, new)
     heading = np.arctan2(dy, dx)
@@ -304,4 +304,4 @@ def _askew(shape: np.ndarray, old: np.ndarray, new: np.ndarray) -> float:
 
 
 def _is_streak_pair(old: np.ndarray, new: np.ndarray) -> bool:
-    return all(d[LENGTH] > 2.5 * d[WIDTH] and _askew(d, old, new) < 0.1 for d in (old, new))
+    return all(d[LENGTH] > 2.5 * d[WIDTH] and _misalignment(d, old, new) < 0.1 for d in (old, new))

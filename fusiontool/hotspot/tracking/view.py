@@ -19,14 +19,12 @@ class View(NamedTuple):
     turbulence: float = 1.0
 
     @classmethod
-    def of(
-        cls, broad: np.ndarray, detail: np.ndarray, liveliness: np.ndarray, noise: float
-    ) -> View:
-        """From each cell's `broad` light, the height of its `detail`, and its deviation in time
+    def of(cls, broad: np.ndarray, detail: np.ndarray, variation: np.ndarray, noise: float) -> View:
+        """From each block's `broad` light, the height of its `detail`, and its deviation in time
         over the least of any.
         """
         return cls(
             contrast=1 + float(np.ptp(quantiles(broad, 0.05, 0.95))) / noise,
             texture=1 + 3 * quantiles(detail, 0.75)[0] / noise,
-            turbulence=quantiles(liveliness, 0.9)[0],
+            turbulence=quantiles(variation, 0.9)[0],
         )

@@ -97,7 +97,7 @@ def _frames_in(folder: Path) -> tuple[list[Path], np.ndarray]:
     varying = [column for column in numbers.T if len(set(column)) > 1]
     counters = [column for column in varying if (np.diff(column) > 0).all()]
     # cam1_001 to cam2_300 count twice over, but 0.98 to 1.02 and 105959 to 110000 go on.
-    if not varying or (not counters and _count_again(varying)):
+    if not varying or (not counters and _counter_restarts(varying)):
         raise InputError(
             f"{folder} mixes several series of images, such as {files[0].name} and "
             f"{files[-1].name}. Give each video a folder of its own."
@@ -112,11 +112,11 @@ def _frames_in(folder: Path) -> tuple[list[Path], np.ndarray]:
 def _step(number: int, following: int) -> int:
     """A time of day goes from 105959999 to 110000000 in one."""
     last_of_minute = re.search(r"\d{3}(599*)$", str(number))
-    is_turn = last_of_minute and str(following).endswith("0" * len(last_of_minute[1]))
-    return 1 if is_turn else following - number
+    is_new_minute = last_of_minute and str(following).endswith("0" * len(last_of_minute[1]))
+    return 1 if is_new_minute else following - number
 
 
-def _count_again(varying: list[np.ndarray]) -> bool:
+def _counter_restarts(varying: list[np.ndarray]) -> bool:
     """Whether the last number starts anew from the same value for each of the others."""
     starts = np.r_[0, np.flatnonzero(np.diff(varying[-1]) <= 0) + 1]
     return len(set(varying[-1][starts])) == 1

@@ -107,12 +107,14 @@ def usual_and_noise(video: Video, length: int) -> tuple[np.ndarray, np.ndarray]:
     }
     # Blurring the steps keeps the median from sticking at whole counts.
     steps = [cv2.blur(np.abs(frames.get(k + 1, frames[k]) - frames[k]), (5, 5)) for k in starts]
-    usual = _middle([frames[start] for start in starts])
+    usual = _median_image([frames[start] for start in starts])
     rounding = 1e-6 * np.abs(usual).max() + 1e-30 if video.pixel_type.kind == "f" else 0.5
-    return usual, np.maximum(_middle(steps) * np.float32(np.sqrt(np.pi) / 2), np.float32(rounding))
+    return usual, np.maximum(
+        _median_image(steps) * np.float32(np.sqrt(np.pi) / 2), np.float32(rounding)
+    )
 
 
-def _middle(images: Sequence[np.ndarray]) -> np.ndarray:
+def _median_image(images: Sequence[np.ndarray]) -> np.ndarray:
     return np.sort(np.stack(images, axis=-1), axis=-1)[..., len(images) // 2].copy()
 
 
@@ -160,7 +162,7 @@ def _draw(rng: np.random.Generator, wall: Wall, kind: str) -> Implant:
         counts = noise * np.exp(rng.uniform(np.log(VISIBLE), np.log(3 * FAINTEST)))
     if kind == "saturating spot":
         counts = max(counts, rng.uniform(1.2, 3) * (wall.white - wall.usual[y, x]))
-    peaks = counts * _course(rng, wall, kind)
+    peaks = counts * _light_curve(rng, wall, kind)
     return Implant(Event(LABELS[kind], peaks, lambda _: sprite), kind, place, noise)
 
 
@@ -177,7 +179,7 @@ def _shape(rng: np.random.Generator, wall: Wall, kind: str, x: int, y: int) -> S
     return (sprites.bloomed(rng, sprite) if kind == "saturating spot" else sprite).centred_at(x, y)
 
 
-def _course(rng: np.random.Generator, wall: Wall, kind: str) -> np.ndarray:
+def _light_curve(rng: np.random.Generator, wall: Wall, kind: str) -> np.ndarray:
     """From 0 to about 1 in each frame. A reflection fades in like a hot spot, but mirrors."""
     frames, second = len(wall.light), wall.frames_in(1)
     rise = second * (rng.uniform(1.5, 8) if kind == "slow spot" else 10 ** rng.uniform(-2.3, 0))
@@ -191,14 +193,14 @@ def _course(rng: np.random.Generator, wall: Wall, kind: str) -> np.ndarray:
     # Some are hot before the camera starts.
     since = np.arange(frames) - (-rise if rng.random() < 0.15 * length / frames else start)
     progress = np.maximum(since, 0) / rise
-    course = np.minimum(progress, 1) ** rng.choice([0.5, 1, 2])
-    course = course if rng.random() < 0.6 else 1 - np.exp(-2 * progress)
-    course *= np.exp(-np.maximum(since - length, 0) / fading)
-    course *= 1 + rng.uniform(0, 0.025) * rng.standard_normal(frames)
+    curve = np.minimum(progress, 1) ** rng.choice([0.5, 1, 2])
+    curve = curve if rng.random() < 0.6 else 1 - np.exp(-2 * progress)
+    curve *= np.exp(-np.maximum(since - length, 0) / fading)
+    curve *= 1 + rng.uniform(0, 0.025) * rng.standard_normal(frames)
     if LABELS[kind] == NO_HOT_SPOT:
-        return course * wall.light
+        return curve * wall.light
     heated = lag(wall.light.clip(0.3, 2), second * rng.uniform(0.1, 1), start=1)
-    return course * (heated if rng.random() < 0.5 else 1)
+    return curve * (heated if rng.random() < 0.5 else 1)
 
 
 def with_implants(

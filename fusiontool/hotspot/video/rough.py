@@ -8,17 +8,23 @@ import numpy as np
 from fusiontool.hotspot.classes import NO_HOT_SPOT
 from fusiontool.hotspot.video import sprites
 from fusiontool.hotspot.video.implants import Wall, plan
-from fusiontool.hotspot.video.scene import Event, View, lag
+from fusiontool.hotspot.video.scene import Event, SimulatedView, lag
 from fusiontool.hotspot.video.simulate import FRAME_RATE, FULL_SCALE, READ_NOISE, Camera
 from fusiontool.hotspot.video.sprites import smooth_noise
 
-ACCIDENTS = {"spot": 2.0, "slow spot": 1.0, "saturating spot": 1.0, "structure": 2.0, "area": 0.5}
-ACCIDENTS_PER_SECOND = 1.5
+HOT_SPOT_MIX = {
+    "spot": 2.0,
+    "slow spot": 1.0,
+    "saturating spot": 1.0,
+    "structure": 2.0,
+    "area": 0.5,
+}
+HOT_SPOTS_PER_SECOND = 1.5
 # Per frame.
 ELM_RATE, GAIN_STEP_RATE, SHAKE_BURST_RATE = 0.03, 0.004, 0.01
 
 
-def roughened(rng: np.random.Generator, view: View) -> View:
+def roughened(rng: np.random.Generator, view: SimulatedView) -> SimulatedView:
     """The same view with a wall of tiles, and a strike line across it."""
     shape = view.wall.shape
     y, x = np.indices(shape, dtype=np.float32)
@@ -39,7 +45,7 @@ def with_elms(rng: np.random.Generator, light: np.ndarray) -> np.ndarray:
     return light * (1 + lag(bursts, 1.5, start=0))
 
 
-def hard_events(rng: np.random.Generator, view: View, light: np.ndarray) -> list[Event]:
+def hard_events(rng: np.random.Generator, view: SimulatedView, light: np.ndarray) -> list[Event]:
     """The strike line, and hot spots that also lie on it, on glints and on whole areas."""
     (line,), shape = view.sites["strike line"], view.wall.shape
     usual, height = view.dark + view.wall, rng.uniform(900, 1600)
@@ -47,9 +53,9 @@ def hard_events(rng: np.random.Generator, view: View, light: np.ndarray) -> list
     usual[area] += np.float32(height) * image
     noise, watched = np.full(shape, 1.3 * READ_NOISE, np.float32), view.wall > view.wall.mean() / 4
     wall = Wall(usual, noise, light, np.zeros((len(light), 2)), FULL_SCALE, watched, FRAME_RATE)
-    count = max(round(ACCIDENTS_PER_SECOND * len(light) / FRAME_RATE), 2)
-    accidents = [implant.event for implant in plan(rng, wall, count, ACCIDENTS)]
-    return [Event(NO_HOT_SPOT, height * light, lambda _: line), *accidents]
+    count = max(round(HOT_SPOTS_PER_SECOND * len(light) / FRAME_RATE), 2)
+    hot_spots = [implant.event for implant in plan(rng, wall, count, HOT_SPOT_MIX)]
+    return [Event(NO_HOT_SPOT, height * light, lambda _: line), *hot_spots]
 
 
 class RoughCamera(Camera):
@@ -58,13 +64,13 @@ class RoughCamera(Camera):
     speckles_per_pixel = 4e-5
 
     def __init__(self, rng: np.random.Generator, frames: int) -> None:
-        def spells(rate: float, values: np.ndarray) -> np.ndarray:
+        def piecewise(rate: float, values: np.ndarray) -> np.ndarray:
             return values[np.cumsum(rng.random(frames) < rate)]
 
-        strength = spells(SHAKE_BURST_RATE, rng.choice([0.1, 0.8, 2.0], frames + 1))
+        strength = piecewise(SHAKE_BURST_RATE, rng.choice([0.1, 0.8, 2.0], frames + 1))
         sway = [lag(strength * rng.standard_normal(frames), 1, start=0) for _ in "xy"]
         self.shifts = np.transpose(sway).clip(-3, 3)
-        self.gains = spells(GAIN_STEP_RATE, rng.uniform(0.75, 1.25, frames + 1))
+        self.gains = piecewise(GAIN_STEP_RATE, rng.uniform(0.75, 1.25, frames + 1))
 
     def record(self, frame: int, scene: np.ndarray, dark: np.ndarray) -> np.ndarray:
         """The sensor's stripes and hot pixels stay where they are."""

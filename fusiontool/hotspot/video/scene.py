@@ -31,7 +31,7 @@ class Event(NamedTuple):
 
 
 @dataclass(frozen=True)
-class View:
+class SimulatedView:
     """A camera's sensor and wall, and the places where each kind of event can appear."""
 
     dark: np.ndarray
@@ -67,7 +67,9 @@ def lag(values: np.ndarray, frames: float, start: float | None = None) -> np.nda
     return lfilter([1 - memory], [1, -memory], values, zi=[memory * before])[0]
 
 
-def make_view(rng: np.random.Generator, shape: tuple[int, int], cue: Cue = "timing") -> View:
+def make_view(
+    rng: np.random.Generator, shape: tuple[int, int], cue: Cue = "timing"
+) -> SimulatedView:
     y, x = np.indices(shape, dtype=np.float32)
     centre = np.array(shape) * rng.uniform(0.46, 0.54, 2)
     radius = np.hypot(y - centre[0], x - centre[1]) / (max(shape) * rng.uniform(0.48, 0.56))
@@ -78,7 +80,7 @@ def make_view(rng: np.random.Generator, shape: tuple[int, int], cue: Cue = "timi
     dark[hot_pixels] += rng.uniform(300, 3500, hot_pixels.sum())
     wall = 1.1 * WALL_LIGHT * field * texture
     sites = _place_sites(rng, radius < 0.92, cue)
-    return View(dark.astype(np.float32), wall.astype(np.float32), sites, cue)
+    return SimulatedView(dark.astype(np.float32), wall.astype(np.float32), sites, cue)
 
 
 def _place_sites(rng: np.random.Generator, field: np.ndarray, cue: Cue) -> dict[str, list[Sprite]]:
@@ -135,7 +137,7 @@ def _peak_of(sprite: Sprite) -> np.ndarray:
     return np.array([sprite.left + x, sprite.top + y], dtype=float)
 
 
-def make_events(rng: np.random.Generator, view: View, light: np.ndarray) -> list[Event]:
+def make_events(rng: np.random.Generator, view: SimulatedView, light: np.ndarray) -> list[Event]:
     events = []
 
     def add(label: str, kind: str, share: float, peaks: Callable[[], np.ndarray]) -> None:

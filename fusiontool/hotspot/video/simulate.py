@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import h5py
 import numpy as np
 
-from fusiontool.hotspot.video.scene import DARK_LEVEL, Event, View
+from fusiontool.hotspot.video.scene import DARK_LEVEL, Event, SimulatedView
 from fusiontool.runtime.jit import compiled
 
 FULL_SCALE = 4095
@@ -31,7 +31,11 @@ class Camera:
 
 
 def film(
-    rng: np.random.Generator, view: View, events: Sequence[Event], light: np.ndarray, camera: Camera
+    rng: np.random.Generator,
+    view: SimulatedView,
+    events: Sequence[Event],
+    light: np.ndarray,
+    camera: Camera,
 ) -> Iterator[np.ndarray]:
     """Yield 12-bit frames with noise, speckles and now and then a faulty, bright frame."""
     shape = view.dark.shape
@@ -65,7 +69,9 @@ def _noise(counts: float) -> float:
     return np.sqrt(READ_NOISE**2 + SHOT_NOISE * max(counts - DARK_LEVEL, 0))
 
 
-def label_rows(view: View, events: Sequence[Event], light: np.ndarray) -> Iterator[LabelRow]:
+def label_rows(
+    view: SimulatedView, events: Sequence[Event], light: np.ndarray
+) -> Iterator[LabelRow]:
     """Yield (frame, track, x0, y0, x1, y1, label) wherever an event is 5σ above the noise."""
     for track, event in enumerate(events):
         sprite, box = None, None

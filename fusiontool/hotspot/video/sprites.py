@@ -58,7 +58,7 @@ def _axes(reach: float, angle: float) -> tuple[np.ndarray, np.ndarray]:
     return x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
 
 
-def _finished(image: np.ndarray) -> Sprite:
+def _as_sprite(image: np.ndarray) -> Sprite:
     image = (image / image.max()).astype(np.float32)
     x, y, width, height = cv2.boundingRect((image > 0.004).astype(np.uint8))
     return Sprite(image[y : y + height, x : x + width])
@@ -72,7 +72,7 @@ def spot(rng: np.random.Generator, raggedness: float = 1.0) -> Sprite:
     radius = np.hypot(2 * along / length, 2 * across / width)
     torn = radius * (1 + 0.14 * raggedness * smooth_noise(rng, radius.shape, width / 4))
     mottle = 1 + 0.11 * raggedness * smooth_noise(rng, radius.shape, width / 6)
-    return _finished(mottle / (1 + np.abs(torn) ** 10) + 0.2 * np.exp(-(radius**2) / 1.6))
+    return _as_sprite(mottle / (1 + np.abs(torn) ** 10) + 0.2 * np.exp(-(radius**2) / 1.6))
 
 
 def patch(rng: np.random.Generator, width: float) -> Sprite:
@@ -84,12 +84,12 @@ def patch(rng: np.random.Generator, width: float) -> Sprite:
     radius *= np.abs(1 + raggedness * smooth_noise(rng, radius.shape, width / 4))
     mottle = np.abs(1 + raggedness * smooth_noise(rng, radius.shape, width / 6))
     halo = rng.choice([0, 0.15]) * 0.5 ** (radius**2 / 2)
-    return _finished(mottle * 0.5 ** np.minimum(radius ** rng.choice([2, 2, 3, 8]), 99) + halo)
+    return _as_sprite(mottle * 0.5 ** np.minimum(radius ** rng.choice([2, 2, 3, 8]), 99) + halo)
 
 
 def gaussian(width: float) -> Sprite:
     """A round spot of this `width` at half height."""
-    return _finished(0.5 ** (np.hypot(*_axes(2 * width, 0)) * 2 / width) ** 2)
+    return _as_sprite(0.5 ** (np.hypot(*_axes(2 * width, 0)) * 2 / width) ** 2)
 
 
 def strike_line(rng: np.random.Generator, length: float) -> Sprite:
@@ -98,14 +98,14 @@ def strike_line(rng: np.random.Generator, length: float) -> Sprite:
     across += rng.normal(0, 0.2) * along**2 / length
     uneven = 1 + 0.2 * np.sin(along / length * rng.uniform(10, 30))
     profile = np.exp(-((across / rng.uniform(3, 6)) ** 2) / 2 - (2 * along / length) ** 8)
-    return _finished(uneven * profile)
+    return _as_sprite(uneven * profile)
 
 
 def bloomed(rng: np.random.Generator, sprite: Sprite) -> Sprite:
     """With the charge that a saturated sensor spills along its columns."""
     reach = rng.uniform(0.1, 0.4) * len(sprite.image) + 1
     image = np.pad(sprite.image, [(int(3 * reach),) * 2, (0, 0)])
-    return _finished(image + 0.5 * cv2.GaussianBlur(image, (1, 0), sigmaX=0, sigmaY=reach))
+    return _as_sprite(image + 0.5 * cv2.GaussianBlur(image, (1, 0), sigmaX=0, sigmaY=reach))
 
 
 def tiny_spot() -> Sprite:
@@ -118,13 +118,13 @@ def sliver(rng: np.random.Generator) -> Sprite:
     length, width = 62 * rng.lognormal(0, 0.3), 16 * rng.lognormal(0, 0.3)
     along, across = _axes(1.2 * length, rng.uniform(0, np.pi))
     across += rng.normal(0, 0.4) * along**2 / length
-    return _finished(np.exp(-1.4 * ((2 * along / length) ** 4 + (2 * across / width) ** 2)))
+    return _as_sprite(np.exp(-1.4 * ((2 * along / length) ** 4 + (2 * across / width) ** 2)))
 
 
 def glint(rng: np.random.Generator) -> Sprite:
     along, across = _axes(12, rng.uniform(0, np.pi))
     size = rng.uniform(1.8, 3)
-    return _finished(np.exp(-((along / 1.3) ** 2 + across**2) / (2 * size**2)))
+    return _as_sprite(np.exp(-((along / 1.3) ** 2 + across**2) / (2 * size**2)))
 
 
 def arc(rng: np.random.Generator, longest: float) -> Sprite:
@@ -137,7 +137,7 @@ def arc(rng: np.random.Generator, longest: float) -> Sprite:
     distance = (np.hypot(along, across) - radius) / thickness
     profile = np.exp(-(distance**2) / 2) + 0.08 * np.exp(-(distance**2) / 12)
     uneven = 1 + 0.25 * np.sin(rng.uniform(2, 7) * position + rng.uniform(0, 7))
-    return _finished(profile * uneven * np.exp(-1.2 * position**6))
+    return _as_sprite(profile * uneven * np.exp(-1.2 * position**6))
 
 
 def streak(start: np.ndarray, end: np.ndarray, thickness: float) -> Sprite:
@@ -145,4 +145,4 @@ def streak(start: np.ndarray, end: np.ndarray, thickness: float) -> Sprite:
     (dx, dy), half = end - start, np.linalg.norm(end - start) / 2
     along, across = _axes(half + 4 * thickness, np.arctan2(dy, dx))
     distance = np.hypot(np.maximum(np.abs(along) - half, 0), across)
-    return _finished(np.exp(-((distance / thickness) ** 2) / 2)).centred_at(*(start + end) / 2)
+    return _as_sprite(np.exp(-((distance / thickness) ** 2) / 2)).centred_at(*(start + end) / 2)

@@ -47,27 +47,27 @@ class Embedding(NamedTuple):
 
 @dataclass(frozen=True)
 class Classifier:
-    """`known` are the classes that training saw. Without a `machine` the network decides."""
+    """`known` are the classes that training saw. Without a `fitted` the network decides."""
 
     known: np.ndarray
     fusion: str
-    machine: Svm | Trees | None
+    fitted: Svm | Trees | None
 
     def probabilities(self, embedding: Embedding) -> np.ndarray:
         """Return (track, class) in the order of `CLASSES`. A class never seen has probability 0."""
         result = np.zeros((len(embedding.features), len(CLASSES)))
-        if self.machine is None:
+        if self.fitted is None:
             result[:, self.known] = embedding.probabilities.mean(axis=1)[:, self.known]
         elif len(result):
-            result[:, self.known] = self.machine.probabilities(embedding.fused(self.fusion))
+            result[:, self.known] = self.fitted.probabilities(embedding.fused(self.fusion))
         return result / result.sum(axis=1, keepdims=True)
 
     def save(self, folder: Path) -> None:
-        if isinstance(self.machine, Svm):
-            arrays = {k: np.asarray(v, order="C") for k, v in self.machine._asdict().items()}
+        if isinstance(self.fitted, Svm):
+            arrays = {k: np.asarray(v, order="C") for k, v in self.fitted._asdict().items()}
             (folder / FILES["svm"]).write_bytes(save(arrays))
-        elif self.machine is not None:
-            self.machine.save(folder / FILES["xgboost"])
+        elif self.fitted is not None:
+            self.fitted.save(folder / FILES["xgboost"])
 
     @classmethod
     def load(cls, folder: Path, kind: str, known: np.ndarray, fusion: str) -> Classifier:
@@ -98,18 +98,18 @@ def fit_classifier(
     features, candidates = embedding.fused(config.fusion), CANDIDATES[config.classifier]
 
     def predict_fold(fold: np.ndarray) -> list[np.ndarray]:
-        machines, _ = _fit(features[~fold], classes[~fold], candidates, config, seed)
-        return [known[m.probabilities(features[fold]).argmax(axis=1)] for m in machines]
+        models, _ = _fit(features[~fold], classes[~fold], candidates, config, seed)
+        return [known[m.probabilities(features[fold]).argmax(axis=1)] for m in models]
 
     best = candidates[0]
     if config.search and folds:
         truth = np.concatenate([classes[fold] for fold in folds])
         predictions = np.hstack(list(pool.map(predict_fold, folds)))
-        best = candidates[np.argmax([_macro_f1(truth, guesses) for guesses in predictions])]
-    (machine,), resampled = _fit(features, classes, [best], config, seed)
+        best = candidates[np.argmax([_macro_f1(truth, predicted) for predicted in predictions])]
+    (fitted,), resampled = _fit(features, classes, [best], config, seed)
     require_effect(classes, resampled, config)
     counts = {"before": class_counts(classes), "after": class_counts(resampled)}
-    return Classifier(known, config.fusion, machine), {"parameters": best, "resampling": counts}
+    return Classifier(known, config.fusion, fitted), {"parameters": best, "resampling": counts}
 
 
 def _fit(
@@ -130,7 +130,7 @@ def _fit(
     return Trees.fit(features, classes, weights, settings, TREES), classes
 
 
-def _macro_f1(truth: np.ndarray, guesses: np.ndarray) -> float:
+def _macro_f1(truth: np.ndarray, predicted: np.ndarray) -> float:
     from sklearn.metrics import f1_score
 
-    return f1_score(truth, guesses, average="macro")
+    return f1_score(truth, predicted, average="macro")

@@ -40,7 +40,9 @@ def repeatable_backward(
 
     def after_convolution(layer: nn.Conv2d, inputs: tuple[Tensor], output: Tensor) -> None:
         seen = inputs[0].detach()
-        output.requires_grad_().register_hook(lambda slope: waiting.append((layer, seen, slope)))
+        output.requires_grad_().register_hook(
+            lambda upstream: waiting.append((layer, seen, upstream))
+        )
 
     def backward(loss: Tensor) -> None:
         loss.backward()
@@ -65,7 +67,7 @@ def repeatable_backward(
         yield backward
 
 
-def _weight_gradient(layer: nn.Conv2d, inputs: Tensor, slope: Tensor) -> None:
+def _weight_gradient(layer: nn.Conv2d, inputs: Tensor, upstream: Tensor) -> None:
     weight, geometry = layer.weight, (layer.stride, layer.padding)
-    gradient = conv2d_weight(inputs.to(slope.dtype), weight.shape, slope, *geometry)
+    gradient = conv2d_weight(inputs.to(upstream.dtype), weight.shape, upstream, *geometry)
     weight.grad = torch.empty_like(weight).copy_(gradient)

@@ -28,8 +28,8 @@ class Svm(NamedTuple):
         worst = np.full((len(features), count), np.inf)
         for margin, pair in zip(margins.T, combinations(range(count), 2), strict=True):
             worst[:, pair] = np.minimum(worst[:, pair], np.column_stack([margin, -margin]))
-        chances = expit(2 * worst)
-        return chances / chances.sum(axis=1, keepdims=True)
+        scores = expit(2 * worst)
+        return scores / scores.sum(axis=1, keepdims=True)
 
 
 def min_max(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -17,7 +17,7 @@ from fusiontool.hotspot.tracking.crops import Patch, margin
 FEATURES = 2 * 1024
 IMAGENET_MEAN, IMAGENET_DEVIATION = 0.45, 0.225
 # A look counts with the square of its peak over the noise, up to this ratio.
-CLEAR_SIGHT = 40.0
+MOST_PEAK_OVER_NOISE = 40.0
 
 
 class Backbone:
@@ -74,8 +74,8 @@ class Impression(NamedTuple):
     looks: int = 0
 
     def after(self, features: np.ndarray, peak_over_noise: float) -> Impression:
-        weight = min(float(peak_over_noise), CLEAR_SIGHT) ** 2
+        weight = min(float(peak_over_noise), MOST_PEAK_OVER_NOISE) ** 2
         # As many clear looks as a track gets in its first 256 frames; beyond, old ones fade.
-        total = min(self.weight + weight, 8 * CLEAR_SIGHT**2)
+        total = min(self.weight + weight, 8 * MOST_PEAK_OVER_NOISE**2)
         mean = self.features + weight / total * (features - self.features)
         return Impression(mean, total, self.looks + 1)

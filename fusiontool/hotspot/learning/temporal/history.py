@@ -109,17 +109,17 @@ def _update(
     now: tuple[float, float, float],
 ) -> np.ndarray:
     (frame, time, light), scene = now, scenes[0]
-    own, is_witness, of_events = np.zeros(len(slots)), np.zeros(len(slots), np.bool_), 0.0
+    own, is_ongoing, of_events = np.zeros(len(slots)), np.zeros(len(slots), np.bool_), 0.0
     for k in range(len(slots)):
         state, found = states[slots[k]], detections[k]
         # The flux jumps when events merge and the peak saturates, so take both.
         glow = np.log(found[FLUX] * found[PEAK]) / 2
         own[k], state["glow"] = _limited(glow - state["glow"], LARGEST_STEP), glow
-        is_witness[k] = state["frame"] == frame - 1 and state["hits"] >= ESTABLISHED - 1
-        of_events += is_witness[k] * (found[FLUX] - np.exp(state["flux"]))
-    witnessed = np.sort(own[is_witness])
+        is_ongoing[k] = state["frame"] == frame - 1 and state["hits"] >= ESTABLISHED - 1
+        of_events += is_ongoing[k] * (found[FLUX] - np.exp(state["flux"]))
+    ongoing = np.sort(own[is_ongoing])
     scene["wall"] += _wall_step(scene, light, of_events / scene["pixels"])
-    scene["others"] += _median_without(witnessed, len(witnessed))
+    scene["others"] += _median_without(ongoing, len(ongoing))
     updated = np.empty(len(slots), states.dtype)
     for k in range(len(slots)):
         state = states[slots[k]]
@@ -127,8 +127,8 @@ def _update(
             _begin(state, detections[k], time)
         else:
             others = scene["others"] - state["others"]
-            if is_witness[k]:
-                others = _median_without(witnessed, np.searchsorted(witnessed, own[k]))
+            if is_ongoing[k]:
+                others = _median_without(ongoing, np.searchsorted(ongoing, own[k]))
             _add_steps(state, (own[k], scene["wall"] - state["wall"], others), time)
         _add_detection(state, detections[k], time, light)
         state["frame"], state["wall"], state["others"] = frame, scene["wall"], scene["others"]

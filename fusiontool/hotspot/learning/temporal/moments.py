@@ -71,7 +71,7 @@ def describe(
     has_ended = table["is_last"] & (table["frame"] < len(video.frames) - END_MARGIN)
     batches = list(replay(video, wanted.to_numpy(), has_ended.to_numpy(), frame_rate, position))
     rows, timing = (np.concatenate(parts) for parts in zip(*batches, strict=True))
-    looks, appearance = _look_at(video, backbone, young, unused)
+    looks, appearance = _mean_appearance(video, backbone, young, unused)
     table = table[wanted].assign(look=lambda moments: latest_looks(moments, looks))
     return Moments(table.reset_index(drop=True), timing[np.argsort(rows)], looks, appearance)
 
@@ -130,7 +130,7 @@ def replay(
             rows, states = rows[:1], states[:1]
 
 
-def _look_at(
+def _mean_appearance(
     video: VideoTracks, backbone: Backbone, young: bool, unused: Container[int]
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """Each track's impression after its last look and, if `young`, after the others too."""

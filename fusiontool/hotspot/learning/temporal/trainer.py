@@ -48,10 +48,10 @@ IMPLANT_WEIGHT, COURSE_WEIGHT, COURSE_SECONDS = 0.05, 0.5, 0.2
 # count this share of the implants, or the glow would pass for a spot that was hot from the start.
 HARMLESS_SHARE, MOST_WEIGHT = 0.3, 30.0
 # Of a hot spot. One that was learnt as harmless would blind the model to its like.
-SUSPECT_CHANCE = 0.2
+SUSPECT_PROBABILITY = 0.2
 
 
-class _Lesson(NamedTuple):
+class _TrainingSet(NamedTuple):
     """What one fit learns from. All but `known` have an entry per track, filmed or implanted.
 
     `classes` are places among the `known` ones, and `folds` the tracks' folds, or else -1.
@@ -105,12 +105,12 @@ class TemporalTrainer:
             return self._fit(rows)
         doubtful = rows[self._events["heating"].to_numpy()[rows] >= STRONG_HEATING]
         model, notes = self._fit(np.setdiff1d(rows, doubtful))
-        chances = self.probabilities(model, doubtful)
-        self._suspects = doubtful[is_suspect := chances[:, HOT] >= SUSPECT_CHANCE]
+        probabilities = self.probabilities(model, doubtful)
+        self._suspects = doubtful[is_suspect := probabilities[:, HOT] >= SUSPECT_PROBABILITY]
         if len(self._suspects) < len(doubtful):
             model, notes = self._fit(np.setdiff1d(rows, self._suspects))
         suspects = self._events.iloc[self._suspects][["video", "track"]].copy()
-        suspects[PROBABILITY_COLUMNS] = chances[is_suspect]
+        suspects[PROBABILITY_COLUMNS] = probabilities[is_suspect]
         return model, {**notes, "suspects": suspects.to_dict("records")}
 
     def probabilities(self, model: TemporalModel, rows: np.ndarray) -> np.ndarray:
@@ -122,21 +122,21 @@ class TemporalTrainer:
         False alarms count on filmed tracks alone: an implanted reflection in steady light cannot
         be told from a hot spot, and would make every alarm wait.
         """
-        lesson, table = self._lesson(np.setdiff1d(rows, self._suspects)), self._moments.table
-        young = table[~table["is_last"] & lesson.calibrates[table["track"]]]
+        data, table = self._training_set(np.setdiff1d(rows, self._suspects)), self._moments.table
+        young = table[~table["is_last"] & data.calibrates[table["track"]]]
         weights = 1 / young.groupby("track")["track"].transform("size").to_numpy()
-        votes = self._unseen_votes(model.experts, lesson.folds, young)
-        blend, rules = fit_blend(votes, lesson.classes[young["track"]], weights), []
+        votes = self._held_out_votes(model.experts, data.folds, young)
+        blend, rules = fit_blend(votes, data.classes[young["track"]], weights), []
         is_hot = self._all.classes == HOT
-        is_replayed = lesson.calibrates & (is_hot | (np.arange(len(is_hot)) < len(self._events)))
-        if lesson.hot is not None:
-            folds = np.where(is_replayed, lesson.folds, -1)
+        is_replayed = data.calibrates & (is_hot | (np.arange(len(is_hot)) < len(self._events)))
+        if data.hot is not None:
+            folds = np.where(is_replayed, data.folds, -1)
             nothing = pd.DataFrame({"track": [], "frame": []}, dtype=int).assign(score=0.0)
-            scores = pd.concat([nothing, *self._replay(model.experts, blend, folds, lesson.hot)])
+            scores = pd.concat([nothing, *self._replay(model.experts, blend, folds, data.hot)])
             scores["is_hot"] = is_hot[scores["track"]]
             rules = alarm_rules(scores, self._frame_rate, not self._filmed.are_assumed)
-        is_learnt = lesson.weights > 0
-        shares = class_shares(np.bincount(lesson.classes[is_learnt], lesson.weights[is_learnt]))
+        is_learnt = data.weights > 0
+        shares = class_shares(np.bincount(data.classes[is_learnt], data.weights[is_learnt]))
         harmless = int((is_replayed & ~is_hot).sum())
         return replace(model, live=LiveCalibration(blend, np.log(shares).tolist(), rules, harmless))
 
@@ -145,30 +145,30 @@ class TemporalTrainer:
 
         The experts' votes on tracks that they learnt from would be too sure.
         """
-        config, lesson, table = self._config, self._lesson(rows), self._moments.table
-        members = np.array([*range(lesson.folds.max() + 1), np.inf])[:, None]
-        shown, rng = lesson.weights * (lesson.folds != members), random_stream(config.seed, "train")
+        config, data, table = self._config, self._training_set(rows), self._moments.table
+        members = np.array([*range(data.folds.max() + 1), np.inf])[:, None]
+        shown, rng = data.weights * (data.folds != members), random_stream(config.seed, "train")
         seconds = ages(self._moments.timing) / (self._frame_rate or USUAL_FRAME_RATE)
-        has_course = (lesson.weights[table["track"]] < 1) & (seconds >= COURSE_SECONDS)
+        has_course = (data.weights[table["track"]] < 1) & (seconds >= COURSE_SECONDS)
         emphasis = np.where(has_course, COURSE_WEIGHT / IMPLANT_WEIGHT, 1)
         with thread_pool(config.jobs) as pool:
-            experts = fit_experts(self._moments, lesson.classes, shown, emphasis, pool, rng)
-        ends = table[table["is_last"] & lesson.calibrates[table["track"]]]
+            experts = fit_experts(self._moments, data.classes, shown, emphasis, pool, rng)
+        ends = table[table["is_last"] & data.calibrates[table["track"]]]
         truth, votes = (
-            lesson.classes[ends["track"]],
-            self._unseen_votes(experts, lesson.folds, ends),
+            data.classes[ends["track"]],
+            self._held_out_votes(experts, data.folds, ends),
         )
         blend, threshold = fit_blend(votes, truth, np.ones(len(ends))), None
         # Without labels, heating catches what the likeliest class would miss.
-        if (hot := lesson.hot) is not None and not self._filmed.are_assumed:
-            chances = np.exp(blend.log_probabilities(votes))[:, hot]
-            threshold = recall_threshold(chances, truth == hot, config.temporal.recall_weight)
+        if (hot := data.hot) is not None and not self._filmed.are_assumed:
+            probabilities = np.exp(blend.log_probabilities(votes))[:, hot]
+            threshold = recall_threshold(probabilities, truth == hot, config.temporal.recall_weight)
         filmed, harmless = self._filmed, rows[self._filmed.classes[rows] != HOT]
         limits = heating_limits(self._events.iloc[harmless])
         card = ModelCard.of(
             config,
             filmed.videos if filmed.are_assumed else filmed.videos_of(rows),
-            lesson.known,
+            data.known,
             threshold=threshold,
             frame_rate=self._frame_rate,
             without_labels=filmed.are_assumed,
@@ -180,11 +180,11 @@ class TemporalTrainer:
             **limits,
             "expert_weights": dict(zip(NAMES, blend.weights.tolist(), strict=True)),
             "calibration_tracks": len(ends),
-            "implanted_tracks": int((lesson.weights[len(self._events) :] > 0).sum()),
+            "implanted_tracks": int((data.weights[len(self._events) :] > 0).sum()),
         }
         return TemporalModel(card, self._backbone, experts, blend), notes
 
-    def _lesson(self, rows: np.ndarray) -> _Lesson:
+    def _training_set(self, rows: np.ndarray) -> _TrainingSet:
         """Implants of a class that no labelled track has count in full, also in calibration."""
         everything, filmed, config = self._all, self._filmed, self._config
         implants = len(filmed.tracks) + self._implanted.labelled_rows()
@@ -205,9 +205,9 @@ class TemporalTrainer:
             )
         for number, fold in enumerate(everything.folds(learnt, config.seed)):
             folds[learnt[fold]] = number
-        return _Lesson(known, classes, weights, folds, (folds >= 0) & (weights >= 1))
+        return _TrainingSet(known, classes, weights, folds, (folds >= 0) & (weights >= 1))
 
-    def _unseen_votes(
+    def _held_out_votes(
         self,
         experts: Experts,
         fold_of: np.ndarray,
@@ -241,7 +241,7 @@ class TemporalTrainer:
                 continue
             never, position = np.zeros(len(table)), self._config.temporal.position
             for rows, timing in replay(video, wanted, never, self._frame_rate, position):
-                votes = self._unseen_votes(experts, fold_of, table.iloc[rows], timing)
-                chances = np.exp(blend.log_probabilities(votes)[:, hot])
-                scores = cautious(chances, ages(timing), self._frame_rate)
+                votes = self._held_out_votes(experts, fold_of, table.iloc[rows], timing)
+                probabilities = np.exp(blend.log_probabilities(votes)[:, hot])
+                scores = cautious(probabilities, ages(timing), self._frame_rate)
                 yield table.iloc[rows][["track", "frame"]].assign(score=scores)
