@@ -56,9 +56,8 @@ def _map(
         rows = video.detections[video.detections["track"].isin(hot.get(video.name, []))]
         usual = rows.groupby("track")[CORNERS].median().to_numpy() + np.tile(video.offset, 2)
         boxes[discharge_of(video.name, names)] += np.rint(usual).astype(int).tolist()
-    shape = np.max(
-        [np.add(video.frame_shape, video.offset[::-1]) for video in videos], axis=0
-    ).tolist()
+    extents = [np.add(video.frame_shape, video.offset[::-1]) for video in videos]
+    shape = np.max(extents, axis=0).tolist()
     counts = np.zeros(shape, np.int32)
     for some in filter(None, boxes.values()):
         covered = np.zeros(shape, bool)
@@ -74,7 +73,5 @@ def _map(
         for k, (y, x) in enumerate(find_objects(components), 1)
     ]
     found.sort(key=lambda site: -site[4])
-    sites = pd.DataFrame(
-        [(camera, k, *site) for k, site in enumerate(found, 1)], columns=SITE_COLUMNS
-    )
-    return CameraMap(camera, videos, len(boxes), counts, sites)
+    sites = [(camera, k, *site) for k, site in enumerate(found, 1)]
+    return CameraMap(camera, videos, len(boxes), counts, pd.DataFrame(sites, columns=SITE_COLUMNS))

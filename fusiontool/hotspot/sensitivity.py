@@ -115,21 +115,9 @@ def event_delays(wall: Wall, trial: Trial, rng: np.random.Generator) -> pd.DataF
         for implant in implants:
             clear, frame = implant.frames_over(CLEAR)[0], _first_alarm(implant, alarms, wall)
             delay = np.nan if frame is None else (frame - clear) / wall.frame_rate
-            height, box = (
-                implant.event.peaks.max() / implant.noise,
-                implant.box(0, wall.usual.shape),
-            )
-            rows.append(
-                (
-                    implant.kind,
-                    implant.event.label,
-                    implant.place,
-                    *(box or ()),
-                    clear,
-                    height,
-                    delay,
-                )
-            )
+            event, box = implant.event, implant.box(0, wall.usual.shape) or ()
+            height = event.peaks.max() / implant.noise
+            rows.append((implant.kind, event.label, implant.place, *box, clear, height, delay))
     columns = ["kind", "label", "place", *CORNERS, "frame", "height_sigma", "delay"]
     events = pd.DataFrame(rows, columns=columns)
     return events.astype({"place": pd.CategoricalDtype(PLACES), "delay": float})

@@ -70,12 +70,8 @@ def read_all_labels(
     labels: dict[str, pd.DataFrame] = {}
     sources: dict[str, Path] = {}
     for path in files:
-        for name, rows in (
-            _read_file(path, videos, words or {})
-            .assign(file=path)
-            .reindex(columns=COLUMNS)
-            .groupby("video")
-        ):
+        table = _read_file(path, videos, words or {}).assign(file=path).reindex(columns=COLUMNS)
+        for name, rows in table.groupby("video"):
             if name in labels:
                 raise InputError(f"Both {sources[name]} and {path} label {name}. Keep one of them.")
             labels[str(name)], sources[name] = rows.drop(columns="video"), path
@@ -132,9 +128,8 @@ def _checked(
     frames, written = rows["frame"], rows["label"]
     require(np.isfinite(rows[["frame", *CORNERS]]).all(axis=1), "the frame or a corner is empty")
     require((frames >= 0) & (frames % 1 == 0), "'frame' is not a whole number from 0")
-    require(
-        (rows["x1"] > rows["x0"]) & (rows["y1"] > rows["y0"]), "x1 and y1 must exceed x0 and y0"
-    )
+    has_area = (rows["x1"] > rows["x0"]) & (rows["y1"] > rows["y0"])
+    require(has_area, "x1 and y1 must exceed x0 and y0")
     classes = {_label_key(w): name for k, name in enumerate(CLASSES) for w in (name, str(k))}
     classes |= {"nhs": CLASSES[0], "hs": CLASSES[1], "an": CLASSES[2]}
     classes |= {_label_key(word): name for word, name in words.items()}

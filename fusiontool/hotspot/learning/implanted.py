@@ -48,17 +48,13 @@ def survey_wall(path: Path, tracks: VideoTracks, config: HotspotConfig) -> Wall:
         usual, noise = usual_and_noise(video, min(video.length, MOST_FRAMES))
     frames, black = tracks.frames[:MOST_FRAMES], np.quantile(usual[::4, ::4], 0.02)
     lit = np.maximum(frames["light"].to_numpy(float) - black, noise.mean())
-    is_float = video.pixel_type.kind == "f"
+    above_all = usual.max() + np.ptp(usual) + BRIGHTEST * noise.mean()
     return Wall(
         usual=usual,
         noise=noise,
         light=np.minimum(lit / np.quantile(lit, 0.6), 3),
         shifts=frames[["shift_x", "shift_y"]].to_numpy(),
-        white=float(
-            usual.max() + np.ptp(usual) + BRIGHTEST * noise.mean()
-            if is_float
-            else tracks.full_scale
-        ),
+        white=float(above_all if video.pixel_type.kind == "f" else tracks.full_scale),
         watched=watched_pixels(config.detect, video.frame_shape, video.offset),
         frame_rate=tracks.frame_rate or USUAL_FRAME_RATE,
     )

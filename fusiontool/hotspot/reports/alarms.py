@@ -38,16 +38,11 @@ def _scores(page: Page, scores: Mapping[str, Any]) -> None:
         low, high = scores[f"{name}_interval"]
         return f"{scores[name]:.2%} ({low:.2%}–{high:.2%})"
 
-    spots = scores["hot_spots"]
+    spots, harmless = scores["hot_spots"], scores["harmless_tracks"]
     rows = [
         ["Hot spots that raised an alarm", scores["alarmed"], spots, ""],
         [f"Within {scores['deadline']:g} s", scores["in_time"], spots, share("share_in_time")],
-        [
-            "Harmless tracks that raised one",
-            scores["false_alarms"],
-            scores["harmless_tracks"],
-            share("false_rate"),
-        ],
+        ["Harmless tracks that raised one", scores["false_alarms"], harmless, share("false_rate")],
     ]
     if (rate := scores["false_alarms_per_minute"]) is not None:
         page.paragraph(f"False alarms per minute: {rate:.3g}, tracks without a label included.")

@@ -43,9 +43,8 @@ def write_clip(
             image: np.ndarray = cv2.resize(as_grey(frame, tracks.full_scale), (width, height))
             for row in by_frame.get(index, ()):
                 track = numbers[row]
-                _outline(
-                    image, boxes[row], track, labels[track], index >= alarms.get(track, np.inf)
-                )
+                has_alarmed = index >= alarms.get(track, np.inf)
+                _outline(image, boxes[row], track, labels[track], has_alarmed)
             time = "" if np.isnan(times[index]) else f"   {times[index]:.3f} s"
             _write(image, f"frame {index}{time}", (8, 20), WHITE)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "bgr24")))

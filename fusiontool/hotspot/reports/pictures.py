@@ -29,12 +29,12 @@ class EventPictures:
     def __init__(self, video: VideoTracks) -> None:
         self._video = video
         self._tracks = video.detections.groupby("track")
-        self._backdrop = self._grey(video.overview())
+        self._backdrop = as_grey(video.overview(), video.full_scale)
         self._thumbnail = self._resized(HEIGHT / len(self._backdrop))
 
     def crops(self, patches: Sequence[Patch], side: int = HEIGHT) -> Picture:
         shown = [patches[k] for k in equispaced(len(patches), min(len(patches), MOST_CROPS))]
-        squares = [self._grey(patch.square(side, zoom_out=1.4)) for patch in shown]
+        squares = [as_grey(p.square(side, zoom_out=1.4), self._video.full_scale) for p in shown]
         for square in squares[:-1]:
             square[:, -2:] = 255
         return _encode(np.hstack(squares), ".jpg", "crops of the event")
@@ -73,16 +73,12 @@ class EventPictures:
         size = [max(round(side * scale), 1) for side in self._backdrop.shape[1::-1]]
         return cv2.resize(self._backdrop, size, interpolation=cv2.INTER_AREA), scale
 
-    def _grey(self, counts: np.ndarray) -> np.ndarray:
-        return as_grey(counts, self._video.full_scale)
-
 
 def as_grey(counts: np.ndarray, full_scale: float) -> np.ndarray:
     """As a colour image. The square root shows faint and saturated events in one picture."""
     level = np.fmax(counts * np.float32(1 / full_scale), 0).astype(np.float32, copy=False)
-    return cv2.cvtColor(
-        cv2.convertScaleAbs(cv2.sqrt(cv2.min(level, 1.0)), alpha=255), cv2.COLOR_GRAY2BGR
-    )
+    grey = cv2.convertScaleAbs(cv2.sqrt(cv2.min(level, 1.0)), alpha=255)
+    return cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
 
 
 def _outline(

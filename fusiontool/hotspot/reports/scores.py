@@ -62,12 +62,10 @@ def confusion_table(page: Page, confusion: Mapping[str, Mapping[str, int]], capt
     page.table(["True class", *OUTCOMES], rows, caption)
 
 
-def precision_recall(
-    is_member: np.ndarray, probabilities: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def precision_recall(is_member: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """At each distinct threshold. A member without a chance was missed, and is never reached."""
-    tracked = ~np.isnan(probabilities)
-    _, level = np.unique(-probabilities[tracked], return_inverse=True)
+    tracked = ~np.isnan(scores)
+    _, level = np.unique(-scores[tracked], return_inverse=True)
     hits = np.cumsum(np.bincount(level, is_member[tracked]))
     return hits / np.cumsum(np.bincount(level)), hits / is_member.sum()
 
@@ -79,13 +77,8 @@ def _curves(scores: Mapping[str, Any], known: pd.DataFrame) -> bytes:
             if (is_member := (known["truth"] == name).to_numpy(bool)).any():
                 precision, recall = precision_recall(is_member, known[f"p_{name}"].to_numpy(float))
                 style = {"color": CLASS_COLOURS[name], "clip_on": False}
-                left.plot(
-                    [0, *recall],
-                    [*precision[:1], *precision] or [0],
-                    label=name,
-                    drawstyle="steps",
-                    **style,
-                )
+                steps = [*precision[:1], *precision] or [0]
+                left.plot([0, *recall], steps, label=name, drawstyle="steps", **style)
                 given = scores["classes"][name]
                 left.plot(given["recall"], given["precision"] or 0, "o", **style)
         left.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.01), ylim=(0, 1.02))
@@ -95,9 +88,8 @@ def _curves(scores: Mapping[str, Any], known: pd.DataFrame) -> bytes:
 
 
 def _calibration(axis: Axes, tracks: pd.DataFrame) -> None:
-    bins = tracks.assign(is_hot=tracks["truth"] == HOT_SPOT).groupby(
-        np.digitize(tracks["p_hot_spot"], CALIBRATION_EDGES)
-    )
+    bin_of = np.digitize(tracks["p_hot_spot"], CALIBRATION_EDGES)
+    bins = tracks.assign(is_hot=tracks["truth"] == HOT_SPOT).groupby(bin_of)
     hot, count = bins["is_hot"].sum().to_numpy(), bins.size().to_numpy()
     errors = np.abs(wilson(hot, count) - hot / count)
     axis.plot([0, 1], [0, 1], color="0.8")

@@ -81,9 +81,8 @@ def _draw_map(view: ViewSensitivity) -> bytes:
             corner, sides = (tile.x0, tile.y0), (tile.x1 - tile.x0 - 1, tile.y1 - tile.y0 - 1)
             hatch = "xx" if is_blind else None
             axes.add_patch(Rectangle(corner, *sides, fill=False, edgecolor=colour, hatch=hatch))
-            text = (
-                tile.blind if is_blind else f"{tile.faintest_sigma:g}σ\n{tile.faintest_counts:.4g}"
-            )
+            heights = f"{tile.faintest_sigma:g}σ\n{tile.faintest_counts:.4g}"
+            text = tile.blind if is_blind else heights
             ground = {"facecolor": "black", "alpha": 0.6, "pad": 1.5, "linewidth": 0}
             axes.text(tile.x, tile.y, text, color="white", ha="center", va="center", bbox=ground)
         axes.set(xlabel="Column", ylabel="Row")

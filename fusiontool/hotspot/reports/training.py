@@ -38,8 +38,7 @@ def unlabelled_page(
             "They were not learnt as harmless, so their like will raise alarms. If they are "
             "harmless, label them with `fusiontool hotspot review` and train again."
         )
-        suspects = suspects.assign(label=HOT_SPOT)
-        event_section(page, "To review", videos, suspects)
+        event_section(page, "To review", videos, suspects.assign(label=HOT_SPOT))
     note_faulty_videos(page, videos)
     page.heading("Fit")
     rows = [[key.replace("_", " "), as_words(value)] for key, value in metrics["model"].items()]

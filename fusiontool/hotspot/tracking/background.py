@@ -57,15 +57,13 @@ def estimate_background(frame: np.ndarray, binned: np.ndarray, size: int) -> Bac
     level = _open(means, radius=size // (2 * BIN * BLOCK))
     noise = _local_noise(roughness)
     usual = np.sort(level[::2, ::2], axis=None)[3 * level[::2, ::2].size // 4]
-    level = np.minimum(
-        level, usual + max(GLARE_IN_LEVELS * abs(usual), GLARE_IN_NOISE * noise.mean())
-    )
+    glare = max(GLARE_IN_LEVELS * abs(usual), GLARE_IN_NOISE * noise.mean())
+    level = np.minimum(level, usual + glare)
     by_column = np.sort(_sampled_residuals(binned, level), axis=1)
     by_row = np.sort(_sampled_residuals(binned.T, level.T), axis=1)
     centre = _middle(by_column[:, by_column.shape[1] // 2])
-    clutter = min(
-        _lower_spread(by_column), _lower_spread(by_row), MOST_CLUTTER_IN_NOISE * noise.mean()
-    )
+    most_clutter = MOST_CLUTTER_IN_NOISE * noise.mean()
+    clutter = min(_lower_spread(by_column), _lower_spread(by_row), most_clutter)
     rounding = ROUNDING_NOISE if frame.dtype.kind != "f" else 1e-6 * np.abs(means).max() + 1e-30
     least = np.float32(max(rounding, BINNED_NOISE_RATIO * _clipped_noise(frame)))
     floor, noise = float(max(clutter, least)), np.maximum(noise, least)
@@ -118,9 +116,8 @@ def _open(means: np.ndarray, radius: int) -> np.ndarray:
     shapes = [cv2.getStructuringElement(kind, size) for kind in (cv2.MORPH_RECT, cv2.MORPH_ELLIPSE)]
     outside = float(means.min())
     square, disc = (cv2.morphologyEx(means, cv2.MORPH_OPEN, s, borderValue=outside) for s in shapes)
-    return cv2.dilate(
-        np.maximum(square, disc), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
-    )
+    small_disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+    return cv2.dilate(np.maximum(square, disc), small_disc)
 
 
 def _middle(values: np.ndarray) -> np.float32:

@@ -99,13 +99,13 @@ class ChangeChannel:
 
     def __init__(self, config: DetectConfig, watched: np.ndarray) -> None:
         self._config, self._watched = config, watched
+        self._seed = config.threshold * DEVIATIONS_PER_THRESHOLD
         images = np.zeros((6, *watched.shape), np.float32)
         self._smoothed, self.reference, self._white_share, *excesses = images
         self._excesses = tuple(excesses)
         blocks = (-(-watched.shape[0] // BLOCK), -(-watched.shape[1] // BLOCK))
-        self._variance, self._ages, self._tolerated, self.deviation = np.zeros(
-            (4, *blocks), np.float32
-        )
+        per_block = np.zeros((4, *blocks), np.float32)
+        self._variance, self._ages, self._tolerated, self.deviation = per_block
         self._frames, self._white = 0, np.inf
         self._landmarks, self._ranked = np.zeros((0, 5)), np.zeros(0, np.int64)
         self.plasma, self.shift, self.view = Plasma(), np.zeros(2), View()
@@ -115,13 +115,14 @@ class ChangeChannel:
 
         `least_noise` is that from pixel to pixel in the frame's quiet parts.
         """
-        self.shift = shake.measure_shift(frame, self._trusted_landmarks(), self.shift)
+        landmarks = shake.trusted(self._landmarks, self._excesses, self._seed * self.deviation)
+        self.shift = shake.measure_shift(frame, landmarks, self.shift)
         shake.steadied(frame, self.shift, self._smoothed)
         self._prepare_reference(frame)
         self._frames += 1
-        blocks = self._compare(seconds, least_noise)
-        edges, limits = self._limits(blocks)
-        self._learn(limits, blocks.around, seconds)
+        near = self._compare(seconds, least_noise)
+        edges, limits = self._limits(near)
+        self._learn(limits, near.around, seconds)
         return self._regions(frame, edges, limits)
 
     def new_shares(self, detections: np.ndarray) -> np.ndarray:
@@ -131,9 +132,8 @@ class ChangeChannel:
     def step_in(self, detection: np.ndarray) -> Step:
         box, (gain, _, black) = self._bins_of(detection), self.plasma.light
         level, previous, _, beneath = reference.weighted_levels(self._excesses, self.reference, box)
-        return Step(
-            level, log(level / previous), self.plasma.step, gain * (beneath - black) / level
-        )
+        underneath = gain * (beneath - black) / level
+        return Step(level, log(level / previous), self.plasma.step, underneath)
 
     def absorb(self, detection: np.ndarray, others: Iterable[np.ndarray]) -> bool:
         """Make a change part of the reference, so that a spot on top of it is a change again.
@@ -146,10 +146,9 @@ class ChangeChannel:
 
         def component_of(found: np.ndarray) -> int:
             left, top, right, bottom = self._bins_of(found)
-            inside, weights = (
-                image[top:bottom, left:right].ravel() for image in (components, lasting)
-            )
-            return int(np.bincount(inside, weights.clip(0), minlength=1).argmax())
+            box = np.s_[top:bottom, left:right]
+            weights = lasting[box].ravel().clip(0)
+            return int(np.bincount(components[box].ravel(), weights, minlength=1).argmax())
 
         own = component_of(detection)
         if not own or own in map(component_of, others):
@@ -180,15 +179,11 @@ class ChangeChannel:
             min(int((y1 - dy) / BIN) + margin + 1, height),
         )
 
-    def _trusted_landmarks(self) -> np.ndarray:
-        return shake.trusted(self._landmarks, self._excesses, self._seed * self.deviation)
-
     def _prepare_reference(self, frame: np.ndarray) -> None:
         if self._frames < 2:
             # Speckle is in one frame only.
-            np.minimum(
-                self.reference if self._frames else np.inf, self._smoothed, out=self.reference
-            )
+            earlier = self.reference if self._frames else np.inf
+            np.minimum(earlier, self._smoothed, out=self.reference)
         if is_counted := frame.dtype.kind != "f":
             self._raise_white(self._smoothed.max())
         if is_rebased := self.plasma.has_left_reference:
@@ -258,16 +253,14 @@ class ChangeChannel:
         most = np.inf
         if self.plasma.mismatch < EVOLVING_MISMATCH:
             most = 2 * cv2.medianBlur(expected, 5) - np.float32(light.black_in_frame)
+        highest = cv2.dilate(np.maximum(brightest, found), NEIGHBOURS)
         return _Surroundings(
             darkening=cv2.dilate(deepest, NEIGHBOURS),
             around=cv2.dilate(np.minimum(broad, most), NEIGHBOURS),
-            structure=np.subtract(
-                cv2.dilate(np.maximum(brightest, found), NEIGHBOURS),
-                cv2.erode(broad, NEIGHBOURS, iterations=2),
-            ),
+            structure=np.subtract(highest, cv2.erode(broad, NEIGHBOURS, iterations=2)),
         )
 
-    def _limits(self, blocks: _Surroundings) -> tuple[np.ndarray, np.ndarray]:
+    def _limits(self, near: _Surroundings) -> tuple[np.ndarray, np.ndarray]:
         """Per block, the excess down to which a change reaches, and that at which one starts.
 
         Only the second heeds what is nearby, or a spot's halo would fall apart into changes.
@@ -275,22 +268,17 @@ class ChangeChannel:
         plasma, noisy = self.plasma, np.float32(self._seed) * self.deviation
         if self._frames <= LEARNING_FRAMES:
             return noisy + np.inf, noisy + np.inf
-        lit = blocks.around - np.float32(plasma.light.black_in_frame)
+        lit = near.around - np.float32(plasma.light.black_in_frame)
         mismatched = np.float32(OVER_MISMATCH * plasma.mismatch) * lit
         nearby = np.maximum(
-            np.float32(OVER_DARKENING) * blocks.darkening,
-            np.float32(OVER_FLICKER * plasma.flicker) * blocks.structure,
+            np.float32(OVER_DARKENING) * near.darkening,
+            np.float32(OVER_FLICKER * plasma.flicker) * near.structure,
         )
         if plasma.is_evolving:
             self._ages[mismatched > noisy] = LEARNING_FRAMES - 1
         usual = np.maximum(noisy, mismatched)
-        return np.float32(GROW_RATIO) * usual, np.maximum(
-            np.maximum(usual, nearby), self._tolerated
-        )
-
-    @property
-    def _seed(self) -> float:
-        return self._config.threshold * DEVIATIONS_PER_THRESHOLD
+        starts = np.maximum(np.maximum(usual, nearby), self._tolerated)
+        return np.float32(GROW_RATIO) * usual, starts
 
     def _measure_deviation(self, least: float) -> float:
         """Return the least of any block."""
@@ -315,9 +303,8 @@ class ChangeChannel:
             np.where(is_young, limits, faintest),
             np.where(is_young, around + faintest, np.float32(-np.inf)),
         )
-        reference.learn_reference(
-            self.reference, self._smoothed, self._excesses, np.array(blocks, np.float32)
-        )
+        settings = np.array(blocks, np.float32)
+        reference.learn_reference(self.reference, self._smoothed, self._excesses, settings)
 
     def _is_new_light(self, region: np.ndarray) -> bool:
         """If not, it is learnt. Otherwise only its rim would be, and its middle would seem new."""
@@ -353,10 +340,8 @@ def _new_shares(
 ) -> np.ndarray:
     shares = np.full(len(detections), np.nan)
     for index, found in enumerate(detections):
-        left, top = (
-            max(int((found[X0] - shift[0]) / BIN) - 1, 0),
-            max(int((found[Y0] - shift[1]) / BIN) - 1, 0),
-        )
+        left = max(int((found[X0] - shift[0]) / BIN) - 1, 0)
+        top = max(int((found[Y0] - shift[1]) / BIN) - 1, 0)
         right, bottom = int((found[X1] - shift[0]) / BIN) + 2, int((found[Y1] - shift[1]) / BIN) + 2
         share = BIN**2 * excess[top:bottom, left:right].sum() / found[FLUX]
         age = ages[min(top // BLOCK, ages.shape[0] - 1), min(left // BLOCK, ages.shape[1] - 1)]

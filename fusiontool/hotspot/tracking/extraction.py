@@ -93,9 +93,8 @@ def observations(video: Video, config: HotspotConfig, pool: Executor) -> Iterato
     detected = (zip(batch, pool.map(detect, batch), strict=True) for batch in video.blocks(pool))
     with one_ahead(detected, config.jobs) as batches:
         for frame, events in chain.from_iterable(batches):
-            yield follow(
-                frame, np.nan if video.times is None else video.times[follow.frames], events
-            )
+            clock = np.nan if video.times is None else video.times[follow.frames]
+            yield follow(frame, clock, events)
 
 
 def extract_video(

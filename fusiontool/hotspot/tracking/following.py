@@ -88,9 +88,8 @@ class Follower:
         is_fragment[: len(new_shares)] = events.is_fragment
         is_old[: len(new_shares)] = new_shares < OLD
         is_old &= detections[:, RISE] == 0
-        seen, ended = self._restart_or_end(
-            self.tracker.update(self.frames, detections, is_fragment, is_old)
-        )
+        tracks = self.tracker.update(self.frames, detections, is_fragment, is_old)
+        seen, ended = self._restart_or_end(tracks)
         self.frames += 1
         return Observation(
             frame=self.frames - 1,

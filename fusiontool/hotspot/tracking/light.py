@@ -13,11 +13,11 @@ from fusiontool.runtime.jit import compiled
 LARGEST_FLICKER = 0.15
 # What lasts longer is no ELM and no faulty frame.
 LONGEST_ELM_SECONDS, LONGEST_ELM_FRAMES = 0.12, 6
-# Mismatch is the share by which the lit parts of a view miss the reference. Above this much the
-# plasma is evolving.
+# The mismatch is the share by which the lit parts of a view differ from the reference. Above this
+# much the plasma is evolving.
 EVOLVING_MISMATCH, MOST_HELD_MISMATCH = 0.04, 0.1
-# Mismatch is remembered while the light's pattern misses that of a while ago by this share, and then
-# fades. A reference that keeps up with the plasma would not show that it still evolves.
+# The mismatch is held while the light's pattern differs from that of a while ago by this share, and
+# then fades. A reference that keeps up with the plasma would not show that it still evolves.
 DRIFTING, PATTERN_SECONDS, CALMING_SECONDS = 0.01, 0.5, 0.5
 # Mere turbulence makes two frames differ by up to this multiple of the mismatch.
 OVER_TURBULENCE = 2.0
@@ -70,9 +70,8 @@ class Plasma:
         self, light: Light, blocks: np.ndarray, excess: np.ndarray, noise: float, seconds: float
     ) -> None:
         """`blocks` are the frame's means, and `excess` is theirs over the reference."""
-        mismatch = measure_mismatch(
-            excess, blocks - excess - np.float32(light.black_in_frame), noise
-        )
+        lit = blocks - excess - np.float32(light.black_in_frame)
+        mismatch = measure_mismatch(excess, lit, noise)
         self.step, self.light = log(light.gain / self.light.gain), light
         self._steps.append(abs(self.step))
         self._recent.append((abs(log(light.gain)), mismatch))
@@ -90,11 +89,8 @@ class Plasma:
         if self._pattern_age >= PATTERN_SECONDS:
             self._patterns.append(now.copy())
             self._pattern_age = 0.0
-        return (
-            _pattern_mismatch(now, self._patterns[0], noise)
-            if self._held_mismatch > DRIFTING / 2
-            else 0.0
-        )
+        is_needed = self._held_mismatch > DRIFTING / 2
+        return _pattern_drift(now, self._patterns[0], noise) if is_needed else 0.0
 
 
 def quantiles(blocks: np.ndarray, *shares: float) -> list[float]:
@@ -104,7 +100,7 @@ def quantiles(blocks: np.ndarray, *shares: float) -> list[float]:
 
 
 @compiled
-def _pattern_mismatch(now: np.ndarray, earlier: np.ndarray, noise: float) -> float:
+def _pattern_drift(now: np.ndarray, earlier: np.ndarray, noise: float) -> float:
     """The earlier blocks are fitted, since a dark start would predict nothing."""
     order = np.argsort(now)
     gain, offset, black = fit_light(now[order], earlier[order], noise)

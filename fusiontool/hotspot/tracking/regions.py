@@ -157,12 +157,8 @@ def _bridge_lines(
     """
     is_bridged = False
     for index in range(len(heights)):
-        y, x, height = (
-            int(np.int64(places[index, 0])),
-            int(np.int64(places[index, 1])),
-            heights[index],
-        )
-        level = binned[y, x]
+        y, x = int(np.int64(places[index, 0])), int(np.int64(places[index, 1]))
+        height, level = heights[index], binned[y, x]
         # A line that fills two of a bin's pixels gives it half its height.
         bright = level + height / 2
         if height < seed * noise[y // BLOCK, x // BLOCK] or _brightest_in(frame, y, x) < bright:

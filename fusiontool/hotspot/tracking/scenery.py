@@ -68,9 +68,7 @@ class Scenery:
             # The change channel would miss that these are new.
             self._newcomers.update(track for track in tracks if track.hits == 1)
         quiet = [track for track in tracks if track.quiet_hits == track.hits or track.is_scenery]
-        waiting = [
-            track for track in quiet if track.hits <= QUIET_LIFE and track not in self._newcomers
-        ]
+        waiting = [t for t in quiet if t.hits <= QUIET_LIFE and t not in self._newcomers]
         for track in tracks:
             track.is_in_crowd = False
         for track in quiet:

@@ -176,10 +176,8 @@ class Tracker:
         if not tracks or not len(detections):
             return is_left
         last = np.array([track.detection for track in tracks])
-        motion = np.array(
-            [(*t.velocity, frame - t.frame + t.dropped, t.is_fast) for t in tracks], float
-        )
-        costs = costs_of(last, motion, detections, reach)
+        motion = [(*t.velocity, frame - t.frame + t.dropped, t.is_fast) for t in tracks]
+        costs = costs_of(last, np.array(motion, float), detections, reach)
         homes = np.array([track.home for track in tracks])
         _keep_at_home(costs, homes, np.array([t.is_settled for t in tracks]), detections, reach)
         for row, column in zip(*linear_sum_assignment(costs), strict=True):

@@ -60,9 +60,8 @@ def read_blocks(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Itera
 
 
 def read_frame(dataset: h5py.Dataset, index: int, time_last: bool) -> np.ndarray:
-    block = np.empty(
-        (1, *(dataset.shape[:2] if time_last else dataset.shape[1:])), usual_type(dataset.dtype)
-    )
+    shape = dataset.shape[:2] if time_last else dataset.shape[1:]
+    block = np.empty((1, *shape), usual_type(dataset.dtype))
     if time_last:
         _read_transposed(dataset, index, block)
     else:

@@ -39,17 +39,15 @@ class ChunkReader:
         is_large = prod(dataset.chunks) * dataset.dtype.itemsize >= SMALLEST_CHUNK_BYTES
         # An integer of 12 bits within 16 is one that only HDF5 converts.
         is_plain = dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
-        return (
-            cls(dataset, DECODERS[codecs[0]], codecs != filters) if is_large and is_plain else None
-        )
+        is_shuffled = codecs != filters
+        return cls(dataset, DECODERS[codecs[0]], is_shuffled) if is_large and is_plain else None
 
     def read(self, target: np.ndarray, origin: tuple[int, ...], pool: Executor) -> None:
         """Fill `target`, whose first element is the dataset's at `origin`."""
 
         def copy(corner: tuple[int, ...]) -> None:
-            source, destination = zip(
-                *map(_overlap, corner, self._chunk, origin, target.shape, strict=True), strict=True
-            )
+            overlaps = map(_overlap, corner, self._chunk, origin, target.shape, strict=True)
+            source, destination = zip(*overlaps, strict=True)
             place = target[destination]
             is_whole = (place.shape, place.dtype) == (self._chunk, self._type)
             if is_whole and place.flags.c_contiguous:

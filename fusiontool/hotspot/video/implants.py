@@ -98,20 +98,18 @@ class Implant(NamedTuple):
 def usual_and_noise(video: Video, length: int) -> tuple[np.ndarray, np.ndarray]:
     """The first two fields of `Wall`, from pairs of frames among the first `length`."""
     starts = set(np.linspace(0, max(length - 2, 0), SURVEYED_PAIRS).astype(int).tolist())
+    surveyed = islice(chain.from_iterable(video.blocks(SameThread())), length)
     frames = {
         index: np.nan_to_num(frame.astype(np.float32), posinf=0, neginf=0)
-        for index, frame in enumerate(
-            islice(chain.from_iterable(video.blocks(SameThread())), length)
-        )
+        for index, frame in enumerate(surveyed)
         if index in starts or index - 1 in starts
     }
     # Blurring the steps keeps the median from sticking at whole counts.
     steps = [cv2.blur(np.abs(frames.get(k + 1, frames[k]) - frames[k]), (5, 5)) for k in starts]
     usual = _median_image([frames[start] for start in starts])
     rounding = 1e-6 * np.abs(usual).max() + 1e-30 if video.pixel_type.kind == "f" else 0.5
-    return usual, np.maximum(
-        _median_image(steps) * np.float32(np.sqrt(np.pi) / 2), np.float32(rounding)
-    )
+    noise = _median_image(steps) * np.float32(np.sqrt(np.pi) / 2)
+    return usual, np.maximum(noise, np.float32(rounding))
 
 
 def _median_image(images: Sequence[np.ndarray]) -> np.ndarray:
@@ -151,9 +149,8 @@ def _draw(rng: np.random.Generator, wall: Wall, kind: str) -> Implant:
         event, noise = flight(rng, shape, frames), float(wall.noise[::8, ::8].mean())
         peaks = event.peaks * 2 * height * noise / event.peaks.max(initial=1)
         return Implant(event._replace(peaks=peaks), kind, LIT_WALL, noise)
-    place = (
-        BRIGHT_STRUCTURE if kind == "structure" else str(rng.choice(PLACES, p=[0.25, 0.45, 0.3]))
-    )
+    is_structure = kind == "structure"
+    place = BRIGHT_STRUCTURE if is_structure else str(rng.choice(PLACES, p=[0.25, 0.45, 0.3]))
     pixels = wall.places[place] if len(wall.places[place]) else wall.places[BRIGHT_STRUCTURE]
     y, x = map(int, np.unravel_index(rng.choice(pixels), shape))
     sprite, noise = _shape(rng, wall, kind, x, y), float(wall.noise[y, x])
@@ -187,9 +184,8 @@ def _light_curve(rng: np.random.Generator, wall: Wall, kind: str) -> np.ndarray:
     length, fading = rise + second * rng.uniform(0.5, 1.5), second * rng.uniform(0.02, 0.1)
     if kind == "flash":
         rise, length, fading = second * rng.uniform([0.005, 0.02, 0.005], [0.03, 0.1, 0.03])
-    start = rng.uniform(
-        min(0.12 * second, frames / 3), max(frames - rise - 0.4 * second, frames / 3)
-    )
+    latest = max(frames - rise - 0.4 * second, frames / 3)
+    start = rng.uniform(min(0.12 * second, frames / 3), latest)
     # Some are hot before the camera starts.
     since = np.arange(frames) - (-rise if rng.random() < 0.15 * length / frames else start)
     progress = np.maximum(since, 0) / rise
@@ -231,12 +227,10 @@ def _add(
     """The event shakes with the wall, and brings a little noise of its own."""
     area, image = implant.event.sprite_at(frame).moved(*wall.shifts[frame]).within(pixels.shape)
     light = np.float32(implant.event.peaks[frame]) * image
-    light += np.sqrt(0.02 * implant.noise * np.abs(light)) * rng.standard_normal(
-        light.shape, np.float32
-    )
+    deviation = np.sqrt(0.02 * implant.noise * np.abs(light))
+    light += deviation * rng.standard_normal(light.shape, np.float32)
     values = pixels[area] + light
     if pixels.dtype.kind != "f":
-        values = np.rint(values).clip(
-            np.iinfo(pixels.dtype).min, np.maximum(wall.white, pixels[area])
-        )
+        highest = np.maximum(wall.white, pixels[area])
+        values = np.rint(values).clip(np.iinfo(pixels.dtype).min, highest)
     pixels[area] = values

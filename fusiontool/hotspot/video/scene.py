@@ -39,10 +39,6 @@ class SimulatedView:
     sites: dict[str, list[Sprite]]
     cue: Cue
 
-    @property
-    def crowding(self) -> float:
-        return _crowding(self.dark.shape)
-
 
 def _crowding(shape: tuple[int, ...]) -> float:
     """The number of events, relative to a full EDICAM frame."""
@@ -165,7 +161,7 @@ def make_events(rng: np.random.Generator, view: SimulatedView, light: np.ndarray
     if view.cue == "appearance":
         add(ANOMALY, "streak", 0.7, either)
         return events
-    flights = 1 + rng.poisson(2.5 * np.sqrt(view.crowding) * len(light) / 300)
+    flights = 1 + rng.poisson(2.5 * np.sqrt(_crowding(view.dark.shape)) * len(light) / 300)
     return events + [flight(rng, view.dark.shape, len(light)) for _ in range(flights)]
 
 

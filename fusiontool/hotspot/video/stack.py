@@ -40,11 +40,7 @@ class Stack(NamedTuple):
         cls, path: Path, dataset: h5py.Dataset, clock: Clock | None, config: VideoConfig
     ) -> Stack:
         stack = cls(dataset, _is_time_last(dataset, clock.stamps.size if clock else None, config))
-        check_frame_shape(
-            path,
-            stack.frame_shape,
-            "Set video.time_axis to first or last.",
-        )
+        check_frame_shape(path, stack.frame_shape, "Set video.time_axis to first or last.")
         return stack
 
     @property
@@ -194,10 +190,8 @@ def _persists_along_last_axis(dataset: h5py.Dataset) -> bool:
     """A wall, its spots and the sensor's flaws stay from frame to frame, but not across one."""
     if min(dataset.shape) < 4:
         return False
-    steps = [
-        1 if dataset.size <= MOST_VALUES_PROBED else max(n // PLACES_PROBED, 1)
-        for n in dataset.shape
-    ]
+    is_small = dataset.size <= MOST_VALUES_PROBED
+    steps = [1 if is_small else max(n // PLACES_PROBED, 1) for n in dataset.shape]
     bands = [slice(None)]
     if dataset.chunks and max(steps) > 1:
         # Each chunk that a probe touches is decompressed whole.

@@ -103,9 +103,11 @@ def fit_classifier(
 
     best = candidates[0]
     if config.search and folds:
+        from sklearn.metrics import f1_score
+
         truth = np.concatenate([classes[fold] for fold in folds])
         predictions = np.hstack(list(pool.map(predict_fold, folds)))
-        best = candidates[np.argmax([_macro_f1(truth, predicted) for predicted in predictions])]
+        best = candidates[np.argmax([f1_score(truth, p, average="macro") for p in predictions])]
     (fitted,), resampled = _fit(features, classes, [best], config, seed)
     require_effect(classes, resampled, config)
     counts = {"before": class_counts(classes), "after": class_counts(resampled)}
@@ -128,9 +130,3 @@ def _fit(
     weights = len(classes) / np.bincount(classes)[classes] / len(np.unique(classes))
     settings = [{**BOOSTING, **candidate, "seed": seed} for candidate in candidates]
     return Trees.fit(features, classes, weights, settings, TREES), classes
-
-
-def _macro_f1(truth: np.ndarray, predicted: np.ndarray) -> float:
-    from sklearn.metrics import f1_score
-
-    return f1_score(truth, predicted, average="macro")

@@ -40,9 +40,7 @@ def repeatable_backward(
 
     def after_convolution(layer: nn.Conv2d, inputs: tuple[Tensor], output: Tensor) -> None:
         seen = inputs[0].detach()
-        output.requires_grad_().register_hook(
-            lambda upstream: waiting.append((layer, seen, upstream))
-        )
+        output.requires_grad_().register_hook(lambda grad: waiting.append((layer, seen, grad)))
 
     def backward(loss: Tensor) -> None:
         loss.backward()
@@ -61,13 +59,12 @@ def repeatable_backward(
                 undo.enter_context(layer.register_forward_hook(after_norm))
             elif isinstance(layer, nn.Conv2d):
                 undo.callback(layer.requires_grad_)
-                undo.enter_context(
-                    layer.requires_grad_(False).register_forward_hook(after_convolution)
-                )
+                layer.requires_grad_(False)
+                undo.enter_context(layer.register_forward_hook(after_convolution))
         yield backward
 
 
-def _weight_gradient(layer: nn.Conv2d, inputs: Tensor, upstream: Tensor) -> None:
+def _weight_gradient(layer: nn.Conv2d, inputs: Tensor, grad: Tensor) -> None:
     weight, geometry = layer.weight, (layer.stride, layer.padding)
-    gradient = conv2d_weight(inputs.to(upstream.dtype), weight.shape, upstream, *geometry)
+    gradient = conv2d_weight(inputs.to(grad.dtype), weight.shape, grad, *geometry)
     weight.grad = torch.empty_like(weight).copy_(gradient)

@@ -66,12 +66,9 @@ def fit_committee(
     inputs, targets = torch.from_numpy(features), torch.from_numpy(classes)
     # Slices of one long mask are far cheaper than a new mask for every step.
     size = len(weights) * recipe.batch * features.shape[1]
-    masks = torch.from_numpy(rng.random(2 * size, np.float32) >= recipe.dropout) / (
-        1 - recipe.dropout
-    )
-    for rows, start in zip(
-        torch.from_numpy(draws), rng.integers(size, size=recipe.steps), strict=True
-    ):
+    is_kept = torch.from_numpy(rng.random(2 * size, np.float32) >= recipe.dropout)
+    masks, starts = is_kept / (1 - recipe.dropout), rng.integers(size, size=recipe.steps)
+    for rows, start in zip(torch.from_numpy(draws), starts, strict=True):
         batch = committee._standardised(inputs[rows])
         logits = committee._logits(batch.mul_(masks[start : start + size].view_as(batch)))
         loss = functional.cross_entropy(

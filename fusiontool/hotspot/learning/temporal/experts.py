@@ -94,9 +94,7 @@ def fit_experts(
     totals = np.bincount(classes[is_learnt], shown[-1][is_learnt])
     by_track = shown * (totals.sum() * class_shares(totals) / totals)[classes]
 
-    def rows_of(
-        tracks: np.ndarray, shares: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def rows_of(tracks: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, ...]:
         rows = np.flatnonzero(shown[-1][tracks])
         shares = shares / np.bincount(tracks, shares)[tracks]
         return rows, classes[tracks[rows]], by_track[:, tracks[rows]] * shares[rows]
@@ -111,9 +109,8 @@ def fit_experts(
         seen = own > 0
         return Trees.fit(timing[seen], truth[seen], own[seen], [settings], BOOSTING_ROUNDS)[0]
 
-    looks, looks_truth, looks_weights = rows_of(
-        *(moments.looks[name].to_numpy() for name in ("track", "weight"))
-    )
+    looks_tracks, looks_shares = (moments.looks[name].to_numpy() for name in ("track", "weight"))
+    looks, looks_truth, looks_weights = rows_of(looks_tracks, looks_shares)
     first, second = (np.random.default_rng(seed) for seed in rng.integers(2**63, size=2))
     with torch_on_one_thread():
         appearance = pool.submit(

@@ -113,9 +113,8 @@ def replay(
     is_last = np.append(tracks[1:] != tracks[:-1], True)
     order = np.argsort(detections["frame"].to_numpy(), kind="stable")
     starts = np.searchsorted(detections["frame"].to_numpy()[order], range(1, len(video.frames)))
-    frames = zip(
-        np.split(order, starts), *video.frames[["time", "light"]].to_numpy().T, strict=True
-    )
+    times, lights = video.frames[["time", "light"]].to_numpy().T
+    frames = zip(np.split(order, starts), times, lights, strict=True)
     rows, states = [order[:0]], [np.zeros(0, STATE)]
     for frame, (here, seconds, light) in enumerate(frames):
         time = model_time(frame, seconds, frame_rate)

@@ -88,9 +88,8 @@ class TemporalTrainer:
             with progress("Describing videos", len(self._all.videos)) as advance:
                 for video in self._all.videos:
                     unused = set(others["track"][others["video"] == video.name])
-                    parts.append(
-                        describe(video, self._backbone, self._frame_rate, position, True, unused)
-                    )
+                    part = describe(video, self._backbone, self._frame_rate, position, True, unused)
+                    parts.append(part)
                     advance(1)
         self._moments, self._events = Moments.join(parts), event_table(examples.videos)
         self._suspects = np.zeros(0, int)
@@ -154,10 +153,7 @@ class TemporalTrainer:
         with thread_pool(config.jobs) as pool:
             experts = fit_experts(self._moments, data.classes, shown, emphasis, pool, rng)
         ends = table[table["is_last"] & data.calibrates[table["track"]]]
-        truth, votes = (
-            data.classes[ends["track"]],
-            self._held_out_votes(experts, data.folds, ends),
-        )
+        truth, votes = data.classes[ends["track"]], self._held_out_votes(experts, data.folds, ends)
         blend, threshold = fit_blend(votes, truth, np.ones(len(ends))), None
         # Without labels, heating catches what the likeliest class would miss.
         if (hot := data.hot) is not None and not self._filmed.are_assumed:
@@ -216,10 +212,8 @@ class TemporalTrainer:
     ) -> np.ndarray:
         """The votes on `moments` of the members that did not learn from their tracks."""
         timing = self._moments.timing[moments.index] if timing is None else timing
-        votes, folds = (
-            np.zeros((len(NAMES), len(moments), experts.classes)),
-            fold_of[moments["track"]],
-        )
+        votes = np.zeros((len(NAMES), len(moments), experts.classes))
+        folds = fold_of[moments["track"]]
         for fold in np.unique(folds).tolist():
             looks, look_of = np.unique(moments["look"][folds == fold], return_inverse=True)
             looked = experts.appearance_votes(self._moments.appearance[looks], fold)
