@@ -30,6 +30,7 @@ def event_table(videos: Sequence[VideoTracks]) -> pd.DataFrame:
 def with_labels(
     events: pd.DataFrame, probabilities: np.ndarray, threshold: float | None
 ) -> pd.DataFrame:
+    """Insert each track's predicted `label` and probabilities after its video and number."""
     predictions = pd.DataFrame(probabilities, events.index, PROBABILITY_COLUMNS)
     predictions.insert(0, "label", decide(probabilities, threshold))
     return pd.concat([events.iloc[:, :2], predictions, events.iloc[:, 2:]], axis=1)
@@ -38,7 +39,7 @@ def with_labels(
 def with_alarms(
     events: pd.DataFrame, video: VideoTracks, frames: pd.DataFrame, alarms: pd.DataFrame | None
 ) -> pd.DataFrame:
-    """Add one video's `unfamiliar` and `alarm` columns, and let heating decide where it must.
+    """Add one video's `unfamiliar` and `alarm` columns, and relabel the tracks that heated.
 
     `frames` say where the view was `unfamiliar`, and the limits of heating. A track that heated
     beyond one is a hot spot, unless the view was familiar and the model is sure that it is none.

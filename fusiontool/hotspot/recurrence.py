@@ -19,9 +19,9 @@ SITE_COLUMNS = ["camera", "site", *CORNERS, "discharges", "of", "seen_in"]
 
 @dataclass(frozen=True)
 class CameraMap:
-    """`counts` holds, for each pixel of the sensor, the discharges with a hot spot there.
+    """One camera's hot spots: `counts` has, per sensor pixel, the discharges with one there.
 
-    `sites` has a row for each patch of such pixels, the most frequent first.
+    `sites` has a row for each connected group of such pixels, the most frequent first.
     """
 
     camera: str
@@ -34,13 +34,13 @@ class CameraMap:
 def camera_maps(
     videos: Sequence[VideoTracks], events: pd.DataFrame, names: str | None
 ) -> list[CameraMap]:
-    """`names` is the pattern that finds camera and discharge in a video's name."""
+    """Map each camera's hot spots. The pattern `names` finds camera and discharge in a name."""
     hot = events[events["label"] == HOT_SPOT].groupby("video")["track"].agg(list)
     return [_map(camera, views, hot, names) for camera, views in by_camera(videos, names).items()]
 
 
 def by_camera(videos: Sequence[VideoTracks], names: str | None) -> dict[str, list[VideoTracks]]:
-    """Without a camera in their names, videos are one view if only numbers tell them apart."""
+    """Group videos by the camera in their names, or else by frame size and name less digits."""
     cameras = defaultdict(list)
     for video in videos:
         unnamed = "{} ({} x {})".format(re.sub(r"\d+", "N", video.name), *video.frame_shape[::-1])

@@ -20,7 +20,7 @@ HEIGHTS, CLEAR = (5, 10, 20, 40, 80, 160), 10
 TILES = 48
 # The map's spots: their width at half height in pixels, how long they shine and the pause after.
 SPOT_WIDTH, SHINING_SECONDS, PAUSE_SECONDS = 6.0, 0.6, 0.3
-# The change channel has learnt the view by then, and a plasma that has just started.
+# The change channel needs these frames to learn a view, and this time after the plasma starts.
 LEAD_FRAMES, SETTLING_SECONDS = 20, 1.5
 LEAST_FRAMES = 2 * LEAD_FRAMES
 EVENTS, MOST_PASSES = 90, 30
@@ -33,7 +33,7 @@ Trial = Callable[[Sequence[Implant]], pd.DataFrame]
 
 @dataclass(frozen=True)
 class ViewSensitivity:
-    """`tiles` has a row per part of the view, and `events` one per implant of `MIX`."""
+    """One camera's results: a row of `tiles` per square of its map, and of `events` per implant."""
 
     camera: str
     video: str
@@ -103,7 +103,8 @@ def faintest_spots(wall: Wall, trial: Trial) -> pd.DataFrame:
 
 
 def event_delays(wall: Wall, trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
-    """A row per implant. Its `delay` in seconds is NaN without an alarm, and can be negative."""
+    """Implant events, and return a row each. Its `delay` in seconds is NaN without an alarm."""
+    # A delay is negative if the alarm came before the implant reached `CLEAR`.
     rows: list[tuple[Any, ...]] = []
     for _ in range(MOST_PASSES):
         if len(rows) >= EVENTS:
@@ -136,9 +137,7 @@ def _tiles(shape: tuple[int, ...]) -> pd.DataFrame:
 
 
 def _slots(wall: Wall) -> Iterator[range]:
-    """Runs of frames in which spots can shine: while the plasma is bright and, if there is time,
-    has settled.
-    """
+    """Up to 4 runs of frames for spots, while the plasma is bright and, given time, has settled."""
     frames, shining = len(wall.light), wall.frames_in(SHINING_SECONDS)
     start, end = np.flatnonzero(wall.light >= 0.7)[[0, -1]].tolist()
     settled = start and min(start + wall.frames_in(SETTLING_SECONDS), end - shining)
@@ -162,7 +161,7 @@ def _first_alarm(implant: Implant, alarms: pd.DataFrame, wall: Wall) -> int | No
 
 
 def _delay_figures(events: pd.DataFrame) -> dict[str, Any]:
-    """A hot spot without an alarm counts as infinitely late."""
+    """Count hot spots and alarms, and take the median delay, in which no alarm is infinite."""
     return {
         "hot_spots": len(events),
         "alarmed": int(events["delay"].notna().sum()),

@@ -26,7 +26,7 @@ COLUMNS = ["video", "frame", "object", *CORNERS, "label", "file", "size"]
 
 
 def label_files(config: HotspotConfig, required: bool = True) -> list[Path]:
-    """Unless `required`, the labels need not have been made yet."""
+    """Find the files that `labels` names. Unless `required`, they need not exist yet."""
     if required and not config.labels:
         raise InputError("'labels' is missing: training needs them. `hotspot review` makes some.")
     patterns = [each for each in config.labels if required or files_at(each, SUFFIXES_OF_LABELS)]
@@ -119,7 +119,8 @@ def _checked(
     words: Mapping[str, str],
     place: Callable[[int], str],
 ) -> pd.DataFrame:
-    """A track needs its label in one row only, and one without any is unlabelled."""
+    """Validate rows, and resolve their videos and classes."""
+    # A track needs its label in one row only, and one without any is unlabelled.
 
     def require(valid: pd.Series, problem: str) -> None:
         if not valid.all():
@@ -136,7 +137,7 @@ def _checked(
     labels = written.map({word: classes.get(_label_key(word)) for word in written.unique()})
     if not (is_known := labels.notna() | (written == "")).all():
         problem = f"the label '{written[~is_known].iloc[0]}' is none of {listing(CLASSES)}"
-        require(is_known, f"{problem}. Give it one under label_names")
+        require(is_known, f"{problem}. Give it a class under label_names")
     names = rows["video"].map({t: _video_of(t, videos) or t for t in rows["video"].unique()})
     folders = rows["video"].str.replace(r"[^/\\]*$", "", regex=True).replace("", None)
     is_one = folders.isna() | (folders == folders.groupby(names).transform("first"))

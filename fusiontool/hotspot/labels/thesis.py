@@ -32,7 +32,8 @@ def thesis_rows(path: Path, content: Any) -> pd.DataFrame:
 
 
 def without_repeated_boxes(rows: pd.DataFrame) -> pd.DataFrame:
-    """The thesis's tracker repeats a lost object's box, for less long where the video ends."""
+    """Drop the rows in which the thesis's tracker only repeated a lost object's last box."""
+    # It does so `REPEATS_OF_A_LOST_BOX` times, or fewer where the video ends.
     kept, end = [rows.index[:0]], rows["frame"].max()
     for _, track in rows.sort_values("frame", kind="stable").groupby("object"):
         boxes = track[CORNERS].to_numpy()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-# In detections at 100 frames/s or more. A slower camera needs as many fewer, down to 2.
+# In detections at 100 frames/s or more. For a slower camera they shrink in proportion, down to 2.
 PERSISTENCES = (5, 8, 12)
 FALSE_RATES = (1e-4, 2e-4, 5e-4, 0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.02, 0.05, 0.1, 0.2)
 # A few hundred validation tracks understate the tail, so the threshold's odds are never below
@@ -21,9 +21,9 @@ LONGEST_DELAY = 100
 
 
 class AlarmRule(NamedTuple):
-    """Alarm once the score has exceeded `threshold` at `persistence` detections in a row.
+    """A rule: alarm once the score exceeds `threshold` at `persistence` detections in a row.
 
-    It was set so that the share `false_rate` of harmless tracks would.
+    It was set so that the share `false_rate` of harmless tracks would alarm.
     """
 
     threshold: float
@@ -37,16 +37,17 @@ class AlarmRule(NamedTuple):
 
 
 def cautious(probabilities: np.ndarray, ages: np.ndarray, frame_rate: float | None) -> np.ndarray:
-    """The scores that alarms go by. `ages` are in frames at the model's `frame_rate`."""
+    """Turn probabilities into alarm scores by lowering young tracks' odds. `ages` are in frames."""
+    # Frames are those of the model, which has this `frame_rate`.
     span = min(CAUTION_FRAMES, CAUTION_SECONDS * (frame_rate or np.inf))
     odds = np.exp(-CAUTION * np.maximum(1 - ages / span, 0))
     return probabilities * odds / (probabilities * odds + 1 - probabilities)
 
 
 def sustained_peaks(scores: pd.DataFrame, persistence: int) -> pd.DataFrame:
-    """Add the `peak` that each `track` has sustained so far. Rows go by track and frame.
+    """Add each track's `peak`: the highest score yet held for `persistence` detections in a row.
 
-    Rows that do not raise it are dropped, since only the others can be the first to alarm.
+    Rows go by track and frame. Those that do not raise it cannot alarm first, and are dropped.
     """
     tracks = scores.groupby("track")["score"]
     lowest = np.minimum.reduce([tracks.shift(k, fill_value=0) for k in range(persistence)])

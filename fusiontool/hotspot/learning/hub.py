@@ -42,7 +42,7 @@ def download_weights() -> Path:
 
 
 def _hub_answers() -> bool:
-    """Behind a firewall that drops packets, the hub's own retries would take minutes."""
+    """Whether the hub replies soon. Behind a silent firewall its own retries would take minutes."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
     seconds, answered = float(os.environ.get("HF_HUB_ETAG_TIMEOUT", SECONDS_TO_ANSWER)), Event()

@@ -36,25 +36,27 @@ WANTED_WITH_LABELS, WANTED_WITHOUT_LABELS = 160, 400
 # A pass adds events to at most this much of a video's start.
 MOST_PASSES, MOST_FRAMES = 60, 6000
 LEAST_FRAMES = 12
-# In light that varies by less than this share, a reflection that fades in is a hot spot's double.
+# In light that varies by less than this share, a reflection that fades in looks like a hot spot.
 STEADY_LIGHT = 0.01
 # A track is an implant's if their boxes overlap this much in most of its detections.
 LEAST_OVERLAP = 0.15
 
 
 def survey_wall(path: Path, tracks: VideoTracks, config: HotspotConfig) -> Wall:
-    """What is needed to implant events in the video at `path`, whose `tracks` are known."""
+    """Measure the `Wall` of the video at `path`, whose `tracks` are known, to implant events in."""
     with open_video(path, config.video, config.frame_rate) as video:
         usual, noise = usual_and_noise(video, min(video.length, MOST_FRAMES))
     frames, black = tracks.frames[:MOST_FRAMES], np.quantile(usual[::4, ::4], 0.02)
     lit = np.maximum(frames["light"].to_numpy(float) - black, noise.mean())
-    above_all = usual.max() + np.ptp(usual) + BRIGHTEST * noise.mean()
+    white = tracks.full_scale
+    if video.pixel_type.kind == "f":
+        white = usual.max() + np.ptp(usual) + BRIGHTEST * noise.mean()
     return Wall(
         usual=usual,
         noise=noise,
         light=np.minimum(lit / np.quantile(lit, 0.6), 3),
         shifts=frames[["shift_x", "shift_y"]].to_numpy(),
-        white=float(above_all if video.pixel_type.kind == "f" else tracks.full_scale),
+        white=float(white),
         watched=watched_pixels(config.detect, video.frame_shape, video.offset),
         frame_rate=tracks.frame_rate or USUAL_FRAME_RATE,
     )
@@ -63,7 +65,7 @@ def survey_wall(path: Path, tracks: VideoTracks, config: HotspotConfig) -> Wall:
 def implanted_examples(
     examples: Examples, paths: Mapping[str, Path], config: HotspotConfig, folder: Path
 ) -> Examples:
-    """Go through the videos in turn, until there are enough implants.
+    """Implant events in the videos in turn and track them, until there are enough examples.
 
     Each pass has the group of its video. Only an implant's own track gets a `truth`.
     """
@@ -110,7 +112,7 @@ def _interleaved(examples: Examples) -> list[tuple[VideoTracks, str]]:
 
 
 def _match(video: VideoTracks, implants: Sequence[Implant]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The tracks and objects of `Examples`. A track that was there before is no implant's."""
+    """Match tracks to implants, as the two tables of `Examples`. Earlier tracks match none."""
     detections = video.detections
     tracks = detections.groupby("track").agg(detections=("frame", "size"), born=("frame", "min"))
     tracks = tracks.assign(object=None, truth=None)

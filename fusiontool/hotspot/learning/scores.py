@@ -87,7 +87,7 @@ def _ratios(confusion: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _wilson_bounds(confusion: np.ndarray) -> dict[str, np.ndarray]:
-    """F1 is 2J / (1 + J), where J is the share of hits among all predicted and members."""
+    """Wilson's interval of each ratio. F1's is from 2J / (1 + J), J being the Jaccard index."""
     hits, predicted, support = _counts(confusion)
     jaccard = wilson(hits, predicted + support - hits)
     values = (wilson(hits, predicted), wilson(hits, support), 2 * jaccard / (1 + jaccard))

@@ -51,7 +51,7 @@ def name_part(video: str, part: str, pattern: str | None = None) -> str | None:
 
 
 def _long_number(video: str) -> str | None:
-    """Where that could be a time of day, the whole day is kept together instead."""
+    """Guess the discharge: a number of 4 digits or more that is no size or time, else the day."""
     day = name_part(video, "day")
     rest = re.sub(f"{_SIZE}|{_DAY}|{_TIME}" if day else _SIZE, " ", video)
     found = re.search(r"\d{4,}", rest)
@@ -59,7 +59,7 @@ def _long_number(video: str) -> str | None:
 
 
 def discharge_of(video: str, pattern: str | None = None) -> str:
-    """What all cameras of a discharge share. A name that does not tell is a discharge itself."""
+    """The discharge in a video's name, which its cameras share, or else the whole name."""
     return name_part(video, "discharge", pattern) or video
 
 

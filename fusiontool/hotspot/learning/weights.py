@@ -1,4 +1,4 @@
-"""Read and write a network's weights. There is no random fallback."""
+"""Read and write a network's weights. A missing file is an error, never a random start."""
 
 import pickle
 from pathlib import Path
@@ -25,7 +25,7 @@ def read_tensors(path: Path) -> dict[str, torch.Tensor]:
 
 
 def load_weights(module: nn.Module, path: Path) -> None:
-    """Fill a module that was built on the meta device."""
+    """Load the weights at `path` into a module that was built on the meta device."""
     tensors = read_tensors(path)
     try:
         module.load_state_dict(tensors, assign=True)

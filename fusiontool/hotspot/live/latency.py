@@ -16,7 +16,7 @@ class Latencies:
         self._longest = max(self._longest, float(np.max(seconds)))
 
     def summary(self) -> dict[str, float | None]:
-        """Milliseconds, rounded up."""
+        """The median, 99th percentile and maximum in milliseconds, rounded up by at most 1%."""
         shares = {"frame_ms_median": 0.5, "frame_ms_p99": 0.99, "frame_ms_max": 1.0}
         seen = self._counts.cumsum()
         if not seen[-1]:

@@ -26,7 +26,7 @@ Announce = Callable[[dict[str, Any]], None]
 
 
 class Watch:
-    """One thread reads, the pool detects, and the calling thread tracks and decides."""
+    """Raises alarms on a live source. A thread reads, the pool detects, and the caller decides."""
 
     def __init__(self, live: LiveModel, config: HotspotConfig, announce: Announce) -> None:
         self._live, self._config, self._announce = live, config, announce
@@ -51,7 +51,7 @@ class Watch:
             reader.join(10 * CHECK_SECONDS)
 
     def summary(self) -> dict[str, Any]:
-        """A frame's time runs from its arrival to its decision."""
+        """Count frames, alarms and conditions, and give the times from arrival to decision."""
         counts = {k if k == "alarms" else f"times_{k}": n for k, n in self._counts.items()}
         return {"frames": self._frames, **counts, **self._latencies.summary()}
 

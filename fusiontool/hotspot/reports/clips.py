@@ -26,7 +26,7 @@ def write_clip(
     alarms: Mapping[int, int],
     advance: Advance,
 ) -> None:
-    """`labels` are by track, and `alarms` give the frame in which a track raised one."""
+    """Write an MP4 file. `labels` and `alarms` give each track's class and frame of alarm."""
     scale = np.clip(side := max(tracks.frame_shape), NARROWEST, WIDEST) / side
     # H.264 needs even sides.
     height, width = (2 * max(round(each * scale / 2), 1) for each in tracks.frame_shape)

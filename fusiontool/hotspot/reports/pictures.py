@@ -75,7 +75,7 @@ class EventPictures:
 
 
 def as_grey(counts: np.ndarray, full_scale: float) -> np.ndarray:
-    """As a colour image. The square root shows faint and saturated events in one picture."""
+    """Turn counts into a grey BGR image. A square root shows both faint and saturated events."""
     level = np.fmax(counts * np.float32(1 / full_scale), 0).astype(np.float32, copy=False)
     grey = cv2.convertScaleAbs(cv2.sqrt(cv2.min(level, 1.0)), alpha=255)
     return cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)

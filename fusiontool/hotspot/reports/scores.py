@@ -23,7 +23,7 @@ def with_interval(value: float | None, interval: Sequence[float] | None) -> str 
 
 
 def score_section(page: Page, scores: Mapping[str, Any], outcomes: pd.DataFrame | None) -> None:
-    """With `outcomes` that hold probabilities, also draw the curves."""
+    """Add the tables of scores and, given `outcomes` with probabilities, the curves."""
     intervals = scores["intervals"]
     rows = [
         [name, *(with_interval(values[r], intervals[name][r]) for r in RATIOS), values["support"]]
@@ -63,7 +63,7 @@ def confusion_table(page: Page, confusion: Mapping[str, Mapping[str, int]], capt
 
 
 def precision_recall(is_member: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """At each distinct threshold. A member without a chance was missed, and is never reached."""
+    """Precision and recall at each distinct threshold. A member with a NaN score was missed."""
     tracked = ~np.isnan(scores)
     _, level = np.unique(-scores[tracked], return_inverse=True)
     hits = np.cumsum(np.bincount(level, is_member[tracked]))

@@ -63,7 +63,7 @@ def sweep_page(results: Mapping[str, Any]) -> Page:
     page.table(
         [*names, "Hot-spot recall", "Hot-spot F1", "Macro F1", "Weighted F1", "Errors"],
         rows,
-        "Scores on the validation data, with 95% intervals. The best of many flatters itself, so "
+        "Scores on the validation data, with 95% intervals. The best of many is biased high, so "
         "quote the winner's scores above. sweep.csv has every class.",
     )
     if failed:

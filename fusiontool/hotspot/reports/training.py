@@ -35,8 +35,8 @@ def unlabelled_page(
     )
     if len(suspects):
         page.paragraph(
-            "They were not learnt as harmless, so their like will raise alarms. If they are "
-            "harmless, label them with `fusiontool hotspot review` and train again."
+            "They were not learnt as harmless, so similar events will raise alarms. If they "
+            "are harmless, label them with `fusiontool hotspot review` and train again."
         )
         event_section(page, "To review", videos, suspects.assign(label=HOT_SPOT))
     note_faulty_videos(page, videos)
@@ -49,7 +49,7 @@ def unlabelled_page(
 def training_page(
     metrics: Mapping[str, Any], examples: Examples, outcomes: pd.DataFrame | None
 ) -> Page:
-    """`outcomes` are those of the held-out tracks, if any were held out."""
+    """The report on a model trained with labels. `outcomes` are of the held-out tracks, if any."""
     page, unit = Page("Hot-spot model"), metrics["split_by"]
     page.paragraph(
         f"A {metrics['method']} model, trained on {metrics['training_tracks']} labelled tracks of "

@@ -1,4 +1,4 @@
-"""What a frame would show without events, and how noisy it is there.
+"""Estimate what a frame would show without events, and how noisy it is there.
 
 Everything comes from the frame itself. A spot that shines from the first frame therefore stands
 out, and a flash or a dark frame leaves nothing behind in later ones.
@@ -11,7 +11,7 @@ import numpy as np
 
 from fusiontool.runtime.jit import compiled
 
-# Pixels are binned 2 x 2, and the background is kept on blocks of 4 x 4 bins.
+# The side of a bin in pixels, and of a block in bins. The background is kept per block.
 BIN, BLOCK = 2, 4
 NOISE_DOWNSAMPLING = 4
 LINES_SAMPLED = 48
@@ -30,7 +30,7 @@ ROUNDING_NOISE = 0.5
 
 
 class Background(NamedTuple):
-    """The background of bin (y, x) is level[y // BLOCK, x // BLOCK] + rows[y] + columns[x].
+    """A frame's background: level[y // BLOCK, x // BLOCK] + rows[y] + columns[x] in bin (y, x).
 
     `noise` is the standard deviation of a bin, per block. `light` is the frame's mean.
     `least_noise` is the deviation of a pixel in the frame's quiet parts, texture left out.
@@ -52,7 +52,7 @@ def bin_frame(frame: np.ndarray) -> np.ndarray:
 
 
 def estimate_background(frame: np.ndarray, binned: np.ndarray, size: int) -> Background:
-    """`size` is the width in pixels from which light counts as background."""
+    """Estimate background and noise. Light wider than `size` pixels counts as background."""
     means, roughness = _block_statistics(binned)
     level = _open(means, radius=size // (2 * BIN * BLOCK))
     noise = _local_noise(roughness)
@@ -79,7 +79,7 @@ def estimate_background(frame: np.ndarray, binned: np.ndarray, size: int) -> Bac
 
 
 def _local_texture(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The typical residual and its spread around each block: on a dark wall, neither applies."""
+    """Return the typical residual and its spread around each block. A dark wall has neither."""
     lift = cv2.medianBlur(residuals, 5)
     spread = cv2.medianBlur(np.abs(residuals - lift), 5)
     return lift, np.float32(TEXTURE_IN_SPREADS) * spread + np.abs(lift)
@@ -182,7 +182,7 @@ def _block_statistics(binned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @compiled
 def _sampled_residuals(binned: np.ndarray, level: np.ndarray) -> np.ndarray:
-    """Bins less the level on evenly spread rows, as (column, sampled row)."""
+    """Subtract the level from evenly spread rows of bins. Returns (column, sampled row)."""
     height, width = binned.shape
     count = min(LINES_SAMPLED, height)
     residuals = np.empty((width, count), np.float32)

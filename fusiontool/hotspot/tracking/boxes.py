@@ -10,7 +10,7 @@ BOX_COLUMNS = ["video", "frame", "track", *CORNERS]
 
 @compiled
 def overlap(first: np.ndarray, second: np.ndarray) -> float:
-    """Intersection over union of the boxes with which two rows begin."""
+    """Intersection over union of two boxes, each given by the first four values of a row."""
     shared = _intersection(first, second)
     return shared / (_area(first) + _area(second) - shared)
 

@@ -40,7 +40,7 @@ from fusiontool.runtime.jit import compiled
 
 # A change starts at this many deviations for each unit of `detect.threshold`.
 DEVIATIONS_PER_THRESHOLD = 1.5
-# No change is reported in the first frames. Where the plasma evolves, the reference stays so young.
+# No change is reported in these first frames. Where the plasma evolves, the reference ages no more.
 LEARNING_FRAMES = 8
 # The reference forgets over this time, and moves by at most `MOST_PULL` deviations within it.
 MEMORY_SECONDS, LEAST_MEMORY_FRAMES, MOST_PULL = 10.0, 400, 3.0
@@ -57,8 +57,9 @@ REFOCUSING_RATE = 0.1
 OVER_MISMATCH = 15.0
 # As a share of a bright structure on or beside which it lies, this many times the light's flicker.
 OVER_FLICKER = 7.0
+# A limit that `tolerate` has raised decays over this time.
 TOLERATED_SECONDS = 60.0
-# Of a change's excess.
+# The assumed ratio of a change's peak excess to its mean.
 PEAK_OVER_MEAN = 1.5
 # A change's halo reaches down to this excess.
 HALO_DEVIATIONS = 1.5
@@ -70,9 +71,9 @@ NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 class Step(NamedTuple):
-    """A change's mean `excess`, and how that and the plasma's light grew, in e-foldings.
+    """A change's mean `excess`, and how it (`own`) and the plasma's `light` grew in this frame.
 
-    `underneath` is the light that was at its place before, in multiples of the excess.
+    Growth is in e-foldings. `underneath` is the light that was there before, over the excess.
     """
 
     excess: float
@@ -92,9 +93,9 @@ class _Surroundings(NamedTuple):
 
 
 class ChangeChannel:
-    """Follows one video, and must get its frames in order. `watched` flags bins.
+    """Finds the changes in one video, whose frames must come in order.
 
-    `shift` is the latest frame's shake, and `deviation` is per block.
+    `watched` flags the unmasked bins. `shift` is the latest shake, and `deviation` is per block.
     """
 
     def __init__(self, config: DetectConfig, watched: np.ndarray) -> None:
@@ -126,7 +127,7 @@ class ChangeChannel:
         return self._regions(frame, edges, limits)
 
     def new_shares(self, detections: np.ndarray) -> np.ndarray:
-        """The share of each one's light that is excess, or NaN where the reference is too young."""
+        """The share of each detection's light that is excess. NaN if the reference is too young."""
         return _new_shares(detections, self._excesses[0], self._ages, self.shift)
 
     def step_in(self, detection: np.ndarray) -> Step:
@@ -138,7 +139,7 @@ class ChangeChannel:
     def absorb(self, detection: np.ndarray, others: Iterable[np.ndarray]) -> bool:
         """Make a change part of the reference, so that a spot on top of it is a change again.
 
-        It goes whole, with its halo. So it stays if it touches one of the `others`.
+        Its halo goes with it, so this does nothing and returns False if it touches one of `others`.
         """
         lasting = cv2.blur(np.minimum(*self._excesses[1:]), (3, 3))
         is_raised = lasting > np.float32(HALO_DEVIATIONS * self.deviation.min())
@@ -159,9 +160,9 @@ class ChangeChannel:
         return True
 
     def tolerate(self, detection: np.ndarray, excess: float) -> None:
-        """A faint change that came and went was the plasma wandering, and may come again.
+        """Raise the limit where a faint change came and went: the plasma may wander there again.
 
-        One that is still there has only lost its track, and may be a slow rise.
+        A change that is still there has only lost its track and may be a slow rise, so is ignored.
         """
         if self.step_in(detection).excess > excess / 2:
             return
@@ -180,6 +181,7 @@ class ChangeChannel:
         )
 
     def _prepare_reference(self, frame: np.ndarray) -> None:
+        """Start or rebase the reference, and now and then survey its landmarks and white pixels."""
         if self._frames < 2:
             # Speckle is in one frame only.
             earlier = self.reference if self._frames else np.inf
@@ -213,13 +215,13 @@ class ChangeChannel:
         self._ages[cv2.dilate(left, NEIGHBOURS) < self._seed * self.deviation] = 1
 
     def _choose_bins(self) -> None:
-        """Those by which shake and light are measured."""
+        """Choose the bins by which shake and light are measured."""
         self._landmarks, values = shake.find_landmarks(self.reference), self.reference.ravel()
         sampled = np.linspace(0, values.size - 1, min(SAMPLED_BINS, values.size)).astype(np.int64)
         self._ranked = sampled[np.argsort(values[sampled])]
 
     def _raise_white(self, brightest: float) -> None:
-        """The camera clips at the full scale of the fewest bits that hold all that it has shown."""
+        """Set the clipping level to the full scale of the fewest bits that hold all values yet."""
         white = max(2.0 ** round(brightest).bit_length() - 1, 255)
         if white > self._white or self._white == np.inf:
             self._white, self._white_share[:] = white, 0
@@ -235,7 +237,7 @@ class ChangeChannel:
         return np.array([light.gain, light.offset, lift, self._white], np.float32)
 
     def _compare(self, seconds: float, noise: float) -> _Surroundings:
-        """Work out the excess, and bring the deviation and the plasma's course up to date."""
+        """Compute the excess, and update the deviation, the plasma's state and the view."""
         past, now = (image.ravel()[self._ranked] for image in (self.reference, self._smoothed))
         light = Light(*fit_light(past, now, least := OVER_PIXEL_NOISE * noise))
         self._excesses = (self._excesses[-1], *self._excesses[:-1])
@@ -263,7 +265,7 @@ class ChangeChannel:
     def _limits(self, near: _Surroundings) -> tuple[np.ndarray, np.ndarray]:
         """Per block, the excess down to which a change reaches, and that at which one starts.
 
-        Only the second heeds what is nearby, or a spot's halo would fall apart into changes.
+        Only the second depends on what is nearby, or a spot's halo would fall apart into changes.
         """
         plasma, noisy = self.plasma, np.float32(self._seed) * self.deviation
         if self._frames <= LEARNING_FRAMES:
@@ -281,7 +283,7 @@ class ChangeChannel:
         return np.float32(GROW_RATIO) * usual, starts
 
     def _measure_deviation(self, least: float) -> float:
-        """Return the least of any block."""
+        """Update each block's deviation, and return the floor that was applied to all."""
         own = cv2.sqrt(self._variance)
         least = max(OVER_QUIETEST * quantiles(own, 0.25)[0], least)
         beside = np.float32(OVER_NEIGHBOUR) * cv2.dilate(own, NEIGHBOURS)
@@ -289,8 +291,9 @@ class ChangeChannel:
         return least
 
     def _learn(self, limits: np.ndarray, around: np.ndarray, seconds: float) -> None:
-        """A young reference holds only what also stands out in the frame itself.
+        """Move the reference towards the frame, except under changes.
 
+        Where it is young, only changes that also stand out in the frame itself are spared.
         Otherwise each place that the plasma's edge had once passed would stay a change.
         """
         self._ages = np.minimum(self._ages + 1, max(MEMORY_SECONDS / seconds, LEAST_MEMORY_FRAMES))
@@ -307,16 +310,18 @@ class ChangeChannel:
         reference.learn_reference(self.reference, self._smoothed, self._excesses, settings)
 
     def _is_new_light(self, region: np.ndarray) -> bool:
-        """If not, it is learnt. Otherwise only its rim would be, and its middle would seem new."""
+        """Whether a region adds light, and does not just gather it from its rim."""
         left, top, right, bottom = self._bins_of(region, margin=2)
         excess = self._excesses[0][top:bottom, left:right]
         if excess.sum() >= LEAST_NET_SHARE * excess[excess > EDGE_RATIO * excess.max()].sum():
             return True
+        # Learn it whole. Otherwise only its rim would be learnt, and its middle would seem new.
         rate = np.float32(REFOCUSING_RATE / max(self.plasma.light.gain, 1))
         self.reference[top:bottom, left:right] += rate * excess
         return False
 
     def _regions(self, frame: np.ndarray, edges: np.ndarray, limits: np.ndarray) -> np.ndarray:
+        """Group the bins whose excess has lasted three frames into detections."""
         # Shake brings in at the rim what the reference has never seen.
         rim = int(np.abs(self.shift).max() / BIN + 1.4)
         places, heights = reference.lasting_bins(self._excesses, edges, self._watched, rim)

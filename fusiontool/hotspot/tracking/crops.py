@@ -77,7 +77,7 @@ def equispaced(length: int, count: int) -> np.ndarray:
 
 
 def is_look(detections: int) -> bool:
-    """Whether the temporal model looks at a track when it has this many: 2, 4, 8 and so on."""
+    """Whether the temporal model takes a patch (a *look*) at this many detections: 2, 4, 8..."""
     return detections > 1 and detections.bit_count() == 1
 
 

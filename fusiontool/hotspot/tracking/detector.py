@@ -17,10 +17,11 @@ from fusiontool.runtime.errors import InputError
 
 
 class FrameEvents(NamedTuple):
-    """`detections` has a row of `Detection` fields each. `capped` says that some were dropped.
+    """What the detector found in a frame: `detections` has a row of `Detection` fields each.
 
     `light` is the frame's mean, and `least_noise` its pixels' deviation in quiet parts.
-    `finite_pixels` has 0 for NaN. `seconds` is the CPU time that detecting took.
+    `finite_pixels` has 0 for NaN. `capped` says that some detections were dropped, and `seconds`
+    is the CPU time that detecting took.
     """
 
     detections: np.ndarray
@@ -33,9 +34,9 @@ class FrameEvents(NamedTuple):
 
 
 class Detector:
-    """Keeps no state between frames, so threads can share it and take frames in any order.
+    """Finds the bright events in a frame. It keeps no state, so threads can share it in any order.
 
-    `offset` is the place (x, y) of the frames on the sensor. `watched` flags bins.
+    `offset` is the place (x, y) of the frames on the sensor. `watched` flags the unmasked bins.
     """
 
     def __init__(

@@ -87,7 +87,7 @@ class _Blankness:
 
 
 def observations(video: Video, config: HotspotConfig, pool: Executor) -> Iterator[Observation]:
-    """The `pool` reads and detects ahead, while the calling thread tracks."""
+    """Yield each frame with its tracks. The `pool` reads and detects ahead of this thread."""
     detect = Detector(config.detect, video.frame_shape, video.offset)
     follow = Follower(detect, config.track)
     detected = (zip(batch, pool.map(detect, batch), strict=True) for batch in video.blocks(pool))

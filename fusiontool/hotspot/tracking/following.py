@@ -1,4 +1,4 @@
-"""One frame after the other: the step that stored and live video share."""
+"""Combine both channels and track them, frame by frame, for stored and live video alike."""
 
 import time
 from collections import defaultdict
@@ -148,9 +148,9 @@ class Follower:
 def _join(
     events: np.ndarray, new_shares: np.ndarray, changes: np.ndarray, risen: np.ndarray
 ) -> np.ndarray:
-    """A change that is a bright event gives it its `rise`. The others become detections.
+    """Merge both channels' detections: a change that matches an event gives it its `rise`.
 
-    `risen` are the last frame's detections that had a rise.
+    The other changes are appended. `risen` are the last frame's detections that had a rise.
     """
     is_own = np.ones(len(changes), np.bool_)
     for index, change in enumerate(changes):
@@ -173,7 +173,8 @@ def _join(
 def _least_overlap(
     change: np.ndarray, event: np.ndarray, is_wall: bool, risen: np.ndarray
 ) -> float:
-    """A change on a bright tile stays joined to it or apart, or it would flit between tracks."""
+    """The overlap that joins a change to an event."""
+    # On a bright tile it favours the last frame's choice, or the change would flit between tracks.
     is_faint = change[PEAK] < FAINT_PART * event[PEAK]
     least = WIDE_PART if is_faint else SAME_EXTENT
     if is_wall or is_faint:

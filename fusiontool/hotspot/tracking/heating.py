@@ -24,7 +24,7 @@ SHORT_SECONDS, LONG_SECONDS = 0.04, 0.3
 SHORT_DETECTIONS, LONG_DETECTIONS = 3, 8
 # In e-foldings. An ELM's glow fades faster.
 MOST_FADING = 0.08
-# Log-odds that a change follows the plasma's light: enough to wait, and enough to be sure.
+# Log-odds that a change follows the plasma's light: enough to zero its heating, and to be sure.
 LIKELY_MIRROR, SURE_MIRROR = 1.5, 8.0
 KEPT_EVIDENCE = 0.97
 # Where more light than this lay before, its own flicker could pass for the change's.
@@ -40,7 +40,7 @@ class _Sample(NamedTuple):
 
 
 class Heating:
-    """The recent course of one track's change."""
+    """Measures one track's heating and mirroring from its recent detections."""
 
     def __init__(self) -> None:
         self._samples: deque[_Sample] = deque()
@@ -60,7 +60,7 @@ class Heating:
         return is_due and abs(samples[-1].level - samples[0].level) < MOST_FADING
 
     def postpone(self) -> None:
-        """Do not call it a steady mirror again for a while."""
+        """Keep `is_steady_mirror` false for the next `LONG_SECONDS`."""
         self._not_before = self._samples[-1].time + LONG_SECONDS
 
     def update(self, time: float, detection: np.ndarray, step: Step) -> float:
@@ -95,6 +95,7 @@ class Heating:
             self.mirroring += min(max(ratio, -1), step.underneath < MOST_LIGHT_UNDERNEATH)
 
     def _held_briefly(self, noise: float, length: float) -> float:
+        """The least rise of the last `SHORT_SECONDS`, or 0 if the change dipped, faded or moved."""
         recent: list[_Sample] = []
         for sample in reversed(self._samples):
             recent.append(sample)
@@ -109,6 +110,7 @@ class Heating:
         return min(s.rise for s in recent) * _stays(recent[-1], recent[0], max(3, length / 5))
 
     def _held_long(self, length: float) -> float:
+        """The 20th percentile of the rises over `LONG_SECONDS`, or 0 if they faded or moved."""
         first, last = self._samples[0], self._samples[-1]
         if len(self._samples) < LONG_DETECTIONS or not _lasts(last, first, LONG_SECONDS):
             return 0.0

@@ -11,7 +11,7 @@ from fusiontool.runtime.jit import compiled
 
 # In e-foldings per frame. A larger step of the light is an ELM or a change of gain.
 LARGEST_FLICKER = 0.15
-# What lasts longer is no ELM and no faulty frame.
+# What lasts longer is neither an ELM (edge-localised mode) nor a faulty frame.
 LONGEST_ELM_SECONDS, LONGEST_ELM_FRAMES = 0.12, 6
 # The mismatch is the share by which the lit parts of a view differ from the reference. Above this
 # much the plasma is evolving.
@@ -27,7 +27,7 @@ FLICKER_FRAMES, SAMPLED_BLOCKS = 64, 1000
 
 
 class Light(NamedTuple):
-    """A frame is `gain` times the reference plus `offset`. `black` is the reference's floor."""
+    """A frame's light: `gain` times the reference, whose dark level is `black`, plus `offset`."""
 
     gain: float = 1.0
     offset: float = 0.0
@@ -39,7 +39,7 @@ class Light(NamedTuple):
 
 
 class Plasma:
-    """The course of a view's `light`. `step` is its latest change in e-foldings."""
+    """Follows a view's `light` from frame to frame. `step` is its latest change in e-foldings."""
 
     def __init__(self) -> None:
         self.light, self.step, self.mismatch = Light(), 0.0, 0.0
@@ -62,14 +62,14 @@ class Plasma:
         return median(self._steps)
 
     def rebase(self) -> None:
-        """The reference has been brought up to the present light."""
+        """Restart the gain from 1, after the reference was brought up to the present light."""
         self.light = Light(black=self.light.black_in_frame)
         self._recent[-1] = (0.0, self._recent[-1][1])
 
     def update(
         self, light: Light, blocks: np.ndarray, excess: np.ndarray, noise: float, seconds: float
     ) -> None:
-        """`blocks` are the frame's means, and `excess` is theirs over the reference."""
+        """Take a frame's `light`, its `blocks`' means, and their `excess` over the reference."""
         lit = blocks - excess - np.float32(light.black_in_frame)
         mismatch = measure_mismatch(excess, lit, noise)
         self.step, self.light = log(light.gain / self.light.gain), light
@@ -94,14 +94,15 @@ class Plasma:
 
 
 def quantiles(blocks: np.ndarray, *shares: float) -> list[float]:
-    """Of a sample, and several times as fast as NumPy's."""
+    """Approximate quantiles from a sample of the blocks, several times as fast as NumPy's."""
     ranked = np.sort(blocks.ravel()[:: max(blocks.size // SAMPLED_BLOCKS, 1) | 1])
     return [float(ranked[int(share * len(ranked))]) for share in shares]
 
 
 @compiled
 def _pattern_drift(now: np.ndarray, earlier: np.ndarray, noise: float) -> float:
-    """The earlier blocks are fitted, since a dark start would predict nothing."""
+    """The mismatch between two sets of block means, once gain and offset are fitted."""
+    # `earlier` is predicted from `now`, since a dark start would predict nothing.
     order = np.argsort(now)
     gain, offset, black = fit_light(now[order], earlier[order], noise)
     return measure_mismatch(earlier - gain * now - offset, gain * (now - black), noise)
@@ -109,7 +110,7 @@ def _pattern_drift(now: np.ndarray, earlier: np.ndarray, noise: float) -> float:
 
 @compiled
 def fit_light(reference: np.ndarray, now: np.ndarray, noise: float) -> tuple[float, float, float]:
-    """The fields of `Light`, by Tukey's resistant line through bins sorted by `reference`.
+    """Fit the fields of `Light` by Tukey's resistant line through bins sorted by `reference`.
 
     Least squares would hang on the brightest structure, and take its heating for more light. A
     plain wall says little about the slope, so there the gain tends to the ratio of the levels.
@@ -138,7 +139,7 @@ def _clipped_median(values: np.ndarray) -> float:
 
 @compiled
 def measure_mismatch(excess: np.ndarray, lit: np.ndarray, noise: float) -> float:
-    """From blocks' mean `excess`, and the light over black that the reference has there.
+    """The lit blocks' median |`excess`| as a share of `lit`, the reference's light over black.
 
     It leaves out the blocks that brightened most, or a hot area could raise it and thereby hide.
     """

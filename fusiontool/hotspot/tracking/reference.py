@@ -17,8 +17,9 @@ def compare(
     light: np.ndarray,
     excess: np.ndarray,
 ) -> np.ndarray:
-    """Fill `excess`, given the `light`'s gain, offset, lift of white pixels and white level.
+    """Fill `excess` with the frame less its prediction. `light` is (gain, offset, lift, white).
 
+    The lift is added where the reference is white, and no prediction exceeds the white level.
     Returns six images of blocks: the deepest darkening, the brightest expected bin, the sum of
     squares and the number of the bins that darkened, and the means of the frame and of the excess.
     """
@@ -62,7 +63,7 @@ def _gather(columns: np.ndarray, takes_largest: bool, blocks: np.ndarray) -> Non
 def learn_variance(
     variance: np.ndarray, squares: np.ndarray, counts: np.ndarray, frames: int, least: float
 ) -> None:
-    """A running mean over the bins that darkened, so a hot spot never adds to it.
+    """Update each block's running variance from the bins that darkened: no hot spot adds to it.
 
     An ELM or a faulty frame counts as no more than 3 deviations.
     """

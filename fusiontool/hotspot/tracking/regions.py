@@ -124,6 +124,7 @@ def _bright_bins(
     watched: np.ndarray,
     threshold: float,
 ) -> tuple[np.ndarray, np.ndarray]:
+    """The places and heights of the watched bins over `threshold` times their noise."""
     height, width = binned.shape
     places, heights = np.empty((binned.size, 2), np.uint16), np.empty(binned.size, np.float32)
     base, limit = np.empty(width, np.float32), np.empty(width, np.float32)
@@ -185,7 +186,7 @@ def _brightest_in(frame: np.ndarray, row: int, column: int) -> float:
 def _watershed(
     places: np.ndarray, heights: np.ndarray, noise: np.ndarray, shape: tuple[int, int], seed: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Lower a water level over the bins, which are sorted from high to low.
+    """Assign the bins, sorted from high to low, to peaks by lowering a water level over them.
 
     Islands that meet merge, unless the lower one is prominent enough to be an event of its own.
     Returns each bin's peak, and for each peak the level at which it first met another event.
@@ -240,7 +241,7 @@ def _measure(
     noise: np.ndarray,
     seed: float,
 ) -> np.ndarray:
-    """Measure at full resolution. Regions come out brightest first."""
+    """Return a row of `Detection` fields per region, brightest first, at full resolution."""
     slots = np.full(len(peaks), -1, np.int32)
     count = 0
     for index in range(len(peaks)):

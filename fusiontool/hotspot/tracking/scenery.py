@@ -21,9 +21,9 @@ from fusiontool.hotspot.tracking.tracker import SAME_PLACE, Track
 QUIET_LIFE = 30
 # A crowd has this many others, at least half as bright, of a like area and within so many lengths.
 CROWD, LIKE_AREA, NEAR = 3, 4.0, 12.0
-# In e-foldings per frame. With less, the light cannot tell what mirrors it.
+# In e-foldings per frame. With less flicker than this, a reflection cannot be recognised.
 LEAST_FLICKER = 0.008
-# In e-foldings, beyond any growth of the light.
+# Scenery brightens by at most this many e-foldings, beyond any growth of the light.
 MOST_GROWTH = 0.35
 
 
@@ -50,7 +50,7 @@ class _LightCurve:
 
 
 class Scenery:
-    """Sets each track's `is_in_crowd` while it awaits judgement, and then its `is_scenery`."""
+    """Recognises scenery: sets a track's `is_in_crowd` while undecided, then its `is_scenery`."""
 
     def __init__(self) -> None:
         self._curves: WeakKeyDictionary[Track, _LightCurve] = WeakKeyDictionary()
@@ -86,7 +86,7 @@ class Scenery:
 
 
 def _are_in_crowd(tracks: Sequence[Track], others: Sequence[Track]) -> list[bool]:
-    """`others` include `tracks`."""
+    """Whether each track has `CROWD` similar neighbours among `others`, which include `tracks`."""
     own = np.array([track.detection for track in tracks]).T[:, :, None]
     other = np.array([track.detection for track in others]).T
     is_peer = np.hypot(other[X] - own[X], other[Y] - own[Y]) <= NEAR * own[LENGTH]

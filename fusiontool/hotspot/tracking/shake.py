@@ -61,7 +61,7 @@ def _taps(shift: float) -> tuple[int, tuple[np.float32, ...]]:
 
 @compiled
 def find_landmarks(reference: np.ndarray) -> np.ndarray:
-    """The steepest bin of each part, as rows of its row, column, value and slopes per pixel."""
+    """The steepest bin in each part of a grid, as rows of (y, x, value, slopes per pixel)."""
     height, width = reference.shape[0] - 2 * _RIM, reference.shape[1] - 2 * _RIM
     rows, columns = min(LANDMARKS_PER_SIDE, height // 2), min(LANDMARKS_PER_SIDE, width // 2)
     landmarks = np.zeros((max(rows, 0) * max(columns, 0), 5))
@@ -82,9 +82,9 @@ def find_landmarks(reference: np.ndarray) -> np.ndarray:
 def trusted(
     landmarks: np.ndarray, excesses: tuple[np.ndarray, ...], limits: np.ndarray
 ) -> np.ndarray:
-    """Leave out what has brightened beyond its block's limit, since it would seem to move.
+    """Drop the landmarks that brightened beyond their block's limit, as they would seem to move.
 
-    A slope within the limit is noise and becomes 0. So do all along an axis that has few others.
+    A slope within the limit is noise and becomes 0, as do all along an axis that has few others.
     """
     landmarks, is_unchanged = landmarks.copy(), np.empty(len(landmarks), np.bool_)
     for index, landmark in enumerate(landmarks):
@@ -100,7 +100,7 @@ def trusted(
 
 @compiled
 def measure_shift(frame: np.ndarray, landmarks: np.ndarray, last: np.ndarray) -> np.ndarray:
-    """Search among whole pixels, then refine by robust Gauss-Newton steps (Lucas and Kanade).
+    """Measure a frame's shift: to a whole pixel, then by robust Gauss-Newton (Lucas and Kanade).
 
     Gain and offset are fitted along, so that a change of light is not taken for motion.
     """
@@ -125,9 +125,9 @@ def measure_shift(frame: np.ndarray, landmarks: np.ndarray, last: np.ndarray) ->
 
 @compiled
 def _search(frame: np.ndarray, landmarks: np.ndarray, last: np.ndarray) -> np.ndarray:
-    """Compare the contrast across each landmark, which a change of offset leaves alone.
+    """Find the whole-pixel shift that best keeps each landmark's contrast, which no offset alters.
 
-    Only a lack of it counts, or a structure that brightens would fit best beside its place.
+    Only lost contrast counts, or a structure that brightens would fit best beside its place.
     """
     side = 2 * MOST_SHIFT + 1
     costs = np.zeros((side, side), np.float32)
@@ -164,7 +164,7 @@ def _values_at(frame: np.ndarray, landmarks: np.ndarray, shift: np.ndarray) -> n
 
 @compiled
 def _least_squares(design: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The shift is damped, since stripes tell nothing about motion along them."""
+    """Fit shift, gain and offset. The shift is damped, as stripes hide any motion along them."""
     normal, right = np.zeros((4, 4)), np.zeros(4)
     for row in range(len(design)):
         for i in range(4):

@@ -29,7 +29,8 @@ HALO_REACH = 0.35
 def sift(
     regions: np.ndarray, frame: np.ndarray, shift: np.ndarray, config: DetectConfig
 ) -> np.ndarray:
-    """`regions` are in the reference's pixels and go brightest first. They are changed in place."""
+    """Turn `regions` into detections in frame pixels, less bad pixels, halos and fragments."""
+    # `regions` come in the reference's pixels, brightest first, and are changed in place.
     regions[:, RISE] = regions[:, PEAK] / regions[:, NOISE]
     regions[:, CHANGE_ONLY] = 1
     regions[:, NOISE] /= SMOOTHED_NOISE_RATIO
@@ -41,7 +42,7 @@ def sift(
 
 @compiled
 def _move(regions: np.ndarray, shift: np.ndarray, shape: tuple[int, int]) -> None:
-    """From the reference's pixels to the frame's."""
+    """Shift regions from the reference's pixels to the frame's, in place."""
     for region in regions:
         for low, high, centre, axis in ((X0, X1, X, 0), (Y0, Y1, Y, 1)):
             side = shape[1 - axis]

@@ -30,8 +30,8 @@ SAME_PLACE = 0.25
 GATE_PER_DISTANCE = 0.35
 GAP_OF_FAST_TRACK = 6
 GAP_OF_UNCONFIRMED_TRACK = 2
-# Neutron hits and speckle are no larger. A track with such a speck counts once chance would give
-# its links less often than this.
+# Neutron hits and speckle are no larger than this. A track with such a speck is confirmed once
+# random specks would give its links with a probability below `SIGNIFICANCE`.
 SPECK_AREA, SIGNIFICANCE = 16, 1e-6
 STEADY_HITS = 4
 # What only the change channel sees must show this often. A fainter piece of an event seldom does.
@@ -94,7 +94,7 @@ class FrameTracks(NamedTuple):
 
 
 class Tracker:
-    """Optimal assignment within a gate around each track's predicted place."""
+    """Links detections into tracks by optimal assignment within a gate around each prediction."""
 
     def __init__(self, config: TrackConfig, pixels: int = 1280 * 1024) -> None:
         self._config, self._pixels = config, pixels
@@ -102,7 +102,7 @@ class Tracker:
         self.tracks: list[Track] = []
 
     def skip(self, frames: int) -> None:
-        """The camera dropped frames. Objects flew on in them, but were not seen to be gone."""
+        """Note that the camera dropped `frames`. Objects move on in them, but no gap is counted."""
         for track in self.tracks if frames else ():
             track.dropped += frames
 
@@ -190,7 +190,7 @@ class Tracker:
         elapsed = frame - track.frame
         vx, vy = (shift / (elapsed + track.dropped) for shift in _shift(track.detection, detection))
         stayed = overlap(track.detection, detection) >= SAME_PLACE
-        # Two speckles can fall near each other by chance, but rarely on one spot or in one line.
+        # Two speckles can happen to fall near each other, but rarely on one spot or in one line.
         is_convincing = track.hits > 1 or (
             elapsed == 1 and (stayed or _is_streak_pair(track.detection, detection))
         )
@@ -210,7 +210,7 @@ class Tracker:
         track.stays = _update_home(track.home, track.stays, detection, self._config.gate)
 
     def _p_value_of_link(self, track: Track, elapsed: int, vx: float, vy: float) -> float:
-        """That a speck falls as near to where the track was expected, and 1 px more."""
+        """The probability that a random speck falls as near to the prediction, plus 1 px."""
         ux, uy = track.velocity
         miss = elapsed * min(hypot(vx, vy), hypot(vx - ux, vy - uy))
         return min(elapsed * max(self._specks, 1) / self._pixels * pi * (miss + 1) ** 2, 1)
@@ -229,7 +229,7 @@ def _update_home(home: np.ndarray, stays: int, detection: np.ndarray, gate: floa
 def _keep_at_home(
     costs: np.ndarray, homes: np.ndarray, settled: np.ndarray, detections: np.ndarray, gate: float
 ) -> None:
-    """Otherwise a passing pellet would carry a settled object's track away."""
+    """Forbid links far from a settled track's `home`, or a passing pellet would carry it away."""
     for row in np.flatnonzero(settled):
         for column in np.flatnonzero(costs[row] < NO_LINK):
             home, new = homes[row], detections[column]
@@ -242,6 +242,7 @@ def _keep_at_home(
 def _following_costs(
     last: np.ndarray, motion: np.ndarray, detections: np.ndarray, gate: float
 ) -> np.ndarray:
+    """Link costs (track, detection), by distance from the prediction and by dissimilarity."""
     costs = np.full((len(last), len(detections)), NO_LINK)
     for row in range(len(last)):
         old, (vx, vy, elapsed, is_fast) = last[row], motion[row]
@@ -268,6 +269,7 @@ def _following_costs(
 def _leaping_costs(
     last: np.ndarray, _motion: np.ndarray, detections: np.ndarray, max_speed: float
 ) -> np.ndarray:
+    """Link costs (track, detection) for tracks that were seen once, and so have no velocity."""
     costs = np.full((len(last), len(detections)), NO_LINK)
     for row in range(len(last)):
         old = last[row]
@@ -283,7 +285,7 @@ def _leaping_costs(
 
 @compiled
 def _shift(old: np.ndarray, new: np.ndarray) -> tuple[float, float]:
-    """Of the box's centre. The centre of light would jump when a streak passes a bright spot."""
+    """The move of the box's centre. The centre of light jumps as a streak passes a bright spot."""
     return (new[X0] + new[X1] - old[X0] - old[X1]) / 2, (new[Y0] + new[Y1] - old[Y0] - old[Y1]) / 2
 
 

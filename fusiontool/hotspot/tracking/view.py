@@ -20,8 +20,8 @@ class View(NamedTuple):
 
     @classmethod
     def of(cls, broad: np.ndarray, detail: np.ndarray, variation: np.ndarray, noise: float) -> View:
-        """From each block's `broad` light, the height of its `detail`, and its deviation in time
-        over the least of any.
+        """Measure a view from each block's `broad` light, the height of its `detail`, and its
+        `variation`: its deviation in time over the least of any block.
         """
         return cls(
             contrast=1 + float(np.ptp(quantiles(broad, 0.05, 0.95))) / noise,

@@ -11,7 +11,7 @@ import numpy as np
 from fusiontool.hotspot.video.chunks import ChunkReader
 
 BLOCK_BYTES = 32 * 2**20
-# With time last and no chunks, each read costs a sweep over the whole file, so it takes more.
+# With time last and no chunks, each read passes over the whole file, so it takes more frames.
 SLAB_BYTES = 256 * 2**20
 BAND_BYTES = 32 * 2**20
 
@@ -78,7 +78,8 @@ def _read_transposed(dataset: h5py.Dataset, start: int, block: np.ndarray) -> No
 
 
 def _read_slabs(dataset: h5py.Dataset, frames: int, pool: Executor) -> Iterator[np.ndarray]:
-    """One slab serves throughout, since touching new memory takes longer than filling it."""
+    """Yield blocks of an unchunked, time-last dataset, reading a slab of `frames` at a time."""
+    # One slab serves throughout, since touching new memory takes longer than filling it.
     rows, columns, length = dataset.shape
     slab = np.empty((min(frames, length), rows, columns), dataset.dtype)
     size = max(BLOCK_BYTES // slab[0].nbytes, 1)
@@ -91,7 +92,7 @@ def _read_slabs(dataset: h5py.Dataset, frames: int, pool: Executor) -> Iterator[
 
 
 def _read_mapped(dataset: h5py.Dataset, start: int, block: np.ndarray, pool: Executor) -> None:
-    """Map a band of rows at a time, so that little of the file counts as this process's memory."""
+    """Fill `block` by mapping a band of rows at a time, which keeps resident memory small."""
     rows, columns, length = dataset.shape
     row_bytes = columns * length * block.itemsize
     band_rows = max(BAND_BYTES // row_bytes, 1)

@@ -30,7 +30,7 @@ class ChunkReader:
 
     @classmethod
     def of(cls, dataset: h5py.Dataset) -> ChunkReader | None:
-        """None if the dataset is better left to HDF5."""
+        """Return a reader for the dataset, or None if decoding is better left to HDF5."""
         pipeline = dataset.id.get_create_plist()
         filters = [pipeline.get_filter(index)[0] for index in range(pipeline.get_nfilters())]
         codecs = filters[1:] if filters[:1] == [SHUFFLE] else filters

@@ -80,7 +80,7 @@ def _open_when_ready(path: Path, stop: Event) -> h5py.File | None:
 
 
 class _Writer:
-    """Whoever has the file open for writing."""
+    """Tells whether another process still has the file open for writing."""
 
     def __init__(self, file: h5py.File, raw: BinaryIO) -> None:
         self._raw, self._flags = raw, file.userblock_size + FLAGS_OFFSET
@@ -88,7 +88,8 @@ class _Writer:
         self._modified = os.fstat(raw.fileno()).st_mtime_ns
 
     def is_active(self) -> bool:
-        """A writer that cannot be followed is an error, or the video would seem to end early."""
+        """Whether the file is still being written."""
+        # A writer without SWMR cannot be followed. Raise, or the video would seem to end early.
         if self._has_flags:
             self._raw.seek(self._flags)
             return bool(self._raw.read(1)[0] & 1)
@@ -123,7 +124,7 @@ def _find_stack(path: Path, file: h5py.File, config: VideoConfig, is_growing: bo
 
 
 class _Stamps:
-    """The frames' times. A fault in the clock holds no frame up for longer than the next takes."""
+    """Reads the frames' times. A missing one is guessed once the next frame has arrived."""
 
     def __init__(self, path: Path, stack: Stack, config: HotspotConfig) -> None:
         self._path, self._config = path, config
@@ -133,6 +134,7 @@ class _Stamps:
         self._steps: deque[float] = deque(maxlen=STEPS_REMEMBERED)
 
     def of(self, frames: range, last_may_wait: bool) -> Iterator[float]:
+        """Yield the times of `frames`. If `last_may_wait`, stop at a last frame that lacks one."""
         for dataset, _ in self._candidates if frames else []:
             dataset.refresh()
         for frame in frames:

@@ -24,7 +24,7 @@ def has_pages(path: Path) -> bool:
 
 
 def frame_files(folder: Path) -> list[Path]:
-    """The folder's numbered images in order, so that 9 comes before 10. Lone ones are no frames."""
+    """The folder's series of numbered images, with 9 before 10. Lone images are left out."""
     return [path for series in _series(folder).values() for path in series]
 
 
@@ -41,7 +41,8 @@ def _series(folder: Path) -> dict[str, list[Path]]:
 
 
 def _numbers(series: list[Path]) -> list[tuple[int, ...]]:
-    """The numbers in each name. 0.1 to 0.15 are decimals, but a 0 shows that 7.9 to 7.10 count."""
+    """The numbers in each name, for sorting."""
+    # Digits after a point are decimals (0.15 < 0.2), unless a trailing 0 shows a count (7.10).
     columns = []
     found = (re.findall(r"((?<=\d)\.)?(\d+)", path.stem) for path in series)
     for column in zip(*found, strict=True):
@@ -53,7 +54,7 @@ def _numbers(series: list[Path]) -> list[tuple[int, ...]]:
 
 
 def open_images(path: Path, frame_rate: float | None) -> Video:
-    """Numbers that are missing from a folder are dropped frames."""
+    """Open a folder or a multi-page file. Numbers missing from a folder are dropped frames."""
     read: Callable[[int], np.ndarray]
     if path.is_dir():
         files, ticks = _frames_in(path)
@@ -96,7 +97,7 @@ def _frames_in(folder: Path) -> tuple[list[Path], np.ndarray]:
     numbers = np.array(_numbers(files), dtype=object)
     varying = [column for column in numbers.T if len(set(column)) > 1]
     counters = [column for column in varying if (np.diff(column) > 0).all()]
-    # cam1_001 to cam2_300 count twice over, but 0.98 to 1.02 and 105959 to 110000 go on.
+    # cam1_001 to cam2_300 are two series, but 0.98 to 1.02 and 105959 to 110000 are one each.
     if not varying or (not counters and _counter_restarts(varying)):
         raise InputError(
             f"{folder} mixes several series of images, such as {files[0].name} and "
@@ -110,7 +111,7 @@ def _frames_in(folder: Path) -> tuple[list[Path], np.ndarray]:
 
 
 def _step(number: int, following: int) -> int:
-    """A time of day goes from 105959999 to 110000000 in one."""
+    """The difference of two frame numbers. It is 1 for a time of day like 105959 to 110000."""
     last_of_minute = re.search(r"\d{3}(599*)$", str(number))
     is_new_minute = last_of_minute and str(following).endswith("0" * len(last_of_minute[1]))
     return 1 if is_new_minute else following - number

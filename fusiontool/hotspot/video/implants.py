@@ -38,7 +38,7 @@ FAINTEST, BRIGHTEST, VISIBLE = 12.0, 150.0, 3.0
 SURVEYED_PAIRS = 24
 # Events cover at most this share of a frame at one time, so that the view stays what it was.
 MOST_COVER = 0.06
-# Events keep this far apart, in pixels, and a place rests for this many frames after one.
+# Events keep this far apart, in pixels, or else this many frames apart.
 SPACING, RESTING_FRAMES = 14, 55
 
 
@@ -59,7 +59,7 @@ class Wall:
     frame_rate: float
 
     def frames_in(self, seconds: float) -> int:
-        """A slow camera gets as many frames as one of 100 frames/s, to show an event's course."""
+        """The frames in `seconds`, at 100 frames/s or more so that a slow camera shows a rise."""
         return round(seconds * max(self.frame_rate, 100))
 
     @cached_property
@@ -96,7 +96,7 @@ class Implant(NamedTuple):
 
 
 def usual_and_noise(video: Video, length: int) -> tuple[np.ndarray, np.ndarray]:
-    """The first two fields of `Wall`, from pairs of frames among the first `length`."""
+    """Return the median frame and each pixel's deviation, from the first `length` frames."""
     starts = set(np.linspace(0, max(length - 2, 0), SURVEYED_PAIRS).astype(int).tolist())
     surveyed = islice(chain.from_iterable(video.blocks(SameThread())), length)
     frames = {
@@ -177,7 +177,7 @@ def _shape(rng: np.random.Generator, wall: Wall, kind: str, x: int, y: int) -> S
 
 
 def _light_curve(rng: np.random.Generator, wall: Wall, kind: str) -> np.ndarray:
-    """From 0 to about 1 in each frame. A reflection fades in like a hot spot, but mirrors."""
+    """An event's brightness in each frame, from 0 to about 1."""
     frames, second = len(wall.light), wall.frames_in(1)
     rise = second * (rng.uniform(1.5, 8) if kind == "slow spot" else 10 ** rng.uniform(-2.3, 0))
     rise = min(rise, 0.6 * frames)
@@ -194,6 +194,7 @@ def _light_curve(rng: np.random.Generator, wall: Wall, kind: str) -> np.ndarray:
     curve *= np.exp(-np.maximum(since - length, 0) / fading)
     curve *= 1 + rng.uniform(0, 0.025) * rng.standard_normal(frames)
     if LABELS[kind] == NO_HOT_SPOT:
+        # A reflection fades in like a hot spot, but follows the light without a lag.
         return curve * wall.light
     heated = lag(wall.light.clip(0.3, 2), second * rng.uniform(0.1, 1), start=1)
     return curve * (heated if rng.random() < 0.5 else 1)
@@ -224,7 +225,7 @@ def with_implants(
 def _add(
     pixels: np.ndarray, implant: Implant, frame: int, wall: Wall, rng: np.random.Generator
 ) -> None:
-    """The event shakes with the wall, and brings a little noise of its own."""
+    """Add an implant to a frame's `pixels`, shaken with the wall and with shot noise of its own."""
     area, image = implant.event.sprite_at(frame).moved(*wall.shifts[frame]).within(pixels.shape)
     light = np.float32(implant.event.peaks[frame]) * image
     deviation = np.sqrt(0.02 * implant.noise * np.abs(light))

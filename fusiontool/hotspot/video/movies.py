@@ -19,7 +19,7 @@ CONTAINERS = {"format_whitelist": "mov,avi,gif,matroska"}
 
 
 def open_movie(path: Path, frame_rate: float | None) -> Video:
-    """Movies are often slowed down for viewing, so `frame_rate` goes before their own."""
+    """Open a movie. `frame_rate` overrides its own rate, which is often slowed for viewing."""
     with _opened(path) as (container, stream):
         stamps = _stamps(path, container, stream)
         codec = stream.codec_context
@@ -90,7 +90,7 @@ def _in_frames(stamps: np.ndarray) -> np.ndarray:
 def _grey(frame: av.VideoFrame) -> np.ndarray:
     bits = frame.format.components[0].bits
     if bits > 8:
-        # FFmpeg would stretch 12 bits over 16, and so the camera's counts are taken as they are.
+        # FFmpeg would rescale 12 bits to 16, and so the camera's counts are taken as they are.
         if frame.format.name.startswith("gray") and not frame.format.is_big_endian:
             rows = np.frombuffer(bytes(frame.planes[0]), "<u2").reshape(frame.height, -1)
             return rows[:, : frame.width]

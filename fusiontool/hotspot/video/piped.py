@@ -17,9 +17,9 @@ PIPE_BYTES = 2**20
 
 
 class Arrival(NamedTuple):
-    """`time` is the video's, in seconds or NaN. `arrived` is by `time.perf_counter`.
+    """A frame from a live source. `time` is the video's, in seconds or NaN.
 
-    `offset` is the frame's place on the sensor, if the source says so.
+    `arrived` is by `time.perf_counter`. `offset` is its place on the sensor, if the source says so.
     """
 
     pixels: np.ndarray

@@ -1,4 +1,4 @@
-"""What makes a simulated scene as hard as a measured one: wall, camera and accidents."""
+"""What makes a simulated scene as hard as a measured one: wall, camera and hot spots."""
 
 from dataclasses import replace
 
@@ -12,15 +12,9 @@ from fusiontool.hotspot.video.scene import Event, SimulatedView, lag
 from fusiontool.hotspot.video.simulate import FRAME_RATE, FULL_SCALE, READ_NOISE, Camera
 from fusiontool.hotspot.video.sprites import smooth_noise
 
-HOT_SPOT_MIX = {
-    "spot": 2.0,
-    "slow spot": 1.0,
-    "saturating spot": 1.0,
-    "structure": 2.0,
-    "area": 0.5,
-}
+SPOT_MIX = {"spot": 2.0, "slow spot": 1.0, "saturating spot": 1.0, "structure": 2.0, "area": 0.5}
 HOT_SPOTS_PER_SECOND = 1.5
-# Per frame.
+# Probabilities per frame.
 ELM_RATE, GAIN_STEP_RATE, SHAKE_BURST_RATE = 0.03, 0.004, 0.01
 
 
@@ -54,7 +48,7 @@ def hard_events(rng: np.random.Generator, view: SimulatedView, light: np.ndarray
     noise, watched = np.full(shape, 1.3 * READ_NOISE, np.float32), view.wall > view.wall.mean() / 4
     wall = Wall(usual, noise, light, np.zeros((len(light), 2)), FULL_SCALE, watched, FRAME_RATE)
     count = max(round(HOT_SPOTS_PER_SECOND * len(light) / FRAME_RATE), 2)
-    hot_spots = [implant.event for implant in plan(rng, wall, count, HOT_SPOT_MIX)]
+    hot_spots = [implant.event for implant in plan(rng, wall, count, SPOT_MIX)]
     return [Event(NO_HOT_SPOT, height * light, lambda _: line), *hot_spots]
 
 
@@ -73,7 +67,7 @@ class RoughCamera(Camera):
         self.gains = piecewise(GAIN_STEP_RATE, rng.uniform(0.75, 1.25, frames + 1))
 
     def record(self, frame: int, scene: np.ndarray, dark: np.ndarray) -> np.ndarray:
-        """The sensor's stripes and hot pixels stay where they are."""
+        """Apply the frame's shake and gain to the light. Stripes and hot pixels stay in place."""
         move, light = np.column_stack([np.eye(2), self.shifts[frame]]), scene - dark
         shaken = cv2.warpAffine(light, move, light.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
         return dark + np.float32(self.gains[frame]) * shaken

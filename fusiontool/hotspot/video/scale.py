@@ -11,7 +11,7 @@ USUAL_FRAME_RATE = 100.0
 
 
 def brightest(pixels: np.ndarray) -> float:
-    """Not the maximum, which may be a pixel stuck at 65535."""
+    """The pixels' 99.9th percentile. The maximum may be a pixel stuck at 65535."""
     return float(np.nanquantile(pixels.ravel()[::7], 0.999))
 
 
@@ -50,7 +50,7 @@ class Drops:
         return median(self._steps) if self._steps else None
 
     def before(self, time: float) -> int:
-        """How many are missing just before the frame at `time`."""
+        """Take the `time` of the next frame, and return how many were dropped just before it."""
         step, self._time, dropped = time - self._time, time, 0
         if step > 0:
             usual = median(self._steps) if len(self._steps) > 1 else step

@@ -23,7 +23,7 @@ DARK_LEVEL, WALL_LIGHT, STRIPE_DEVIATION = 290.0, 310.0, 18.0
 
 
 class Event(NamedTuple):
-    """`peaks` holds its brightness in counts for every frame, and `sprite_at` its shape."""
+    """A simulated event, with its brightness in counts (`peaks`) and its shape in each frame."""
 
     label: str
     peaks: np.ndarray

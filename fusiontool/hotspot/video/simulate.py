@@ -21,12 +21,12 @@ LabelRow = tuple[int, int, int, int, int, int, str]
 
 
 class Camera:
-    """One that stands still and keeps its gain."""
+    """A simulated camera that stands still and keeps its gain."""
 
     speckles_per_pixel = 4e-6
 
     def record(self, frame: int, scene: np.ndarray, dark: np.ndarray) -> np.ndarray:
-        """From the `scene`, which includes the sensor's `dark` level, to counts without noise."""
+        """Return noise-free counts for a `scene`, which includes the sensor's `dark` level."""
         return scene
 
 

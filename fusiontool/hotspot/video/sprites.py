@@ -102,14 +102,14 @@ def strike_line(rng: np.random.Generator, length: float) -> Sprite:
 
 
 def bloomed(rng: np.random.Generator, sprite: Sprite) -> Sprite:
-    """With the charge that a saturated sensor spills along its columns."""
+    """Add the charge that a saturated sensor spills along its columns."""
     reach = rng.uniform(0.1, 0.4) * len(sprite.image) + 1
     image = np.pad(sprite.image, [(int(3 * reach),) * 2, (0, 0)])
     return _as_sprite(image + 0.5 * cv2.GaussianBlur(image, (1, 0), sigmaX=0, sigmaY=reach))
 
 
 def tiny_spot() -> Sprite:
-    """4 x 4 px, as seen on JET."""
+    """A hot spot of 4 x 4 px, as seen on JET."""
     return Sprite(np.ones((4, 4), np.float32))
 
 

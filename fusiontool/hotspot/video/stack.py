@@ -27,7 +27,7 @@ from fusiontool.runtime.units import SECONDS_PER_UNIT, seconds_per, split_unit
 CLOCK_NAMES = ("time", "times", "timestamps", "timestamp", "t")
 EDICAM_CLOCKS = {"W7XTime": 1e-9, "ETU": 1e-7}
 MOST_VALUES_PROBED, PLACES_PROBED, CHUNKS_PROBED, ROWS_PROBED = 2**23, 24, 8, 32
-# By this much more a picture must persist along the last axis than along the first to raise doubt.
+# The time axis is in doubt if detail correlates this much more along the last axis than the first.
 DOUBTFUL_CORRELATION = 0.1
 
 
@@ -85,7 +85,7 @@ def open_stack(path: Path, config: VideoConfig) -> Iterator[Video]:
             clock = find_clock(candidates := clock_candidates(dataset, config))
             if clock is None and any(len(np.unique(stamps)) > 1 for stamps, _ in candidates):
                 log.warning(
-                    "%s: its times have no unit, and count only with video.time_unit.", path
+                    "%s: its times have no unit and are ignored. Set video.time_unit.", path
                 )
             stack = Stack.of(path, dataset, clock, config)
             times, offset = clock.seconds() if clock else None, sensor_offset(dataset)
@@ -95,7 +95,7 @@ def open_stack(path: Path, config: VideoConfig) -> Iterator[Video]:
 
 
 def sensor_offset(frames: h5py.Dataset) -> tuple[int, int]:
-    """Where EDICAM's region of interest begins. Not all files say."""
+    """Where EDICAM's region of interest begins on the sensor, or (0, 0) if the file is silent."""
     settings = frames.file.get(f"/Settings{frames.parent.name}") if _is_edicam(frames) else None
     if not isinstance(settings, h5py.Group):
         return 0, 0
@@ -163,12 +163,12 @@ def _stated_unit(clock: h5py.Dataset) -> float | None:
 
 
 def _unit_of(stamps: np.ndarray) -> float | None:
-    """Floats are seconds, and integers of 19 digits are nanoseconds since 1970."""
+    """Guess seconds per tick: integers of 19 digits are nanoseconds since 1970, floats seconds."""
     return 1e-9 if stamps[0] > 1e18 else 1.0 if stamps.dtype.kind == "f" else None
 
 
 def _is_time_last(dataset: h5py.Dataset, stamps: int | None, config: VideoConfig) -> bool:
-    """Time is first unless the file says otherwise. Where there is reason to doubt it, ask."""
+    """Whether time is the last axis. It is first by default, and a doubtful stack is refused."""
     first, middle, last = dataset.shape
     if config.time_axis is not None:
         return config.time_axis == "last"
@@ -187,7 +187,8 @@ def _is_time_last(dataset: h5py.Dataset, stamps: int | None, config: VideoConfig
 
 
 def _persists_along_last_axis(dataset: h5py.Dataset) -> bool:
-    """A wall, its spots and the sensor's flaws stay from frame to frame, but not across one."""
+    """Whether fine detail correlates more along the last axis than along the first."""
+    # A wall, its spots and the sensor's flaws stay from frame to frame, but not across a frame.
     if min(dataset.shape) < 4:
         return False
     is_small = dataset.size <= MOST_VALUES_PROBED

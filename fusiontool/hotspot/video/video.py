@@ -14,10 +14,10 @@ SMALLEST_SIDE, LARGEST_SIDE, MOST_FRAMES = 16, 8192, 20_000_000
 
 @dataclass(frozen=True)
 class Video:
-    """`blocks` yields arrays (frame, row, column), each of which outlasts only the next one.
+    """An open video. `blocks` yields arrays (frame, row, column) and reuses their memory.
 
-    `times` are seconds from the first frame, and `clock` says where they come from. `offset` is
-    the place (x, y) of the frames' top left corner on the sensor.
+    A block is valid only until the next but one is read. `times` are seconds from the first
+    frame, and `clock` names their source. `offset` is the frames' top left (x, y) on the sensor.
     """
 
     path: Path

@@ -47,7 +47,7 @@ class Embedding(NamedTuple):
 
 @dataclass(frozen=True)
 class Classifier:
-    """`known` are the classes that training saw. Without a `fitted` the network decides."""
+    """Classifies embeddings into the `known` classes, by a `fitted` model or else the network."""
 
     known: np.ndarray
     fusion: str
@@ -77,7 +77,7 @@ class Classifier:
 
 
 def require_fittable(classes: np.ndarray, folds: list[np.ndarray], config: TrainConfig) -> None:
-    """Refuse before fine-tuning what the classifier would refuse after it."""
+    """Check before the costly fine-tuning that every fold has enough tracks to resample."""
     if config.classifier != "network":
         for kept in [classes[~fold] for fold in folds if config.search] + [classes]:
             require_neighbours(kept, config)

@@ -29,6 +29,8 @@ JITTERS: dict[Augmentation, Jitter] = {
 
 
 class TrackCrops(NamedTuple):
+    """A track's patches, as squares (crop, row, column) in units of the `full_scale`."""
+
     patches: list[Patch]
     full_scale: float
 

@@ -20,7 +20,7 @@ from torch.nn.grad import conv2d_weight
 def repeatable_backward(
     layers: nn.Module, device: torch.device
 ) -> Iterator[Callable[[Tensor], Any]]:
-    """Yield what to call in place of `loss.backward()`."""
+    """Yield a replacement for `loss.backward()` whose result is the same on any number of CPUs."""
     if device.type != "cpu":
         yield Tensor.backward
         return

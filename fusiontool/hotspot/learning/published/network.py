@@ -13,7 +13,7 @@ FEATURES = 128
 
 
 class Network(nn.Module):
-    """`features(last_block(trunk(images)))` are the features; `head` turns them into logits."""
+    """ResNet50 in parts: `features(last_block(trunk(images)))`, which `head` turns into logits."""
 
     def __init__(self, resnet: nn.Module) -> None:
         super().__init__()

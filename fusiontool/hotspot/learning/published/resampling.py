@@ -40,7 +40,7 @@ def resample(
 
 
 def require_effect(before: np.ndarray, after: np.ndarray, config: TrainConfig) -> None:
-    """Borderline-SMOTE adds nothing to well-separated classes, and does not say so."""
+    """Refuse resampling that changed nothing, as Borderline-SMOTE does on separated classes."""
     counts = class_counts(before)
     is_uneven = len(set(counts.values())) > 1
     if config.resampling != "none" and is_uneven and class_counts(after) == counts:

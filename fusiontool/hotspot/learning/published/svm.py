@@ -8,7 +8,7 @@ from scipy.special import expit
 
 
 class Svm(NamedTuple):
-    """One machine per pair of classes, on features scaled by `(x - low) / span`.
+    """A support vector machine per pair of classes, on features scaled by `(x - low) / span`.
 
     `weights` are (support vector, pair). A `gamma` of 0 stands for the linear kernel.
     """
@@ -21,7 +21,8 @@ class Svm(NamedTuple):
     gamma: np.ndarray
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
-        """Each class's chance in its worst duel, normalised. They rank, but are not calibrated."""
+        """Return (row, class): the sigmoid of each class's lowest pairwise margin, normalised."""
+        # These rank the classes, but are not calibrated.
         products = kernel((features - self.low) / self.span, self.vectors, float(self.gamma))
         margins = products @ self.weights + self.offsets
         count = 2 if len(self.offsets) == 1 else 3

@@ -29,7 +29,7 @@ class Backbone:
 
     @property
     def is_fast(self) -> bool:
-        """In float32 a CPU needs several times as long for a look."""
+        """False for float32 on a CPU, which needs several times as long for a look."""
         return self._compute != (torch.device("cpu"), torch.float32)
 
     @classmethod
@@ -44,7 +44,7 @@ class Backbone:
         return backbone
 
     def __call__(self, patches: Sequence[Patch], earlier: Sequence[int]) -> np.ndarray:
-        """Return (patch, feature). `earlier` is the number of looks that each track has had.
+        """Return the CNN's features (patch, feature). `earlier` counts each track's past looks.
 
         Each look is turned a quarter further, so that their mean depends little on direction.
         """
@@ -58,7 +58,7 @@ class Backbone:
 
 
 def views(patch: Patch, size: int) -> np.ndarray:
-    """The event and its surroundings, from 0 on the wall to 1 at the event's top."""
+    """Crop the event and its surroundings, scaled from 0 on the wall to 1 at the event's top."""
     close = patch.square(size, 1 + max(0.25, 4 / patch.side))
     wide = patch.square(size, 1 + 2 * margin(patch.side) / patch.side)
     wall = np.partition(wide, wide.size // 5, axis=None)[wide.size // 5]

@@ -1,4 +1,4 @@
-"""Turn the experts' votes into calibrated probabilities, and set the hot-spot threshold."""
+"""Combine the experts' votes (log-probabilities), calibrate them, and set the threshold."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from fusiontool.hotspot.learning.alarms import AlarmRule
 
 
 class Blend(NamedTuple):
-    """log p = Σ `weights`[expert] · votes[expert] + `offsets`, up to a constant."""
+    """Combines the experts: log p = Σ `weights`[expert] · votes[expert] + `offsets` + constant."""
 
     weights: np.ndarray
     offsets: np.ndarray
@@ -50,9 +50,9 @@ class LiveCalibration(NamedTuple):
 
 
 def fit_blend(votes: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> Blend:
-    """Maximise the likelihood of rows that the experts did not see.
+    """Fit a `Blend` by maximum likelihood, to votes on rows that the experts did not see.
 
-    A unit normal prior about the plain mean keeps the blend finite where nothing is mistaken, and
+    A unit normal prior about the plain mean keeps the blend finite where no vote is wrong, and
     is the result where there are no rows.
     """
     experts, _, count = votes.shape

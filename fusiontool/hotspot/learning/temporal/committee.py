@@ -14,7 +14,7 @@ MOST_DEVIATIONS = 5.0
 
 
 class Recipe(NamedTuple):
-    """`least_spread` keeps a feature that hardly varies from being blown up, in mean spreads."""
+    """Training settings. `least_spread`, in mean spreads, keeps near-constant features small."""
 
     steps: int
     batch: int
@@ -54,7 +54,8 @@ def fit_committee(
     recipe: Recipe,
     rng: np.random.Generator,
 ) -> Committee:
-    """`weights` (member, row) say how often each member draws a row. `classes` have no gaps."""
+    """Train all members. `weights` (member, row) say how often each draws a row."""
+    # `classes` must be numbered without gaps.
     committee = _untrained(features, weights > 0, int(classes.max()) + 1, recipe, rng)
     trained = [tensor.requires_grad_() for tensor in committee[2:]]
     optimiser = torch.optim.AdamW(

@@ -32,7 +32,10 @@ APPEARANCE = Recipe(steps=600, batch=64, learning_rate=0.03, dropout=0.5, least_
 
 
 class Experts(NamedTuple):
-    """Member k has not seen fold k. The last has seen everything, and only its trees are stored."""
+    """The three classifiers, each with a member per fold and a last one that has seen everything.
+
+    Member k has not seen fold k. Of the trees, only the last member is stored.
+    """
 
     trees: Sequence[Trees]
     history: Committee
@@ -44,6 +47,7 @@ class Experts(NamedTuple):
 
     def votes(self, timing: np.ndarray, looks: np.ndarray, fold: int | None = None) -> np.ndarray:
         """Log-probabilities (expert, row, class), given the `appearance_votes` of each row."""
+        # The experts read as many leading features as they were trained on.
         timing = np.ascontiguousarray(timing[:, : self.history.centre.shape[2]])
         trees = self.trees[-1 if fold is None else fold].probabilities(timing)
         history = self.history.votes(timing, fold)
@@ -85,10 +89,10 @@ def fit_experts(
     pool: Executor,
     rng: np.random.Generator,
 ) -> Experts:
-    """`shown` (member, track) says how much each member learns from it. `classes` have no gaps.
+    """Fit the three experts. `shown` (member, track) says how much a member learns from a track.
 
     A track's length does not count: half its weight is on the whole, and half on its prefixes.
-    The history's experts multiply each moment's weight by its `emphasis`.
+    The history's experts multiply each moment's weight by its `emphasis`. `classes` have no gaps.
     """
     is_learnt = shown[-1] > 0
     totals = np.bincount(classes[is_learnt], shown[-1][is_learnt])

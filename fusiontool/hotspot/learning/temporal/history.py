@@ -58,10 +58,10 @@ STATE = np.dtype(
         ("moments", "f8", (len(HORIZONS), _SIGNALS, _SIGNALS)),
     ]
 )
-"""Fluxes and areas are logarithms. `wall` and `others` are the scene's when it was last seen."""
+"""A track's state. Fluxes and areas are logs. `wall` and `others` are as at its last detection."""
 
 SCENE = np.dtype([(name, "f8") for name in ("pixels", "light", "usual", "steps", "wall", "others")])
-"""The plasma's light so far, summed from its steps, and the wall's `usual` step."""
+"""A video's state: the plasma's light, summed from its steps, and the wall's `usual` step."""
 
 
 class Histories:
@@ -153,7 +153,7 @@ def _median_without(ordered: np.ndarray, left_out: int) -> float:
 
 @compiled
 def _wall_step(scene: np.void, light: float, of_events: float) -> float:
-    """The change of the frame's light without the events, cut short in a faulty frame."""
+    """The relative change of the frame's light without the events, clipped in a faulty frame."""
     step, scene["light"] = light - scene["light"] - of_events, light
     if not abs(step) > 0 or light == 0:
         return 0.0

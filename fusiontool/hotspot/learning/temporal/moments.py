@@ -22,10 +22,11 @@ STATES_PER_BATCH, TRACKS_PER_BATCH = 2048, 32
 
 
 class Moments(NamedTuple):
-    """`table` and `timing` have a row per moment; `looks` and `appearance` one per look.
+    """Tracks' features at several moments of their lives, and after each look.
 
-    Both tables have the `track`, counted through the videos. A moment has its `frame`, its latest
-    `look` and whether it `is_last`. `appearance` is the mean of the track's looks up to that one.
+    `table` and `timing` have a row per moment; `looks` and `appearance` one per look. Both tables
+    have the `track`, counted through the videos. A moment has its `frame`, its latest `look` and
+    whether it `is_last`. `appearance` is the mean of the track's looks up to that one.
     """
 
     table: pd.DataFrame
@@ -64,7 +65,7 @@ def describe(
 ) -> Moments:
     """Describe every track at its end and, if `young`, at `PREFIXES` too.
 
-    The tracks whose numbers are `unused` only witness the others, and their appearance is 0.
+    Tracks whose numbers are `unused` serve only as the others' context, and have appearance 0.
     """
     table = track_ages(video)
     wanted = table["is_last"] | (young & table["hits"].isin(PREFIXES))
@@ -90,7 +91,7 @@ def track_ages(video: VideoTracks) -> pd.DataFrame:
 
 
 def latest_looks(moments: pd.DataFrame, looks: pd.DataFrame) -> np.ndarray:
-    """Both tables are sorted by track and frame."""
+    """The row of each moment's latest look. Both tables must be sorted by track and frame."""
     known, asked = ((t["track"].to_numpy(np.int64) << 32) + t["frame"] for t in (looks, moments))
     return np.searchsorted(known, asked, side="right") - 1
 
@@ -152,7 +153,7 @@ def _mean_appearance(
 def _features_by_track(
     video: VideoTracks, backbone: Backbone, unused: Container[int]
 ) -> Iterator[tuple[list[Patch], np.ndarray]]:
-    """Only a few tracks' pixels are held at a time."""
+    """Yield each track's looks and their CNN features, holding few tracks' pixels at a time."""
     tracks = zip(video.numbers, video.patches(video.numbers, "looks"), strict=True)
     for batch in batched(tracks, TRACKS_PER_BATCH, strict=False):
         used = [patches for number, patches in batch if number not in unused]

@@ -41,13 +41,13 @@ from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import progress
 from fusiontool.runtime.seeds import random_stream
 
-# Beside labelled tracks of its class, an implant's looks and first frames count little: the labels
-# know better what the machine's events look like. Its course counts once it has had time to show.
+# Beside labelled tracks of its class, an implant's looks and first frames count little, as labels
+# show real events better. Its light curve counts more once it has lasted `COURSE_SECONDS`.
 IMPLANT_WEIGHT, COURSE_WEIGHT, COURSE_SECONDS = 0.05, 0.5, 0.2
 # A view may have one glow among hundreds of implants. Without labels, the filmed tracks together
 # count this share of the implants, or the glow would pass for a spot that was hot from the start.
 HARMLESS_SHARE, MOST_WEIGHT = 0.3, 30.0
-# Of a hot spot. One that was learnt as harmless would blind the model to its like.
+# From this probability of a hot spot, a track is not learnt as harmless: that would hide others.
 SUSPECT_PROBABILITY = 0.2
 
 
@@ -70,7 +70,7 @@ class _TrainingSet(NamedTuple):
 
 
 class TemporalTrainer:
-    """Keeps every track's features, which no label enters. Implanted tracks follow the filmed."""
+    """Fits models on features that it computes once, without labels. Filmed tracks come first."""
 
     def __init__(
         self, examples: Examples, config: HotspotConfig, weights: Path, compute: Compute
@@ -140,7 +140,7 @@ class TemporalTrainer:
         return replace(model, live=LiveCalibration(blend, np.log(shares).tolist(), rules, harmless))
 
     def _fit(self, rows: np.ndarray) -> tuple[TemporalModel, dict[str, Any]]:
-        """The blend and the threshold come from folds within what is learnt.
+        """Fit the experts on `rows`, then the blend and the threshold on folds within them.
 
         The experts' votes on tracks that they learnt from would be too sure.
         """
@@ -181,7 +181,8 @@ class TemporalTrainer:
         return TemporalModel(card, self._backbone, experts, blend), notes
 
     def _training_set(self, rows: np.ndarray) -> _TrainingSet:
-        """Implants of a class that no labelled track has count in full, also in calibration."""
+        """Add the implants to `rows`, and give every track its weight and fold."""
+        # Implants of a class that no labelled track has count in full, also in calibration.
         everything, filmed, config = self._all, self._filmed, self._config
         implants = len(filmed.tracks) + self._implanted.labelled_rows()
         if not filmed.are_assumed and config.train.split_by != "track":
