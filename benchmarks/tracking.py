@@ -8,8 +8,9 @@ import pandas as pd
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.labels.matching import match_labels
 from fusiontool.hotspot.labels.read import read_labels
-from fusiontool.hotspot.stages.extract import extract, videos_under
+from fusiontool.hotspot.stages.extract import extract
 from fusiontool.hotspot.stages.simulate import simulate
+from fusiontool.hotspot.tasks.tracks import videos_under
 
 # The detector was developed on other seeds.
 SEEDS = range(9000, 9010)

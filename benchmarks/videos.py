@@ -23,8 +23,8 @@ def simulated(folder: Path, **settings: int) -> list[Path]:
 
 def frames_of(path: Path) -> Iterator[np.ndarray]:
     with open_video(path, VideoConfig(), None) as video, thread_pool(None) as pool:
-        for block in video.blocks(pool):
-            yield from block
+        for batch in video.batches(pool):
+            yield from batch
 
 
 def stack_of(path: Path) -> np.ndarray:

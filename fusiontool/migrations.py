@@ -126,7 +126,10 @@ def _old_fingerprint(path: Path) -> str:
 def _outputs(old: Fields, place: Path, folder: Path) -> dict[str, str]:
     """The checksums of the files that the record stood for, but did not list."""
     verb, name = old["command"].split()[1], place.relative_to(folder).as_posix()
-    if place.suffix in (".h5", ".nc"):
+    if verb == "extract" and place.suffix == ".h5":
+        video = Path(old["inputs"][0]["name"])
+        return {name: ""} if place.stem in (video.name, video.stem) else {}
+    if place.suffix == ".h5":
         return dict.fromkeys([name, "samples.nc"] if verb == "sample" else [name], "")
     if verb == "simulate":
         videos = [path.name for path in place.glob("*.???_SIM??.h5")]

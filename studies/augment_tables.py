@@ -7,12 +7,11 @@ from tempfile import TemporaryDirectory
 from typing import get_args
 
 import numpy as np
-from fusiontool.augment.stages.layout import Layout
-from fusiontool.augment.stages.scoring import Scoring, gather
 
 from fusiontool.augment.config import AugmentConfig, MetricGroup
 from fusiontool.augment.evaluation.catalogue import METRICS
 from fusiontool.augment.evaluation.report import contest, metric_names
+from fusiontool.augment.evaluation.scoring import Scoring, read_scores
 from fusiontool.augment.stages.fit import fit
 from fusiontool.augment.stages.sample import sample
 from fusiontool.augment.stages.simulate import simulate
@@ -60,10 +59,11 @@ def _tables(config: AugmentConfig, source: str) -> None:
     fitted = fit(config).summary["classes"]
     sample(config)
     with TemporaryDirectory() as scratch:
-        scorings = Scoring.of_each_class(Layout(config), Path(scratch))
-        for scoring in scorings:
-            scoring.task.run(cpu_budget(config.jobs))
-        assessments = [assessment for assessment, _ in gather(scorings)]
+        scorings = Scoring.of_each_class(config)
+        parts = [Path(scratch, str(index)) for index in range(len(scorings))]
+        for scoring, part in zip(scorings, parts, strict=True):
+            scoring.write(part, cpu_budget(config.jobs))
+        assessments = [assessment for assessment, _ in read_scores(scorings, parts)]
     for number, caption in CAPTIONS.items():
         rows = []
         for assessment in assessments:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from fusiontool.report.page import Marked
-from fusiontool.runtime.outputs import write_text
 from fusiontool.runtime.tables.write import write_table
 
 LATEX_WORDS = {
@@ -27,13 +26,14 @@ def export(stem: Path, caption: str, header: Sequence[str], rows: Sequence[Seque
     write_table(stem.with_suffix(".csv"), header, _cells(rows, str, "{}"))
     head, *body = _cells([header, *rows], _markdown, "**{}**")
     lines = [f"| {' | '.join(cells)} |" for cells in [head, ["---"] * len(head), *body]]
-    write_text(stem.with_suffix(".md"), "\n".join([_markdown(caption), "", *lines, ""]))
+    stem.with_suffix(".md").write_text("\n".join([_markdown(caption), "", *lines, ""]), "utf-8")
     head, *body = (
         " & ".join(c) + r" \\" for c in _cells([header, *rows], _latex, r"\textbf{{{}}}")
     )
     lines = [r"\begin{table}", rf"\caption{{{_latex(caption)}}}"]
     lines += [rf"\begin{{tabular}}{{{'l' * len(header)}}}", head, r"\hline", *body]
-    write_text(stem.with_suffix(".tex"), "\n".join([*lines, r"\end{tabular}", r"\end{table}", ""]))
+    lines += [r"\end{tabular}", r"\end{table}", ""]
+    stem.with_suffix(".tex").write_text("\n".join(lines), "utf-8")
 
 
 def _cells(

@@ -5,14 +5,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from fusiontool.hotspot.stages.labelled import LabelledVideos
-
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.learning.grid import THESIS_GRID
 from fusiontool.hotspot.reports.sweep import score_row
 from fusiontool.hotspot.reports.training import track_lengths
+from fusiontool.hotspot.stages.extract import extract
 from fusiontool.hotspot.stages.simulate import simulate
 from fusiontool.hotspot.stages.sweep import sweep
+from fusiontool.hotspot.tasks.training import LabelledVideos
 from fusiontool.report.page import Marked
 from fusiontool.runtime.config import load_config, with_values
 from studies.export import export
@@ -34,6 +34,7 @@ def main(folder: Path, overrides: list[str]) -> None:
     data = [f"videos={folder}/simulated", f"labels={folder}/simulated/labels.csv"]
     config = load_config(HotspotConfig, CONFIG, [f"output={folder}", *data, *overrides])
     simulate(config)
+    extract(config)
     _database(config)
     # Later sweeps reuse these cells, and each gives its own winner a test score.
     rows = []

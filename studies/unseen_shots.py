@@ -10,13 +10,13 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
-from fusiontool.augment.stages.layout import Layout
 
 from fusiontool.augment.config import AugmentConfig, Colouring
 from fusiontool.augment.evaluation.holdout import realism_of_quarters, score_split
 from fusiontool.augment.evaluation.scores import half_interval
 from fusiontool.augment.generators import Generators
 from fusiontool.augment.metrics.whole import kolmogorov_smirnov, rank_correlations
+from fusiontool.augment.recipes import shot_source
 from fusiontool.augment.shots.shot_class import ShotClass, spans_of
 from fusiontool.augment.stages.benefit import benefit
 from fusiontool.augment.stages.simulate import simulate
@@ -77,7 +77,7 @@ def _config(name: str, output: Path, *overrides: str) -> AugmentConfig:
 
 
 def _classes(config: AugmentConfig) -> list[ShotClass]:
-    return [shots for shots, _ in Layout(config).source.load(ragged=True)]
+    return [shots for shots, _ in shot_source(config).load(ragged=True)]
 
 
 def _load(name: str, output: Path, *overrides: str) -> list[ShotClass]:

@@ -103,9 +103,10 @@ def _stamp(recipe: Recipe, path: Path) -> Record | None:
     fields = read_fields(path)
     if not str(fields.get("command")).startswith(recipe.command):
         return None
-    folder = recipe.config.output
+    folder, own_name = recipe.config.output, path.relative_to(recipe.config.output)
     record = _parse(migrations.record(fields, path, folder, recipe.settings(), recipe.files))
-    if record is None:
+    # A copy under another name, such as a backup, is the user's.
+    if record is None or not any(Path(name).is_relative_to(own_name) for name in record.outputs):
         return None
     # A stamp cannot hold the checksum of a file that is stamped with it.
     outputs = {

@@ -134,7 +134,8 @@ class _Run:
             if force or not _are_current(tasks)
         ]
         for task in (task for call in calls for task in groups[call.name]):
-            check_places(_recipe(task), self._force)
+            for recipe in (_recipe(task), *task.byproducts):
+                check_places(recipe, self._force)
         if not calls:
             return
         if batch.check and self._config.executor == "local":

@@ -34,7 +34,7 @@ class Task(NamedTuple):
     """Work that another process may do, so `write` must pickle. `seconds` is a rough guess.
 
     Without a `recipe`, it writes one file or folder that lasts until its stage has gathered it.
-    Tasks of one `group` run in one process, in their order.
+    Tasks of one `group` run in one process, in their order. `write` may `make` the `byproducts`.
     """
 
     name: str
@@ -42,6 +42,7 @@ class Task(NamedTuple):
     seconds: float
     recipe: Recipe | None = None
     group: str = ""
+    byproducts: Sequence[Recipe] = ()
 
 
 class Batch(NamedTuple):

@@ -38,7 +38,7 @@ def _describe(path: Path, config: HotspotConfig) -> dict[str, Any]:
         open_video(path, config.video, config.frame_rate) as video,
         thread_pool(config.jobs) as pool,
     ):
-        top = max(map(brightest, next(video.blocks(pool))))
+        top = max(map(brightest, next(video.batches(pool))))
     scale = full_scale(video.pixel_type, top, config.video.bit_depth)
     drops, is_float = Drops(), video.pixel_type.kind == "f"
     return {

@@ -10,9 +10,9 @@ from sklearn.gaussian_process.kernels import Matern
 from fusiontool.augment.config import ModelConfig, SampleConfig
 from fusiontool.augment.metrics.unseen import energy_distance, score_unseen
 from fusiontool.augment.models.constraints import check_constraints
-from fusiontool.augment.models.fitted import FittedClass
 from fusiontool.augment.models.hierarchical.replay import retime, warp
 from fusiontool.augment.models.hierarchical.variation import robust_spread
+from fusiontool.augment.models.methods import Hierarchical
 from fusiontool.augment.shots.outliers import find_outliers
 from fusiontool.augment.shots.shot import Trace
 from fusiontool.augment.shots.shot_class import spans_of
@@ -38,7 +38,7 @@ def population(count, seed=0, signals=3):
 def fit(values, onsets=np.nan, disruptions=0.0, names=None, **keys):
     shots = as_class(values, TIME[-values.shape[1] :], onsets, disruptions, names)
     check_constraints(shots, config := ModelConfig(**keys))
-    return FittedClass.fit(shots, "hierarchical", config, SameThread())
+    return Hierarchical.fit(shots, config, SameThread())
 
 
 def draw(fitted, count=500):
@@ -313,7 +313,7 @@ def test_a_refit_on_few_shots_is_not_refused_for_what_its_class_may_hold():
     bounds = {"1": (None, values[:, :, 1].max() + 0.01)}
     values[0, : len(TIME) // 2, 1] += 5
     few = fit(values, bounds=bounds).shots.select(np.arange(3))
-    refitted = FittedClass.fit(few, "hierarchical", ModelConfig(bounds=bounds), SameThread())
+    refitted = Hierarchical.fit(few, ModelConfig(bounds=bounds), SameThread())
     assert draw(refitted).values[:, :, 1].max() < bounds["1"][1]
 
 

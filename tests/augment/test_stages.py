@@ -47,7 +47,7 @@ def test_outputs_follow_the_documented_formats(ramps):
     assert metrics["all"]["wasserstein"]["per_signal"]["a"] == pytest.approx(expected)
     with h5py.File(ramps.output / "samples.h5") as file:
         record = json.loads(file.attrs["provenance"])
-    assert (record["format_version"], record["config"]["sample"]["count"]) == (4, 40)
+    assert (record["format_version"], record["config"]["sample"]["count"]) == (5, 40)
 
 
 @pytest.mark.parametrize("method", ["method=published", "method=hierarchical"])

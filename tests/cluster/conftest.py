@@ -5,7 +5,6 @@ import subprocess
 import time
 from contextlib import ExitStack
 
-import h5py
 import pytest
 
 from tests.conftest import Project
@@ -56,30 +55,6 @@ def inputs(tmp_path_factory):
             "simulate": {"cameras": 2, "discharges": 1, "frames": 20, "width": 320, "height": 256},
         },
     }
-
-
-def results(folder):
-    """What a run found, without the records of how it was run."""
-    found = {}
-    for path in sorted(folder.rglob("*")):
-        name = str(path.relative_to(folder))
-        if path.suffix in (".h5", ".nc"):
-            with h5py.File(path) as file:
-                file.visititems(lambda key, node, name=name: _note(found, f"{name}/{key}", node))
-        elif path.is_file() and not any(word in name for word in ("provenance", ".html", "slurm")):
-            found[name] = path.read_bytes()
-    return found
-
-
-def _note(found, key, node):
-    if isinstance(node, h5py.Dataset):
-        found[key] = node[()].tolist() if node.dtype.hasobject else node[()].tobytes()
-
-
-def assert_same(folder, other):
-    found, expected = results(folder), results(other)
-    assert found.keys() == expected.keys()
-    assert [name for name in found if found[name] != expected[name]] == []
 
 
 def wait_until(condition, seconds=60):

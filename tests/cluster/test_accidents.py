@@ -10,10 +10,11 @@ import zlib
 
 import numpy as np
 import pytest
-from fusiontool.runtime.folder import LOCK_NAME, locked
 
 from fusiontool.cli.main import app
-from fusiontool.runtime import outputs
+from fusiontool.runner import placing
+from fusiontool.runner.lock import LOCK_NAME, locked
+from tests.results import assert_same
 
 KILLS = int(os.environ.get("FUSIONTOOL_KILLS", 2))
 COMMANDS = {
@@ -70,11 +71,9 @@ def files(folder):
 
 
 def assert_undamaged(folder, before):
-    """A record is absent for the instant in which its files are replaced."""
     now = files(folder)
     assert [name for name in now if now[name] != before.get(name)] == []
-    lost = before.keys() - now.keys()
-    assert [name for name in lost if "provenance" not in name] == []
+    assert now.keys() == before.keys()
 
 
 @pytest.mark.parametrize("group", COMMANDS)
@@ -98,7 +97,7 @@ def test_kills_and_a_full_disk_damage_nothing(project, inputs, group):
         assert_undamaged(project.output, before)
         assert finish(start(project, command))[0] == 0
         assert files(project.output) == before
-        assert not list(project.output.rglob(f"*{outputs.DRAFT_SUFFIX}"))
+        assert not {"drafts", "parts"} & {p.name for p in project.output.glob(".fusiontool/*")}
 
 
 def test_a_second_run_waits_but_shards_do_not_wait_for_each_other(project, inputs):
@@ -109,7 +108,7 @@ def test_a_second_run_waits_but_shards_do_not_wait_for_each_other(project, input
         assert process.said.recv().startswith("Waiting for another run")
         assert not (project.output / "model.h5").exists()
     assert finish(process)[0] == 0
-    assert [path.name for path in project.output.iterdir()] == ["model.h5"]
+    assert sorted(path.name for path in project.output.iterdir()) == [".fusiontool", "model.h5"]
 
 
 def test_a_file_system_without_locks_still_works(project, inputs, monkeypatch):
@@ -121,21 +120,21 @@ def test_a_file_system_without_locks_still_works(project, inputs, monkeypatch):
     assert not (project.output / LOCK_NAME).exists()
 
 
-def test_a_folder_that_a_kill_caught_between_two_renames_comes_back(tmp_path):
-    (old := tmp_path / f".model.abcdefgh{outputs.DRAFT_SUFFIX}" / "old").mkdir(parents=True)
-    (old / "model.json").touch()
-    with locked(tmp_path, shared=False):
-        assert (tmp_path / "model" / "model.json").exists()
-    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+@pytest.mark.parametrize("renames", range(5))
+def test_a_kill_between_two_renames_is_mended(project, inputs, monkeypatch, renames):
+    """`train` replaces its record, a folder and three files."""
+    project.configure(**inputs["hotspot"]).run("hotspot train", "train.holdout=0")
+    move, allowed = placing._move, iter(range(renames))
 
-
-def test_outputs_that_belong_together_appear_together(tmp_path):
-    def write_one_and_fail():
-        with outputs.together():
-            outputs.write_text(tmp_path / "first", "new")
+    def move_until_killed(draft, target):
+        if ".fusiontool" not in target.parts and next(allowed, None) is None:
             raise KeyboardInterrupt
+        move(draft, target)
 
-    (tmp_path / "first").write_text("old")
-    with pytest.raises(KeyboardInterrupt):
-        write_one_and_fail()
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    other = ("train.holdout=0", "train.classifier=svm")
+    with monkeypatch.context() as patch:
+        patch.setattr(placing, "_move", move_until_killed)
+        assert project.invoke("hotspot train", *other).exit_code == (130 if renames < 4 else 0)
+    project.run("hotspot train", *other)
+    project.run("hotspot train", *other, "output=fresh")
+    assert_same(project.output, project.folder / "fresh")

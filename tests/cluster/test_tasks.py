@@ -11,16 +11,18 @@ from pathlib import Path
 from threading import Event
 
 import pytest
-from fusiontool.runtime.tasks import Locally, Task, run_tasks
 
 from fusiontool.augment.models import drawing
 from fusiontool.hotspot.learning.published.checkpoint import TrainingState
+from fusiontool.runtime import executors
 from fusiontool.runtime import slurm as slurm_module
-from fusiontool.runtime import tasks
+from fusiontool.runtime.calls import Call
 from fusiontool.runtime.config import Experiment, SlurmConfig
 from fusiontool.runtime.errors import InputError
-from tests.cluster.conftest import assert_same, results, wait_until
+from fusiontool.runtime.executors import Locally, run_calls
+from tests.cluster.conftest import wait_until
 from tests.conftest import Project
+from tests.results import assert_same, results
 
 COMMANDS = {
     "augment": ["fit", "sample", "evaluate", "benefit"],
@@ -49,13 +51,13 @@ def test_shards_and_a_last_run_give_one_runs_result(project, inputs, plain, grou
         assert all(0 < shard["run_now"] == shard["tasks"] for shard in shards)
         assert project.run(f"{group} {command} --shard 0/2")["run_now"] == 0
         with monkeypatch.context() as gathering:
-            gathering.setattr(tasks, "attempt", None)
+            gathering.setattr(executors, "attempt", None)
             project.run(f"{group} {command}")
     assert_same(project.output, plain[group])
 
 
 def test_several_workers_give_one_workers_result(project, inputs, plain, monkeypatch):
-    monkeypatch.setattr(tasks, "SECONDS_WORTH_PROCESSES", 0)
+    monkeypatch.setattr(executors, "SECONDS_WORTH_PROCESSES", 0)
     project.configure(**inputs["augment"], jobs=2)
     for command in COMMANDS["augment"]:
         project.run(f"augment {command}")
@@ -88,17 +90,17 @@ def work(folder, name, cpus):
 
 
 def tasks_named(folder, *names):
-    return [Task(name, partial(work, folder, name), (folder / name).exists, 60) for name in names]
+    return [Call(name, partial(work, folder, name), (folder / name).exists, 60) for name in names]
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_a_process_that_dies_costs_only_its_own_task(tmp_path, jobs):
     some = tasks_named(tmp_path, "a", "dies", "b", "refuses", "c")
-    batch = run_tasks(
+    batch = run_calls(
         "", some, Experiment(output=tmp_path, jobs=jobs), Locally.IN_PROCESSES, keep_going=True
     )
-    assert sorted(batch.values) == ["a", "b", "c"]
-    assert batch.failures == {
+    assert {name: value and str(value) for name, value in batch.items()} == {
+        **dict.fromkeys("abc"),
         "dies": "dies: its process died, perhaps for lack of memory.",
         "refuses": "no",
     }
@@ -110,9 +112,9 @@ def test_a_job_that_dies_without_a_word_is_noticed(tmp_path, slurm, monkeypatch)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
     config = Experiment(output=tmp_path, executor="slurm", slurm={"cpus": 1, "array_size": 1})
     some = tasks_named(tmp_path, "a", "dies", "b", "refuses")
-    batch = run_tasks("", some, config, Locally.IN_TURN, keep_going=True)
-    assert (sorted(batch.values), batch.failures["refuses"]) == (["a", "b"], "no")
-    assert "died" in batch.failures["dies"]
+    batch = run_calls("", some, config, Locally.IN_TURN, keep_going=True)
+    assert (batch["a"], batch["b"], str(batch["refuses"])) == (None, None, "no")
+    assert "died" in str(batch["dies"])
 
 
 def test_ctrl_c_cancels_the_jobs(project, inputs, slurm):
@@ -143,7 +145,7 @@ def test_the_next_run_cancels_the_jobs_of_a_killed_one(project, inputs, slurm):
 
 
 def test_packs_are_bounded_and_worth_a_job():
-    many = [Task(str(k), None, None, 1) for k in range(5000)]
+    many = [Call(str(k), None, None, 1) for k in range(5000)]
     assert len(slurm_module.pack(many[:100], SlurmConfig())) == 1
     packs = slurm_module.pack(many, SlurmConfig(array_size=7))
     assert (len(packs), sorted(task for some in packs for task in some)) == (7, sorted(many))
@@ -218,7 +220,7 @@ def test_workers_end_with_a_run_that_is_killed(tmp_path):
     script = (
         "from tests.cluster.test_tasks import *; folder = Path(sys.argv[1]);"
         "some = tasks_named(folder, 'sleeps', 'sleeps too');"
-        "run_tasks('', some, Experiment(output=folder, jobs=2), Locally.IN_PROCESSES)"
+        "run_calls('', some, Experiment(output=folder, jobs=2), Locally.IN_PROCESSES)"
     )
     with subprocess.Popen(
         [sys.executable, "-c", script, tmp_path], cwd=Path(__file__).parents[2]
@@ -243,7 +245,7 @@ def test_a_failure_in_a_thread_leaves_no_task_running(tmp_path):
         time.sleep(0.5)
         ended.set()
 
-    both = [Task(run.__name__, run, lambda: False, 1) for run in (fail, linger)]
+    both = [Call(run.__name__, run, lambda: False, 1) for run in (fail, linger)]
     with pytest.raises(InputError, match="failed"):
-        run_tasks("Testing", both, Experiment(output=tmp_path, jobs=2), Locally.IN_THREADS)
+        run_calls("Testing", both, Experiment(output=tmp_path, jobs=2), Locally.IN_THREADS)
     assert ended.is_set()

@@ -29,8 +29,8 @@ def implant(tmp_path):
             usual, noise = usual_and_noise(video, len(FRAMES))
             wall = Wall(usual, noise, LIGHT, np.zeros((len(FRAMES), 2)), 4095, watched, 100)
             implants = plan(rng, wall, 1, {kind: 1})
-            blocks = with_implants(video, wall, implants, rng).blocks(SameThread())
-            return implants[0], wall, np.concatenate(list(blocks)) - FRAMES.astype(float)
+            batches = with_implants(video, wall, implants, rng).batches(SameThread())
+            return implants[0], wall, np.concatenate(list(batches)) - FRAMES.astype(float)
 
     return implant
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 
@@ -75,35 +74,6 @@ def test_a_stale_model_is_refused_and_a_current_one_kept(trained):
     assert trained.run("hotspot train")["skipped"]
     message = trained.refused("hotspot classify", "train.epochs=9")
     assert "train.epochs changed. Run `fusiontool hotspot train`" in message
-
-
-def test_a_model_of_format_1_stays_current_and_gives_the_same_labels(trained, project):
-    shutil.copytree(trained.folder, project.folder, dirs_exist_ok=True)
-    project.run("hotspot classify")
-    expected = (project.output / "events.csv").read_text()
-    model = project.output / "model"
-    card, record = (
-        json.loads((model / f"{name}.json").read_text()) for name in ("model", "provenance")
-    )
-    old_keys = (
-        "weights",
-        "crop_size",
-        "epochs",
-        "learning_rate",
-        "batch_tracks",
-        "holdout",
-        "unlabelled",
-    )
-    for key in record["config"]["train"].keys() - old_keys:
-        del record["config"]["train"][key], record["settings"][f"train.{key}"]
-    del record["customised"]
-    (model / "provenance.json").write_text(json.dumps({**record, "format_version": 1}))
-    (model / "model.json").write_text(
-        json.dumps({k: card[k] for k in ("method", "classes", "crop_size")})
-    )
-    assert not project.run("hotspot classify")["skipped"]
-    assert (project.output / "events.csv").read_text() == expected
-    assert "train.classifier changed" in project.refused("hotspot classify", "train.classifier=svm")
 
 
 @pytest.mark.parametrize(

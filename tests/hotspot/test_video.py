@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fusiontool.hotspot.config import VideoConfig
-from fusiontool.hotspot.video import blocks, chunks
+from fusiontool.hotspot.video import batches, chunks
 from fusiontool.hotspot.video.read import open_video
 from fusiontool.hotspot.video.scene import make_events, make_view, plasma_light
 from fusiontool.hotspot.video.simulate import Camera, film, label_rows
@@ -19,7 +19,7 @@ FRAMES = np.random.default_rng(0).integers(0, 250, (23, 34, 50))
 
 def read(path, frame_rate=None, **keys):
     with open_video(path, VideoConfig(**keys), frame_rate) as video, ThreadPoolExecutor(2) as pool:
-        return [block.copy() for block in video.blocks(pool)], video.times
+        return [batch.copy() for batch in video.batches(pool)], video.times
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", ">u2", "i4", "f4"])
@@ -41,8 +41,8 @@ def read(path, frame_rate=None, **keys):
     ],
 )
 def test_every_layout_streams_the_same_frames(tmp_path, monkeypatch, write, options, dtype):
-    for name in ("BLOCK_BYTES", "SLAB_BYTES", "BAND_BYTES"):
-        monkeypatch.setattr(blocks, name, 20_000)
+    for name in ("BATCH_BYTES", "SLAB_BYTES", "BAND_BYTES"):
+        monkeypatch.setattr(batches, name, 20_000)
     monkeypatch.setattr(chunks, "SMALLEST_CHUNK_BYTES", 0)
     write(tmp_path / "video.h5", FRAMES.astype(dtype), **options)
     parts, _ = read(tmp_path / "video.h5")

@@ -1,6 +1,5 @@
-from fusiontool.runtime.provenance import Provenance
-
 from fusiontool.report.page import Marked, Page
+from fusiontool.runner.records import Record
 
 
 def test_users_text_stays_text(tmp_path):
@@ -10,7 +9,7 @@ def test_users_text_stays_text(tmp_path):
     page.bullets([text])
     page.table([text], [[text], [Marked(text)]], text)
     page.figure(b"\x89PNG", f'">{text}')
-    page.write(tmp_path / "page.html", Provenance("test", {}, [], {"name": text}, 0))
+    page.write(tmp_path / "page.html", Record("test", 1, {}, [], {}, config={"name": text}))
     html = (tmp_path / "page.html").read_text()
     assert "<script>" not in html
     assert "&lt;script&gt;" in html

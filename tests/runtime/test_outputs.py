@@ -2,7 +2,7 @@ import pytest
 
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.inputs import find_files
-from fusiontool.runtime.outputs import atomic, prepare_outputs
+from fusiontool.runtime.outputs import atomic, refuse_to_overwrite
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
@@ -20,17 +20,9 @@ def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
     assert list(tmp_path.iterdir()) == [target]
 
 
-def test_a_folder_is_replaced_whole(tmp_path):
-    for name in ("first", "second"):
-        with atomic(tmp_path / "model") as draft:
-            draft.mkdir()
-            (draft / name).touch()
-    assert [path.name for path in (tmp_path / "model").iterdir()] == ["second"]
-
-
 def test_inputs_are_never_outputs(tmp_path):
     with pytest.raises(InputError, match="would be overwritten"):
-        prepare_outputs([tmp_path / "model"], [tmp_path / "model" / "labels.csv"])
+        refuse_to_overwrite([tmp_path / "model"], [tmp_path / "model" / "labels.csv"])
 
 
 def test_globs_work_under_a_folder_with_brackets(tmp_path):

@@ -27,7 +27,7 @@ from fusiontool.augment.recipes import MODEL, SAMPLES, shot_source
 from fusiontool.augment.shots.load import ShotSource
 from fusiontool.augment.shots.shot_class import ShotClass, shared_steps
 from fusiontool.report.page import Picture
-from fusiontool.runner import Draft, Task
+from fusiontool.runner import Task
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.hdf5 import create_hdf5, open_hdf5, reading
 from fusiontool.runtime.parallel import thread_pool
@@ -69,7 +69,9 @@ class Scoring:
     def task(self) -> Task:
         shots = self.fitted.shots
         seconds = SECONDS_PER_CLASS + SECONDS_PER_VALUE * shots.values[0].size
-        return Task(f"Class '{shots.name}'", self._write, seconds)
+        return Task(
+            f"Class '{shots.name}'", lambda draft: self.write(draft.path, draft.cpus), seconds
+        )
 
     def read(self, part: Path) -> tuple[Assessment, list[Picture], dict[str, np.ndarray]]:
         """The scores, the figures, and a few of each set of samples for the map of all classes."""
@@ -81,12 +83,12 @@ class Scoring:
             few = {name: series[()] for name, series in file["few"].items()}
         return Assessment(self.comparison.shared, **scores), pictures, few
 
-    def _write(self, draft: Draft) -> None:
+    def write(self, part: Path, cpus: int) -> None:
         config, fitted, comparison = self.config, self.fitted, self.comparison
         own = fitted.variant(config.sample)
         embedding = KernelPcaProjection(comparison.real.shared, config.seed)
         with (
-            thread_pool(draft.cpus) as pool,
+            thread_pool(cpus) as pool,
             progress(f"Evaluating {self.whole.name}", 1) as advance,
         ):
             sets = _sample_sets(config, fitted, own, pool)
@@ -101,7 +103,7 @@ class Scoring:
             drawn = pictures.result()
             advance(1)
         scores = {name: value for name, value in vars(found).items() if name != "shots"}
-        with create_hdf5(draft.path) as file:
+        with create_hdf5(part) as file:
             file["scores"] = json.dumps(scores, default=Score.as_stored)
             figures, few = (
                 file.create_group(name, track_order=True) for name in ("figures", "few")

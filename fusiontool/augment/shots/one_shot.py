@@ -18,14 +18,14 @@ from fusiontool.augment.shots.columns import (
 from fusiontool.augment.shots.countdowns import countdown_end, counts_down
 from fusiontool.augment.shots.faults import check_clocks, without_faults
 from fusiontool.augment.shots.forms import is_continuous
-from fusiontool.augment.shots.layouts.record import Record
+from fusiontool.augment.shots.layouts.record import ShotRecord
 from fusiontool.augment.shots.shot import Shot, Trace, sorted_trace
 from fusiontool.augment.shots.timing import disruption_time
 from fusiontool.runtime.errors import InputError, suggestion
 from fusiontool.runtime.names import MISSING_VALUES, match_column
 
 
-def load_shot(record: Record, path: Path, config: DataConfig) -> Shot:
+def load_shot(record: ShotRecord, path: Path, config: DataConfig) -> Shot:
     """Read a record's signals without their faults, and its class, current and disruption."""
     columns = _Columns(record, path, config)
     names = config.signals or list(filter(is_measurement, record.signals))
@@ -54,7 +54,7 @@ def load_shot(record: Record, path: Path, config: DataConfig) -> Shot:
 class _Columns:
     """A record's columns, under the names that the config gives them."""
 
-    def __init__(self, record: Record, path: Path, config: DataConfig) -> None:
+    def __init__(self, record: ShotRecord, path: Path, config: DataConfig) -> None:
         self._record, self._path, self._config = record, path, config
         self._known = [*record.signals, *record.facts]
         self.owner = f"shot {record.name} in {path}"

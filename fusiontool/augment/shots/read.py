@@ -10,7 +10,7 @@ from fusiontool.augment.shots.columns import Needs, is_measurement
 from fusiontool.augment.shots.countdowns import counts_down
 from fusiontool.augment.shots.labels import read_labels
 from fusiontool.augment.shots.layouts.hdf5 import hdf5_records
-from fusiontool.augment.shots.layouts.record import Record
+from fusiontool.augment.shots.layouts.record import ShotRecord
 from fusiontool.augment.shots.one_shot import load_shot
 from fusiontool.augment.shots.shot import Shot
 from fusiontool.runtime.errors import InputError, listing
@@ -52,7 +52,7 @@ def shot_names(files: Iterable[Path], config: DataConfig) -> list[str]:
 
 def records(
     files: Iterable[Path], config: DataConfig, needs: Needs
-) -> Iterator[tuple[Path, Record]]:
+) -> Iterator[tuple[Path, ShotRecord]]:
     """Yield each shot's file and record. A record can be read only until the next is yielded."""
     for path in files:
         if path.suffix.lower() in TABLE_SUFFIXES:

@@ -7,7 +7,7 @@ from threading import Event, Thread
 
 from fusiontool.runtime.errors import InputError
 
-# torchvision's first ImageNet weights. Later recipes lose more accuracy in bfloat16.
+# torchvision's first ImageNet weights. Later ones lose more accuracy in bfloat16.
 REPOSITORY, FILE_NAME = "timm/resnet50.tv_in1k", "model.safetensors"
 SECONDS_TO_ANSWER = 5
 

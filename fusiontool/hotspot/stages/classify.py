@@ -120,7 +120,7 @@ class Classify(Stage):
                 own = online.alarms[online.alarms["video"] == found.name]
                 alarms = own.set_index("track")["frame"].to_dict()
             with open_video(self.videos[found.name], config.video, config.frame_rate) as video:
-                frames = chain.from_iterable(video.blocks(SameThread()))
+                frames = chain.from_iterable(video.batches(SameThread()))
                 write_clip(target, frames, found, findings.labels_of(found), alarms, advance)
 
         config, length = self.config, sum(len(video.frames) for video in findings.videos)

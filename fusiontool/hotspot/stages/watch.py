@@ -17,7 +17,7 @@ from fusiontool.hotspot.live.watching import Announce, Source, Watch
 from fusiontool.hotspot.tasks.trained import TrainedModel
 from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.following import detection_pool
-from fusiontool.hotspot.video.blocks import NATIVE_TYPES
+from fusiontool.hotspot.video.batches import NATIVE_TYPES
 from fusiontool.hotspot.video.growing import growing_frames
 from fusiontool.hotspot.video.piped import raw_frames
 from fusiontool.runtime.errors import InputError

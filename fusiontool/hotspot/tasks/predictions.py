@@ -59,11 +59,10 @@ class Predictor:
         seconds = METHODS[self.trained.card.method].classifying_seconds_per_video
         replays, predictions = [], []
         for name, path in self.videos.items():
-            replay, predict = partial(self._replay, path), partial(self._predict, path)
-            replays.append(
-                Task(name, replay, seconds + tracks.reading_seconds(path), self.replay_recipe(name))
-            )
-            predictions.append(Task(name, predict, seconds, self._prediction_recipe(name)))
+            recipe, longer = self._prediction_recipe(name), seconds + tracks.reading_seconds(path)
+            predictions.append(Task(name, partial(self._predict, name), seconds, recipe))
+            replay = Task(name, partial(self._replay, name), longer, self.replay_recipe(name))
+            replays.append(replay._replace(byproducts=recipe.upstream))
         batches = [
             *[Batch("Replaying videos", replays, Locally.IN_TURN)] * online,
             tracks.extraction(self._config, self.videos),
@@ -78,20 +77,21 @@ class Predictor:
         outputs, files = [f"{tracks.REPLAYS}/{name}.h5"], [self.videos[name], *self._files]
         return Recipe("hotspot classify", revision, self._config, outputs, keys, files)
 
+    def _tracks_recipe(self, name: str) -> Recipe:
+        return tracks.tracks_recipe(self._config, self.videos[name])
+
     def _prediction_recipe(self, name: str) -> Recipe:
-        outputs = [f"{tracks.PREDICTIONS}/{name}.h5"]
-        upstream = [tracks.tracks_recipe(self._config, self.videos[name])]
+        outputs, upstream = [f"{tracks.PREDICTIONS}/{name}.h5"], [self._tracks_recipe(name)]
         return Recipe("hotspot classify", 1, self._config, outputs, (), self._files, upstream)
 
-    def _replay(self, video: Path, draft: Draft) -> None:
+    def _replay(self, name: str, draft: Draft) -> None:
         with create_hdf5(draft.path) as file:
-            write = partial(
-                tracks.write_tracks, self._config, video, partial(replaying, self.live, file)
-            )
-            make(tracks.tracks_recipe(self._config, video), write, draft.cpus)
+            observer = partial(replaying, self.live, file)
+            write = partial(tracks.write_tracks, self._config, self.videos[name], observer)
+            make(self._tracks_recipe(name), write, draft.cpus, force=True)
 
-    def _predict(self, video: Path, draft: Draft) -> None:
-        found = self.trained.read_tracks(tracks.tracks_recipe(self._config, video).path)
+    def _predict(self, name: str, draft: Draft) -> None:
+        found = self.trained.read_tracks(self._tracks_recipe(name).path)
         with create_hdf5(draft.path) as file, progress(f"Classifying {found.name}", 1) as advance:
             file["probabilities"] = self.model.probabilities(found)
             advance(1)
@@ -99,20 +99,17 @@ class Predictor:
     def read(self, names: Iterable[str], online: bool) -> Predictions:
         card, videos, tables, replays, unfamiliar = self.trained.card, [], [], {}, {}
         for name in names:
-            recipe = self._prediction_recipe(name)
-            videos.append(video := self.trained.read_tracks(recipe.upstream[0].path))
+            videos.append(video := self.trained.read_tracks(self._tracks_recipe(name).path))
             card.check_rate(name, video.frame_rate)
-            with open_hdf5(recipe.path) as file, reading(recipe.path):
-                events = with_labels(
-                    event_table([video]), file["probabilities"][()], card.threshold
-                )
+            with open_hdf5(path := self._prediction_recipe(name).path) as file, reading(path):
+                probabilities, alarms = file["probabilities"][()], None
             if online:
                 replays[name] = Replay.read(self.replay_recipe(name).path)
+                alarms = replays[name].alarms
             frames = follow_familiarity(video, card.familiarity())
             if frames["unfamiliar"].mean() > UNFAMILIAR_SHARE:
                 unfamiliar[name] = how = frames["differences"].mode()[0]
                 log.warning("%s is unlike the model's training: it has %s.", name, how)
-            tables.append(
-                with_alarms(events, video, frames, replays[name].alarms if online else None)
-            )
+            events = with_labels(event_table([video]), probabilities, card.threshold)
+            tables.append(with_alarms(events, video, frames, alarms))
         return Predictions(videos, pd.concat(tables, ignore_index=True), replays, unfamiliar)

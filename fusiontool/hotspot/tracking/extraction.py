@@ -90,7 +90,7 @@ def observations(video: Video, config: HotspotConfig, pool: Executor) -> Iterato
     """Yield each frame with its tracks. The `pool` reads and detects ahead of this thread."""
     detect = Detector(config.detect, video.frame_shape, video.offset)
     follow = Follower(detect, config.track)
-    detected = (zip(batch, pool.map(detect, batch), strict=True) for batch in video.blocks(pool))
+    detected = (zip(batch, pool.map(detect, batch), strict=True) for batch in video.batches(pool))
     with one_ahead(detected, config.jobs) as batches:
         for frame, events in chain.from_iterable(batches):
             clock = np.nan if video.times is None else video.times[follow.frames]

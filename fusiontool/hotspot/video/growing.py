@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 
 from fusiontool.hotspot.config import HotspotConfig, VideoConfig
-from fusiontool.hotspot.video.blocks import read_frame
+from fusiontool.hotspot.video.batches import read_frame
 from fusiontool.hotspot.video.piped import Arrival, nominal_time
 from fusiontool.hotspot.video.scale import STEPS_REMEMBERED
 from fusiontool.hotspot.video.stack import (

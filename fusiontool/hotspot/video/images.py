@@ -11,7 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from fusiontool.hotspot.video.blocks import buffers, usual_type
+from fusiontool.hotspot.video.batches import buffers, usual_type
 from fusiontool.hotspot.video.video import Video, check_frame_shape
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.inputs import entries
@@ -67,7 +67,7 @@ def open_images(path: Path, frame_rate: float | None) -> Video:
         raise InputError(f"{path} is a single image. Name the folder that holds the frames.")
     check_frame_shape(path, first.shape)
 
-    def blocks(pool: Executor) -> Iterator[np.ndarray]:
+    def batches(pool: Executor) -> Iterator[np.ndarray]:
         def fill(index: int, frame: np.ndarray) -> None:
             image = read(index)
             if (image.shape, image.dtype) != (first.shape, first.dtype):
@@ -77,13 +77,13 @@ def open_images(path: Path, frame_rate: float | None) -> Video:
                 )
             frame[:] = image
 
-        for start, block in buffers(len(ticks), first.shape, pixel_type):
-            list(pool.map(fill, range(start, start + len(block)), block))
-            yield block
+        for start, batch in buffers(len(ticks), first.shape, pixel_type):
+            list(pool.map(fill, range(start, start + len(batch)), batch))
+            yield batch
 
     pixel_type = usual_type(first.dtype)
     times, clock = (ticks / frame_rate, "frame_rate") if frame_rate else (None, None)
-    return Video(path, layout, len(ticks), first.shape, pixel_type, blocks, times, clock)
+    return Video(path, layout, len(ticks), first.shape, pixel_type, batches, times, clock)
 
 
 def _frames_in(folder: Path) -> tuple[list[Path], np.ndarray]:

@@ -98,7 +98,7 @@ class Implant(NamedTuple):
 def usual_and_noise(video: Video, length: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the median frame and each pixel's deviation, from the first `length` frames."""
     starts = set(np.linspace(0, max(length - 2, 0), SURVEYED_PAIRS).astype(int).tolist())
-    surveyed = islice(chain.from_iterable(video.blocks(SameThread())), length)
+    surveyed = islice(chain.from_iterable(video.batches(SameThread())), length)
     frames = {
         index: np.nan_to_num(frame.astype(np.float32), posinf=0, neginf=0)
         for index, frame in enumerate(surveyed)
@@ -207,19 +207,19 @@ def with_implants(
     length = len(wall.light)
     lit = [np.flatnonzero(each.event.peaks > 0.2 * each.noise) for each in implants]
 
-    def blocks(pool: Executor) -> Iterator[np.ndarray]:
+    def batches(pool: Executor) -> Iterator[np.ndarray]:
         first = 0
-        for block in video.blocks(pool):
-            block = block[: length - first].copy()
+        for batch in video.batches(pool):
+            batch = batch[: length - first].copy()
             for implant, frames in zip(implants, lit, strict=True):
-                for frame in frames[(frames >= first) & (frames < first + len(block))].tolist():
-                    _add(block[frame - first], implant, frame, wall, rng)
-            yield block
-            if (first := first + len(block)) == length:
+                for frame in frames[(frames >= first) & (frames < first + len(batch))].tolist():
+                    _add(batch[frame - first], implant, frame, wall, rng)
+            yield batch
+            if (first := first + len(batch)) == length:
                 return
 
     times = None if video.times is None else video.times[:length]
-    return replace(video, blocks=blocks, length=length, times=times)
+    return replace(video, batches=batches, length=length, times=times)
 
 
 def _add(

@@ -9,7 +9,7 @@ import av
 import cv2
 import numpy as np
 
-from fusiontool.hotspot.video.blocks import buffers
+from fusiontool.hotspot.video.batches import buffers
 from fusiontool.hotspot.video.video import Video, check_frame_shape
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.parallel import library_threads
@@ -31,19 +31,19 @@ def open_movie(path: Path, frame_rate: float | None) -> Video:
         times, clock = stamps * float(stream.time_base), "the playback rate"
     check_frame_shape(path, shape)
 
-    def blocks(_: Executor) -> Iterator[np.ndarray]:
+    def batches(_: Executor) -> Iterator[np.ndarray]:
         with _opened(path) as (container, stream):
             stream.codec_context.thread_type = "AUTO"
             stream.codec_context.thread_count = library_threads()
             frames = map(_grey, container.decode(stream))
-            for start, block in buffers(len(stamps), shape, pixel_type):
-                for index in range(len(block)):
+            for start, batch in buffers(len(stamps), shape, pixel_type):
+                for index in range(len(batch)):
                     if (frame := next(frames, None)) is None or frame.shape != shape:
                         raise InputError(f"Cannot decode frame {start + index} of {path}.")
-                    block[index] = frame
-                yield block
+                    batch[index] = frame
+                yield batch
 
-    video = (path, layout, len(stamps), shape, pixel_type, blocks)
+    video = (path, layout, len(stamps), shape, pixel_type, batches)
     if path.suffix.lower() == ".gif":
         # Its delays are whole hundredths of a second, and chosen for the eye.
         return Video(*video)

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from fusiontool.hotspot.config import VideoConfig
-from fusiontool.hotspot.video.blocks import read_blocks, usual_type
+from fusiontool.hotspot.video.batches import read_batches, usual_type
 from fusiontool.hotspot.video.video import (
     LARGEST_SIDE,
     MOST_FRAMES,
@@ -70,9 +70,9 @@ class Clock(NamedTuple):
 
 @contextmanager
 def open_stack(path: Path, config: VideoConfig) -> Iterator[Video]:
-    def blocks(pool: Executor) -> Iterator[np.ndarray]:
+    def batches(pool: Executor) -> Iterator[np.ndarray]:
         with reading(path):
-            yield from read_blocks(stack.dataset, stack.time_last, pool)
+            yield from read_batches(stack.dataset, stack.time_last, pool)
 
     with open_hdf5(path) as file:
         with reading(path):
@@ -90,7 +90,7 @@ def open_stack(path: Path, config: VideoConfig) -> Iterator[Video]:
             stack = Stack.of(path, dataset, clock, config)
             times, offset = clock.seconds() if clock else None, sensor_offset(dataset)
         layout = f"{dataset.name} with time {'last' if stack.time_last else 'first'}"
-        frames = (stack.length, stack.frame_shape, usual_type(dataset.dtype), blocks)
+        frames = (stack.length, stack.frame_shape, usual_type(dataset.dtype), batches)
         yield Video(path, layout, *frames, times, clock.stamps.name if clock else None, offset)
 
 

@@ -14,9 +14,9 @@ SMALLEST_SIDE, LARGEST_SIDE, MOST_FRAMES = 16, 8192, 20_000_000
 
 @dataclass(frozen=True)
 class Video:
-    """An open video. `blocks` yields arrays (frame, row, column) and reuses their memory.
+    """An open video. `batches` yields arrays (frame, row, column) and reuses their memory.
 
-    A block is valid only until the next but one is read. `times` are seconds from the first
+    A batch is valid only until the next but one is read. `times` are seconds from the first
     frame, and `clock` names their source. `offset` is the frames' top left (x, y) on the sensor.
     """
 
@@ -25,7 +25,7 @@ class Video:
     length: int
     frame_shape: tuple[int, int]
     pixel_type: np.dtype
-    blocks: Callable[[Executor], Iterator[np.ndarray]]
+    batches: Callable[[Executor], Iterator[np.ndarray]]
     times: np.ndarray | None = None
     clock: str | None = None
     offset: tuple[int, int] = (0, 0)

@@ -13,7 +13,7 @@ from fusiontool.augment.config import DataConfig
 from fusiontool.augment.shots.columns import Needs
 from fusiontool.augment.shots.layouts.record import (
     COLUMN_REMEDY,
-    Record,
+    ShotRecord,
     is_shot_number,
     time_scale,
 )
@@ -32,7 +32,9 @@ from fusiontool.runtime.names import match_name
 MOST_ROWS = 500_000_000
 
 
-def hdf5_records(path: Path, file: h5py.File, config: DataConfig, needs: Needs) -> Iterator[Record]:
+def hdf5_records(
+    path: Path, file: h5py.File, config: DataConfig, needs: Needs
+) -> Iterator[ShotRecord]:
     groups = list(_shot_groups(path, file, config, needs))
     if not groups:
         raise InputError(
@@ -103,7 +105,7 @@ def _is_jddb(group: h5py.Group) -> bool:
 
 def _group_records(
     path: Path, group: h5py.Group, config: DataConfig, needs: Needs
-) -> Iterator[Record]:
+) -> Iterator[ShotRecord]:
     id_name = match_name(config.shot_column, group)
     if id_name is None or not is_column(group[id_name]) or group[id_name].size == 1:
         yield _GroupReader(path, group, config, None).record()
@@ -153,7 +155,7 @@ class _GroupReader:
         holders = [group, *([group["meta"]] if isinstance(group.get("meta"), h5py.Group) else [])]
         self._holders = {name: each for each in holders for name in (*each.attrs, *each)}
 
-    def record(self) -> Record:
+    def record(self) -> ShotRecord:
         # A profile's radii, say, are read only if they are asked for.
         signals = [name for name, signal in self._signals.items() if signal.fits_its_clock]
         facts = [name for name in {**self._holders, **self._signals} if name not in signals]
@@ -165,7 +167,7 @@ class _GroupReader:
         clocks = (s.clock for s in self._signals.values() if s.clock is not None)
         unit, is_sparse = next(map(unit_of, clocks), ""), self._length is None
         unstated = tuple(name for name in signals if self._clock_unit(name) == "")
-        return Record(
+        return ShotRecord(
             self._name,
             signals,
             facts,

@@ -16,7 +16,7 @@ COLUMN_REMEDY = "Name the right one with data.shot_column or data.time_column."
 
 
 @dataclass(frozen=True)
-class Record:
+class ShotRecord:
     """A shot found in a file. Its `facts` are text columns, single values and attributes.
 
     `read` returns a signal in the file's row order, or a numeric fact as a trace of one point.
@@ -35,7 +35,7 @@ class Record:
     is_sparse: bool = False
     unstated_clocks: tuple[str, ...] = ()
 
-    def split(self, ids: np.ndarray) -> Iterator[Record]:
+    def split(self, ids: np.ndarray) -> Iterator[ShotRecord]:
         """The shots of a long table, whose rows have these `ids`."""
         column, text = cache(self.read), cache(self.words)
 

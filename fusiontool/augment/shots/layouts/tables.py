@@ -10,7 +10,7 @@ from fusiontool.augment.config import DataConfig
 from fusiontool.augment.shots.columns import Needs
 from fusiontool.augment.shots.layouts.record import (
     COLUMN_REMEDY,
-    Record,
+    ShotRecord,
     is_shot_number,
     time_scale,
 )
@@ -21,7 +21,7 @@ from fusiontool.runtime.tables.read import TableFile, open_table
 from fusiontool.runtime.tables.table import RowFilter
 
 
-def table_records(path: Path, config: DataConfig, needs: Needs) -> Iterator[Record]:
+def table_records(path: Path, config: DataConfig, needs: Needs) -> Iterator[ShotRecord]:
     remedy = f"{COLUMN_REMEDY} If this is a side table, name it under data.classes or data.end."
     with open_table(path, [config.time_column], remedy) as file:
         remedy = f"{COLUMN_REMEDY} A file of one shot needs the shot's number as its name."
@@ -30,7 +30,7 @@ def table_records(path: Path, config: DataConfig, needs: Needs) -> Iterator[Reco
 
 def pandas_records(
     path: Path, frame: h5py.Group, config: DataConfig, needs: Needs
-) -> Iterator[Record]:
+) -> Iterator[ShotRecord]:
     remedy = f"{COLUMN_REMEDY} Columns that pandas pickled are not read. {CONVERSION}"
     key = Path(frame.name).name.removeprefix("df_")
     name = key if is_shot_number(key) else path.stem
@@ -39,7 +39,7 @@ def pandas_records(
 
 def _records(
     file: TableFile, name: str, config: DataConfig, needs: Needs, remedy: str
-) -> Iterator[Record]:
+) -> Iterator[ShotRecord]:
     """Split a table into a record per shot. Without a column of ids it is the one shot `name`."""
     header = file.header
     clock, id_column = header.match(config.time_column), header.match(config.shot_column)
@@ -57,7 +57,7 @@ def _records(
     # Named signals are taken as they are, so that a stray word in one is reported.
     unnamed = helpful if needs.columns else columns
     signals = [column for column in columns if column not in unnamed or table.is_numeric(column)]
-    record = Record(
+    record = ShotRecord(
         name,
         signals,
         facts=[column for column in columns if column not in signals],

@@ -13,7 +13,7 @@ LABEL_SMOOTHING = 0.002
 MOST_DEVIATIONS = 5.0
 
 
-class Recipe(NamedTuple):
+class Training(NamedTuple):
     """Training settings. `least_spread`, in mean spreads, keeps near-constant features small."""
 
     steps: int
@@ -51,24 +51,24 @@ def fit_committee(
     features: np.ndarray,
     classes: np.ndarray,
     weights: np.ndarray,
-    recipe: Recipe,
+    training: Training,
     rng: np.random.Generator,
 ) -> Committee:
     """Train all members. `weights` (member, row) say how often each draws a row."""
     # `classes` must be numbered without gaps.
-    committee = _untrained(features, weights > 0, int(classes.max()) + 1, recipe, rng)
+    committee = _untrained(features, weights > 0, int(classes.max()) + 1, training, rng)
     trained = [tensor.requires_grad_() for tensor in committee[2:]]
     optimiser = torch.optim.AdamW(
-        trained, recipe.learning_rate, weight_decay=WEIGHT_DECAY, fused=True
+        trained, training.learning_rate, weight_decay=WEIGHT_DECAY, fused=True
     )
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.01, recipe.steps)
-    shape = (recipe.steps, recipe.batch)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.01, training.steps)
+    shape = (training.steps, training.batch)
     draws = np.stack([rng.choice(len(w), shape, p=w / w.sum()) for w in weights], axis=1)
     inputs, targets = torch.from_numpy(features), torch.from_numpy(classes)
     # Slices of one long mask are far cheaper than a new mask for every step.
-    size = len(weights) * recipe.batch * features.shape[1]
-    is_kept = torch.from_numpy(rng.random(2 * size, np.float32) >= recipe.dropout)
-    masks, starts = is_kept / (1 - recipe.dropout), rng.integers(size, size=recipe.steps)
+    size = len(weights) * training.batch * features.shape[1]
+    is_kept = torch.from_numpy(rng.random(2 * size, np.float32) >= training.dropout)
+    masks, starts = is_kept / (1 - training.dropout), rng.integers(size, size=training.steps)
     for rows, start in zip(torch.from_numpy(draws), starts, strict=True):
         batch = committee._standardised(inputs[rows])
         logits = committee._logits(batch.mul_(masks[start : start + size].view_as(batch)))
@@ -83,11 +83,15 @@ def fit_committee(
 
 
 def _untrained(
-    features: np.ndarray, seen: np.ndarray, classes: int, recipe: Recipe, rng: np.random.Generator
+    features: np.ndarray,
+    seen: np.ndarray,
+    classes: int,
+    training: Training,
+    rng: np.random.Generator,
 ) -> Committee:
     members, width = len(seen), features.shape[1]
     spread = np.array([features[rows].std(axis=0) for rows in seen])
-    spread += recipe.least_spread * spread.mean(axis=1, keepdims=True) + 1e-3
+    spread += training.least_spread * spread.mean(axis=1, keepdims=True) + 1e-3
     arrays = (
         np.array([features[rows].mean(axis=0) for rows in seen])[:, None],
         spread[:, None],

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save
 
 from fusiontool.hotspot.learning.device import torch_on_one_thread
-from fusiontool.hotspot.learning.temporal.committee import Committee, Recipe, fit_committee
+from fusiontool.hotspot.learning.temporal.committee import Committee, Training, fit_committee
 from fusiontool.hotspot.learning.temporal.moments import Moments
 from fusiontool.hotspot.learning.trees import TREES_FILE, Trees
 
@@ -27,8 +27,8 @@ BOOSTING = {
     "min_child_weight": 0.1,
     "max_bin": 64,
 }
-HISTORY = Recipe(steps=1000, batch=256, learning_rate=0.05, dropout=0.2, least_spread=0)
-APPEARANCE = Recipe(steps=600, batch=64, learning_rate=0.03, dropout=0.5, least_spread=0.5)
+HISTORY = Training(steps=1000, batch=256, learning_rate=0.05, dropout=0.2, least_spread=0)
+APPEARANCE = Training(steps=600, batch=64, learning_rate=0.03, dropout=0.5, least_spread=0.5)
 
 
 class Experts(NamedTuple):

@@ -73,7 +73,7 @@ class TemporalTrainer:
     """Fits models on features that it computes once, without labels. Filmed tracks come first."""
 
     def __init__(
-        self, examples: Examples, config: HotspotConfig, weights: Path, compute: Compute
+        self, examples: Examples, config: HotspotConfig, weights: Path, compute: Compute, _: Path
     ) -> None:
         self._filmed, self._config = examples, config
         self._backbone = Backbone.pretrained(weights, config.temporal.crop_size, compute)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fusiontool.hotspot.video.chunks import ChunkReader
 
-BLOCK_BYTES = 32 * 2**20
+BATCH_BYTES = 32 * 2**20
 # With time last and no chunks, each read passes over the whole file, so it takes more frames.
 SLAB_BYTES = 256 * 2**20
 BAND_BYTES = 32 * 2**20
@@ -27,15 +27,15 @@ def usual_type(stored: np.dtype) -> np.dtype:
 def buffers(
     length: int, shape: tuple[int, int], dtype: np.dtype, stride: int = 1
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Yield each block's first frame and an array for it. Two arrays take turns."""
+    """Yield each batch's first frame and an array for it. Two arrays take turns."""
     frame_bytes = shape[0] * shape[1] * dtype.itemsize
-    frames = min(max(BLOCK_BYTES // frame_bytes // stride, 1) * stride, length)
+    frames = min(max(BATCH_BYTES // frame_bytes // stride, 1) * stride, length)
     turns = cycle(np.empty((2, frames, *shape), dtype))
     return ((start, next(turns)[: length - start]) for start in range(0, length, frames))
 
 
-def read_blocks(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Iterator[np.ndarray]:
-    """Yield consecutive blocks (frame, row, column)."""
+def read_batches(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Iterator[np.ndarray]:
+    """Yield consecutive batches (frame, row, column)."""
     axis = 2 if time_last else 0
     shape = dataset.shape[:2] if time_last else dataset.shape[1:]
     dtype = usual_type(dataset.dtype)
@@ -46,68 +46,68 @@ def read_blocks(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Itera
     # A chunk is decompressed whole, so read whole chunks where they fit in memory.
     stride = min(dataset.chunks[axis] if dataset.chunks else most if time_last else 1, most)
     chunks = ChunkReader.of(dataset)
-    for start, block in buffers(dataset.shape[axis], shape, dtype, stride):
+    for start, batch in buffers(dataset.shape[axis], shape, dtype, stride):
         if chunks and time_last:
-            chunks.read(block.transpose(1, 2, 0), (0, 0, start), pool)
+            chunks.read(batch.transpose(1, 2, 0), (0, 0, start), pool)
         elif chunks:
-            chunks.read(block, (start, 0, 0), pool)
+            chunks.read(batch, (start, 0, 0), pool)
         elif not time_last:
-            dataset.read_direct(block, np.s_[start : start + len(block)])
+            dataset.read_direct(batch, np.s_[start : start + len(batch)])
         else:
-            for offset in range(0, len(block), stride):
-                _read_transposed(dataset, start + offset, block[offset : offset + stride])
-        yield block
+            for offset in range(0, len(batch), stride):
+                _read_transposed(dataset, start + offset, batch[offset : offset + stride])
+        yield batch
 
 
 def read_frame(dataset: h5py.Dataset, index: int, time_last: bool) -> np.ndarray:
     shape = dataset.shape[:2] if time_last else dataset.shape[1:]
-    block = np.empty((1, *shape), usual_type(dataset.dtype))
+    batch = np.empty((1, *shape), usual_type(dataset.dtype))
     if time_last:
-        _read_transposed(dataset, index, block)
+        _read_transposed(dataset, index, batch)
     else:
-        dataset.read_direct(block, np.s_[index : index + 1])
-    return block[0]
+        dataset.read_direct(batch, np.s_[index : index + 1])
+    return batch[0]
 
 
-def _read_transposed(dataset: h5py.Dataset, start: int, block: np.ndarray) -> None:
-    frames, rows, columns = block.shape
+def _read_transposed(dataset: h5py.Dataset, start: int, batch: np.ndarray) -> None:
+    frames, rows, columns = batch.shape
     if frames == 1:
-        dataset.read_direct(block.reshape(rows, columns, 1), np.s_[:, :, start : start + 1])
+        dataset.read_direct(batch.reshape(rows, columns, 1), np.s_[:, :, start : start + 1])
     else:
-        _transpose(dataset.astype(block.dtype)[:, :, start : start + frames], block)
+        _transpose(dataset.astype(batch.dtype)[:, :, start : start + frames], batch)
 
 
 def _read_slabs(dataset: h5py.Dataset, frames: int, pool: Executor) -> Iterator[np.ndarray]:
-    """Yield blocks of an unchunked, time-last dataset, reading a slab of `frames` at a time."""
+    """Yield batches of an unchunked, time-last dataset, reading a slab of `frames` at a time."""
     # One slab serves throughout, since touching new memory takes longer than filling it.
     rows, columns, length = dataset.shape
     slab = np.empty((min(frames, length), rows, columns), dataset.dtype)
-    size = max(BLOCK_BYTES // slab[0].nbytes, 1)
+    size = max(BATCH_BYTES // slab[0].nbytes, 1)
     for start in range(0, length, len(slab)):
         _read_mapped(dataset, start, filled := slab[: length - start], pool)
-        *blocks, last = np.split(filled, range(size, len(filled), size))
-        yield from blocks
+        *batches, last = np.split(filled, range(size, len(filled), size))
+        yield from batches
         # It is still in use while the slab is filled again.
         yield last.copy()
 
 
-def _read_mapped(dataset: h5py.Dataset, start: int, block: np.ndarray, pool: Executor) -> None:
-    """Fill `block` by mapping a band of rows at a time, which keeps resident memory small."""
+def _read_mapped(dataset: h5py.Dataset, start: int, batch: np.ndarray, pool: Executor) -> None:
+    """Fill `batch` by mapping a band of rows at a time, which keeps resident memory small."""
     rows, columns, length = dataset.shape
-    row_bytes = columns * length * block.itemsize
+    row_bytes = columns * length * batch.itemsize
     band_rows = max(BAND_BYTES // row_bytes, 1)
     path, offset = dataset.file.filename, dataset.id.get_offset()
 
     def read_band(top: int) -> None:
-        band = block[:, top : top + band_rows]
+        band = batch[:, top : top + band_rows]
         shape = (band.shape[1], columns, length)
-        mapped = np.memmap(path, block.dtype, "r", offset + top * row_bytes, shape)
-        _transpose(np.asarray(mapped)[:, :, start : start + len(block)], band)
+        mapped = np.memmap(path, batch.dtype, "r", offset + top * row_bytes, shape)
+        _transpose(np.asarray(mapped)[:, :, start : start + len(batch)], band)
 
     list(pool.map(read_band, range(0, rows, band_rows)))
 
 
-def _transpose(source: np.ndarray, block: np.ndarray) -> None:
+def _transpose(source: np.ndarray, batch: np.ndarray) -> None:
     """Copy (row, column, frame) to (frame, row, column). One row at a time fits in the cache."""
     for row, pixels in enumerate(source):
-        cv2.transpose(pixels, block[:, row])
+        cv2.transpose(pixels, batch[:, row])
