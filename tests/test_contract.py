@@ -10,6 +10,7 @@ import pytest
 import typer
 
 from fusiontool.cli.main import app
+from fusiontool.hotspot.stages import sensitivity
 from fusiontool.runner import running
 from tests.conftest import Project
 from tests.releases.make import PUBLISHED, write_shots, write_videos
@@ -111,7 +112,9 @@ def test_every_command_that_writes_has_a_case():
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.command)
-def test_the_contract(case, tmp_path):
+def test_the_contract(case, tmp_path, monkeypatch):
+    # Its many passes over implanted events would take minutes.
+    monkeypatch.setattr(sensitivity, "observations", lambda *_: [])
     command, project = case.command, experiment(tmp_path / "project", case.command.split()[0])
     output, chain = project.output, [*case.before, command]
     output.mkdir()

@@ -112,7 +112,7 @@ def test_any_stack_streams_its_frames(folder, shape, dtype, axis, chunks):
         open_video(folder / "video.h5", VideoConfig(time_axis=axis), None) as video,
         ThreadPoolExecutor(1) as pool,
     ):
-        read = [block.copy() for block in video.blocks(pool)]
+        read = [batch.copy() for batch in video.batches(pool)]
     np.testing.assert_array_equal(np.concatenate(read), frames)
 
 

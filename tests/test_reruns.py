@@ -19,7 +19,7 @@ from fusiontool.hotspot import methods as hotspot_methods
 from fusiontool.hotspot.tasks import tracks
 from fusiontool.runtime import fingerprints
 from tests.conftest import Project
-from tests.test_contract import EXPERIMENTS, experiment, is_due
+from tests.test_contract import EXPERIMENTS, experiment
 
 
 @pytest.fixture
@@ -114,7 +114,7 @@ def test_tracks_that_a_shard_has_changed_outdate_their_table(videos, monkeypatch
     videos.run("hotspot extract --force --shard 0/1")
     videos.run("hotspot extract")
     assert pd.read_csv(videos.output / "tracks.csv").empty
-    assert is_due(videos, "hotspot train")
+    assert "needs tracks of two classes" in videos.refused("hotspot train")
 
 
 def test_classify_removes_a_table_of_tracks_only_if_it_has_outdated_it(videos):
@@ -124,6 +124,26 @@ def test_classify_removes_a_table_of_tracks_only_if_it_has_outdated_it(videos):
     assert videos.run("hotspot train")["skipped"]
     videos.run(f"hotspot classify --model {videos.output / 'model'}", "detect.threshold=9")
     assert not (videos.output / "tracks.csv").exists()
+
+
+def test_a_table_of_tracks_that_has_become_the_labels_stays(videos):
+    videos.run("hotspot extract")
+    shutil.copy(videos.folder / "labels.csv", table := videos.output / "tracks.csv")
+    keys = "labels=out/tracks.csv", "detect.threshold=5"
+    assert "would be overwritten" in videos.refused("hotspot extract --force", *keys)
+    videos.run("hotspot review", *keys)
+    assert table.read_text() == (videos.folder / "labels.csv").read_text()
+
+
+def test_edited_samples_are_scored_anew(shots):
+    for name in ("fit", "sample", "evaluate"):
+        before = shots.run(f"augment {name}")
+    with h5py.File(shots.output / "samples.h5", "r+") as file:
+        file["quiet/samples"][:] *= 3
+    after = shots.run("augment evaluate")["classes"]["quiet"]
+    assert after["wasserstein"] > 2 * before["classes"]["quiet"]["wasserstein"]
+    os.truncate(shots.output / "samples.h5", 5000)
+    assert "samples.h5 is damaged" in shots.refused("augment evaluate")
 
 
 def test_a_video_that_turns_bad_loses_its_tracks_but_one_out_of_reach_does_not(videos):
@@ -141,7 +161,7 @@ def test_a_model_that_was_trained_elsewhere_can_be_copied_in(videos):
     shutil.rmtree(videos.output / "model")
     shutil.copytree(videos.folder / "gpu" / "model", videos.output / "model")
     assert videos.run("hotspot classify", other)["videos"]
-    assert "train.classifier changed" in videos.refused("hotspot classify")
+    assert "before train.classifier" in videos.refused("hotspot classify")
 
 
 @pytest.mark.parametrize("names", [("a.csv", "b.csv"), ("a/times.csv", "b/times.csv")])
@@ -175,9 +195,10 @@ def test_a_change_behind_an_hdf5_link_is_noticed(project, link):
 
     def write_source():
         if link == "external storage":
-            return frames.tofile(source)
-        with h5py.File(source, "w") as file:
-            file["frames"] = frames
+            frames.tofile(source)
+        else:
+            with h5py.File(source, "w") as file:
+                file["frames"] = frames
 
     write_source()
     with h5py.File(project.folder / "video.h5", "w") as file:

@@ -7,11 +7,11 @@ from typing import get_args
 import numpy as np
 
 from fusiontool.augment.config import AugmentConfig, Colouring
-from fusiontool.augment.metrics.unseen import rms_distances
 from fusiontool.augment.models.drawing import Draw, Samples
 from fusiontool.augment.models.fitted import FittedClass
 from fusiontool.augment.models.methods import METHODS
 from fusiontool.augment.models.scaling import Scaling
+from fusiontool.augment.shots.distance import rms_distances
 from fusiontool.augment.shots.shot_class import ShotClass
 
 # Of a signal's range without its outliers.

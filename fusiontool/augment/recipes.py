@@ -20,5 +20,5 @@ def model_recipe(config: AugmentConfig) -> Recipe:
 
 def samples_recipe(config: AugmentConfig) -> Recipe:
     outputs = [SAMPLES, SAMPLE_TABLE] if config.sample.format == "table" else [SAMPLES]
-    model = model_recipe(config)
-    return Recipe("augment sample", 1, config, outputs, ["seed", "sample"], upstream=[model])
+    keys, model = ["seed", "sample"], [model_recipe(config)]
+    return Recipe("augment sample", 1, config, outputs, keys, upstream=model, may_be_edited=True)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fusiontool import __version__
-from fusiontool.cli import augment, hotspot, start
+from fusiontool.cli import groups, start
 
 app = typer.Typer(
     help="Synthetic tokamak discharges and hot-spot detection in reactor video.",
@@ -20,8 +20,8 @@ app = typer.Typer(
 app.command()(start.inspect)
 app.command()(start.init)
 app.command()(start.examples)
-app.add_typer(augment.app, name="augment")
-app.add_typer(hotspot.app, name="hotspot")
+app.add_typer(groups.augment.app)
+app.add_typer(groups.hotspot.app)
 
 
 def _print_version(asked: bool) -> None:

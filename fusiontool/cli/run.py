@@ -6,19 +6,17 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
+from inspect import Parameter, Signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from pkgutil import resolve_name
+from typing import Annotated, Any
 
 import typer
 
 from fusiontool.cli.summary import as_text
 from fusiontool.runtime.errors import FusiontoolError
+from fusiontool.runtime.result import Result
 from fusiontool.runtime.shards import Shard
-
-if TYPE_CHECKING:
-    from fusiontool.runtime.config import Experiment
-    from fusiontool.runtime.result import Result
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The experiment's YAML file.")]
 Overrides = Annotated[
@@ -26,71 +24,69 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key, such as sample.count=50."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
-ShardText = Annotated[
-    str | None,
-    typer.Option("--shard", metavar="I/N", help="Do one share of the work. A plain run gathers."),
+ModelFolder = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="A trained model. Default: the config's own.")
 ]
-Force = Annotated[bool, typer.Option("--force", help="Redo work whose output is current.")]
+_Force = Annotated[bool, typer.Option("--force", help="Redo work whose output is current.")]
+_Online = Annotated[
+    bool, typer.Option("--online", help="Also replay the videos causally; writes alarms.csv.")
+]
+_Shard = Annotated[
+    str | None, typer.Option(metavar="I/N", help="Do one share of the work. A plain run gathers.")
+]
+# Each parameter's type and default.
+PARAMETERS: dict[str, tuple[Any, Any]] = {
+    "config": (ConfigFile, Parameter.empty),
+    "overrides": (Overrides, None),
+    "as_json": (AsJson, False),
+    "force": (_Force, False),
+    "model": (ModelFolder, None),
+    "online": (_Online, False),
+    "shard": (_Shard, None),
+}
 
 
-def add_stage(app: typer.Typer, group: str, name: str, description: str) -> None:
-    """Add a command that has only the shared options."""
+class Group:
+    """A pipeline's commands. Each calls the function of its name in `fusiontool.GROUP.stages`."""
 
-    @app.command(name, help=description)
-    def command(
-        config: ConfigFile,
-        overrides: Overrides = None,
-        as_json: AsJson = False,
-        force: Force = False,
+    def __init__(self, name: str, description: str) -> None:
+        self.name, self.app = name, typer.Typer(name=name, help=description, no_args_is_help=True)
+
+    def add(self, name: str, description: str, *options: str) -> None:
+        """Add a command with the usual options, and these further `PARAMETERS`."""
+
+        def command(**given: Any) -> None:
+            self.call(name, **given)
+
+        parameters = [
+            Parameter(key, Parameter.KEYWORD_ONLY, annotation=kind, default=default)
+            for key, (kind, default) in PARAMETERS.items()
+            if key in ("config", "overrides", "as_json", "force", *options)
+        ]
+        command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        self.app.command(name, help=description)(command)
+
+    def call(
+        self, name: str, config: Path, overrides: list[str] | None, as_json: bool, **options: Any
     ) -> None:
-        run_stage(group, name, config, overrides, as_json, force=force)
-
-
-def add_sharded_stage(app: typer.Typer, group: str, name: str, description: str) -> None:
-    @app.command(name, help=description)
-    def command(
-        config: ConfigFile,
-        overrides: Overrides = None,
-        as_json: AsJson = False,
-        force: Force = False,
-        shard: ShardText = None,
-    ) -> None:
-        run_stage(group, name, config, overrides, as_json, shard, force=force)
-
-
-def run_stage(
-    group: str,
-    name: str,
-    path: Path,
-    overrides: list[str] | None,
-    as_json: bool,
-    shard: str | None = None,
-    **options: Any,
-) -> None:
-    """Call the function `name` of `fusiontool.GROUP.stages.NAME` and print its result.
-
-    The stage is imported last, so that help and config errors need neither numba nor torch.
-    """
-    with reporting_errors(as_json):
-        config = _load(group, path, overrides or [])
-        options |= {} if shard is None else {"shard": Shard.parse(shard)}
+        """Load the config before the stage, so that its errors need neither numba nor torch."""
+        from fusiontool.runtime.config import load_config
         from fusiontool.runtime.parallel import limited_threads
 
+        with _reporting_errors(as_json):
+            schema = resolve_name(f"fusiontool.{self.name}.config:{self.name.title()}Config")
+            loaded = load_config(schema, config, overrides or [])
+            if options.get("shard") is not None:
+                options["shard"] = Shard.parse(options["shard"])
         # Libraries start their threads when they are loaded.
-        with limited_threads(config.jobs):
-            stage = getattr(import_module(f"fusiontool.{group}.stages.{name}"), name)
-            result: Result = stage(config, **options)
-    print_result(result, as_json)
+        with limited_threads(loaded.jobs):
+            show(f"{self.name}.stages.{name}:{name}", as_json, loaded, **options)
 
 
-def _load(group: str, path: Path, overrides: list[str]) -> Experiment:
-    from fusiontool.runtime.config import load_config
-
-    schema = getattr(import_module(f"fusiontool.{group}.config"), f"{group.title()}Config")
-    return load_config(schema, path, overrides)
-
-
-def print_result(result: Result, as_json: bool) -> None:
+def show(function: str, as_json: bool, *arguments: Any, **options: Any) -> None:
+    """Import the package's `module:function`, call it, and print its result or its error."""
+    with _reporting_errors(as_json):
+        result: Result = resolve_name(f"fusiontool.{function}")(*arguments, **options)
     outputs = [str(path) for path in result.outputs]
     if as_json:
         status = {"outputs": outputs, "skipped": result.skipped, "failures": result.failures}
@@ -103,7 +99,7 @@ def print_result(result: Result, as_json: bool) -> None:
 
 
 @contextmanager
-def reporting_errors(as_json: bool) -> Iterator[None]:
+def _reporting_errors(as_json: bool) -> Iterator[None]:
     """Log to stderr, and turn each expected failure into a sentence and an exit code."""
     log, handler = logging.getLogger("fusiontool"), _Stderr()
     log.setLevel(logging.INFO)

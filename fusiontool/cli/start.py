@@ -2,11 +2,11 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from fusiontool.cli.run import AsJson, Overrides, print_result, reporting_errors
+from fusiontool.cli.run import AsJson, Overrides, show
 
 
 class Holds(StrEnum):
@@ -29,7 +29,7 @@ def inspect(
     path: DataPath, kind: Kind = None, overrides: Overrides = None, as_json: AsJson = False
 ) -> None:
     """Say which shots or videos a file or folder holds."""
-    _run("inspect", path, kind, overrides, as_json)
+    show("start.stages:inspect", as_json, path, overrides or [], kind and kind.value)
 
 
 def init(
@@ -41,7 +41,7 @@ def init(
     force: Replace = False,
 ) -> None:
     """Write a first config for a file or folder."""
-    _run("init", path, kind, overrides, as_json, target=target, force=force)
+    show("start.stages:init", as_json, path, target, overrides or [], kind and kind.value, force)
 
 
 def examples(
@@ -50,24 +50,4 @@ def examples(
     force: Replace = False,
 ) -> None:
     """Write the example configs and job scripts."""
-    from fusiontool.start.examples import examples
-
-    with reporting_errors(as_json):
-        result = examples(folder, force)
-    print_result(result, as_json)
-
-
-def _run(
-    name: str,
-    path: Path,
-    kind: Holds | None,
-    overrides: list[str] | None,
-    as_json: bool,
-    **options: Any,
-) -> None:
-    from fusiontool.start import stages
-
-    with reporting_errors(as_json):
-        call = getattr(stages, name)
-        result = call(path, overrides=overrides or [], kind=kind and kind.value, **options)
-    print_result(result, as_json)
+    show("start.examples:examples", as_json, folder, force)

@@ -57,9 +57,12 @@ def current(recipe: Recipe) -> Record | None:
 def require(recipe: Recipe) -> Record:
     """Return the record of an output that is to be read, or refuse and name the command to run."""
     record = stored(recipe)
+    if record and not is_intact(recipe, record, recipe.name):
+        is_usable = recipe.may_be_edited and read_fields(recipe.path)
+        record = replace(record, content=checksum(recipe.path)) if is_usable else None
     if not recipe.path.exists():
         problem = "is missing"
-    elif record is None or not is_intact(recipe, record, recipe.name):
+    elif record is None:
         problem = "is damaged, or not as fusiontool wrote it"
     elif changes := _changes(recipe, record):
         problem = f"was made before {listing(changes)} changed"

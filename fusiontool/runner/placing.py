@@ -36,7 +36,7 @@ def check_places(recipe: Recipe, force: bool, names: Collection[str] = ()) -> di
         )
     for name in names:
         path = folder / name
-        if not path.exists(follow_symlinks=False) or (path.is_dir() and name == recipe.outputs[0]):
+        if not path.exists(follow_symlinks=False) or (path.is_dir() and name.endswith("/")):
             continue
         if path.is_dir():
             raise InputError(f"The folder {path} is in the way. Move it, or set another 'output'.")

@@ -33,6 +33,8 @@ class Recipe:
         The recipes of the outputs that are read.
     values
         Anything else that decides the result.
+    may_be_edited
+        Whether later commands accept a first output that the user has changed.
     """
 
     command: str
@@ -43,6 +45,7 @@ class Recipe:
     inputs: Sequence[Path] = ()
     upstream: Sequence[Recipe] = ()
     values: Mapping[str, Any] = field(default_factory=dict)
+    may_be_edited: bool = False
 
     @property
     def name(self) -> str:

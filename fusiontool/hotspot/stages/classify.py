@@ -18,8 +18,8 @@ from fusiontool.hotspot.tasks.trained import TrainedModel
 from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.hotspot.video.read import open_video
-from fusiontool.runner import Batch, Draft, Recipe, Result, Shard, Stage, Summary, ledger, run
-from fusiontool.runtime.outputs import write_json
+from fusiontool.runner import Batch, Draft, Recipe, Result, Shard, Summary, ledger, run
+from fusiontool.runtime.outputs import refuse_to_overwrite, write_json
 from fusiontool.runtime.parallel import SameThread, thread_pool
 from fusiontool.runtime.progress import progress
 from fusiontool.runtime.tables.write import write_frames
@@ -44,7 +44,7 @@ def classify(
     return run(Classify, config, force, shard, model=model, online=online)
 
 
-class Classify(Stage):
+class Classify(tracks.VideoStage):
     def __init__(self, config: HotspotConfig, model: Path | None, online: bool) -> None:
         self.videos = tracks.videos_under(config, "classify.videos")
         trained = TrainedModel.find(config, model)
@@ -66,6 +66,7 @@ class Classify(Stage):
             outputs += ["boxes.coco.json"]
         if config.classify.clips:
             outputs += [f"clips/{name}.mp4" for name in self.videos]
+        refuse_to_overwrite([config.output / name for name in outputs], config.labels)
         files = label_files(config, required=False)
         self.recipe = Recipe("hotspot classify", 1, config, outputs, keys, files, kept)
 
@@ -79,9 +80,6 @@ class Classify(Stage):
 
     def prepare(self) -> Iterable[Batch]:
         return self.predictor.batches(self.replays)
-
-    def leftovers(self) -> Iterable[Recipe]:
-        return tracks.leftovers(self.config)
 
     def gather(self, draft: Draft) -> Summary:
         predictions = self.predictor.read(self.succeeded(self.videos), self.has_alarms)

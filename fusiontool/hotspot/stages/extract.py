@@ -6,10 +6,12 @@ from dataclasses import replace
 import pandas as pd
 
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.labels.read import label_files
 from fusiontool.hotspot.tasks import tracks
 from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
 from fusiontool.hotspot.tracking.store import DETECTION, VideoTracks
-from fusiontool.runner import Batch, Draft, Recipe, Result, Shard, Stage, Summary, ledger, run
+from fusiontool.runner import Batch, Draft, Recipe, Result, Shard, Summary, ledger, run
+from fusiontool.runtime.outputs import refuse_to_overwrite
 from fusiontool.runtime.tables.write import write_frames
 
 TRACK_COLUMNS = [*BOX_COLUMNS, "time", *(n for n in DETECTION.names or () if n not in BOX_COLUMNS)]
@@ -21,16 +23,14 @@ def extract(config: HotspotConfig, force: bool = False, shard: Shard | None = No
     return result if shard else replace(result, outputs=[config.output / "tracks", *result.outputs])
 
 
-class Extract(Stage):
+class Extract(tracks.VideoStage):
     def __init__(self, config: HotspotConfig) -> None:
         self.config, self.recipe = config, tracks.table_recipe(config)
+        refuse_to_overwrite([self.recipe.path], [*config.labels, *label_files(config, False)])
         self.videos = tracks.videos_under(config, "videos" if config.videos else "classify.videos")
 
     def prepare(self) -> Iterable[Batch]:
         yield tracks.extraction(self.config, self.videos)
-
-    def leftovers(self) -> Iterable[Recipe]:
-        return tracks.leftovers(self.config)
 
     def gather(self, draft: Draft) -> Summary:
         videos = self.succeeded(self.videos).items()

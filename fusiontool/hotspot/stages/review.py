@@ -13,7 +13,7 @@ from fusiontool.hotspot.tasks import tracks
 from fusiontool.hotspot.tasks.predictions import Predictor
 from fusiontool.hotspot.tasks.trained import TrainedModel
 from fusiontool.hotspot.tracking.store import VideoTracks
-from fusiontool.runner import Batch, Draft, Recipe, Result, Stage, Summary, run
+from fusiontool.runner import Batch, Draft, Recipe, Result, Summary, run
 
 
 def review(config: HotspotConfig, force: bool = False, model: Path | None = None) -> Result:
@@ -25,7 +25,7 @@ def review(config: HotspotConfig, force: bool = False, model: Path | None = None
     return run(Review, config, force, model=model)
 
 
-class Review(Stage):
+class Review(tracks.VideoStage):
     def __init__(self, config: HotspotConfig, model: Path | None) -> None:
         self.videos, files = tracks.all_videos(config), label_files(config, required=False)
         self.labels = read_all_labels(files, self.videos, config.label_names)
@@ -43,9 +43,6 @@ class Review(Stage):
         if self.predictor:
             return self.predictor.batches(online=False)
         return [tracks.extraction(self.config, self.videos)]
-
-    def leftovers(self) -> Iterable[Recipe]:
-        return tracks.leftovers(self.config)
 
     def gather(self, draft: Draft) -> Summary:
         config, paths = self.config, self.succeeded(self.videos)

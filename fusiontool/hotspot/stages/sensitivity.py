@@ -22,7 +22,7 @@ from fusiontool.hotspot.sensitivity import (
     faintest_spots,
 )
 from fusiontool.hotspot.tasks.predictions import Predictor
-from fusiontool.hotspot.tasks.tracks import leftovers, videos_under
+from fusiontool.hotspot.tasks.tracks import VideoStage, videos_under
 from fusiontool.hotspot.tasks.trained import TrainedModel
 from fusiontool.hotspot.tracking.boxes import CORNERS
 from fusiontool.hotspot.tracking.extraction import observations
@@ -30,7 +30,7 @@ from fusiontool.hotspot.tracking.following import detection_pool
 from fusiontool.hotspot.tracking.store import VideoTracks, per_minute
 from fusiontool.hotspot.video.implants import Implant, with_implants
 from fusiontool.hotspot.video.read import open_video
-from fusiontool.runner import Batch, Draft, Recipe, Result, Stage, Summary, run
+from fusiontool.runner import Batch, Draft, Recipe, Result, Summary, run
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.outputs import write_json
 from fusiontool.runtime.progress import log
@@ -49,7 +49,7 @@ def sensitivity(config: HotspotConfig, force: bool = False, model: Path | None =
     return run(Sensitivity, config, force, model=model)
 
 
-class Sensitivity(Stage):
+class Sensitivity(VideoStage):
     def __init__(self, config: HotspotConfig, model: Path | None) -> None:
         videos, trained = videos_under(config, "classify.videos"), TrainedModel.find(config, model)
         self.config, self.predictor = trained.config, Predictor(trained, videos)
@@ -58,9 +58,6 @@ class Sensitivity(Stage):
 
     def prepare(self) -> Iterable[Batch]:
         return self.predictor.batches(online=True)
-
-    def leftovers(self) -> Iterable[Recipe]:
-        return leftovers(self.config)
 
     def gather(self, draft: Draft) -> Summary:
         config, predictor, paths = (

@@ -12,7 +12,7 @@ from fusiontool.hotspot.tasks import tracks
 from fusiontool.hotspot.tasks.cells import CellFits, tracks_folder
 from fusiontool.hotspot.tasks.fits import require_means
 from fusiontool.hotspot.tasks.training import LabelledVideos
-from fusiontool.runner import Batch, Draft, Recipe, Result, Shard, Stage, Summary, run
+from fusiontool.runner import Batch, Draft, Recipe, Result, Shard, Summary, run
 from fusiontool.runtime.errors import FusiontoolError
 from fusiontool.runtime.outputs import write_json
 from fusiontool.runtime.tables.write import write_table
@@ -25,7 +25,7 @@ def sweep(config: HotspotConfig, force: bool = False, shard: Shard | None = None
     return run(Sweep, config, force, shard)
 
 
-class Sweep(Stage):
+class Sweep(tracks.VideoStage):
     def __init__(self, config: HotspotConfig) -> None:
         self.config, self.cells, self.videos = config, cells_of(config), LabelledVideos.of(config)
         self.recipe = Recipe("hotspot sweep", 1, config, OUTPUTS, ["sweep"], self.videos.files)
@@ -38,9 +38,6 @@ class Sweep(Stage):
             yield batch._replace(is_shared=True, check=lambda: require_means(config))
         self.fits = CellFits(config, self.videos)
         yield self.fits.batch(self.cells)._replace(check=lambda: require_means(config))
-
-    def leftovers(self) -> Iterable[Recipe]:
-        return tracks.leftovers(self.config)
 
     def gather(self, draft: Draft) -> Summary:
         rows = [{"values": cell.values, **self._outcome(cell)} for cell in self.cells]

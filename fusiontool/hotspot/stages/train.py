@@ -18,7 +18,7 @@ from fusiontool.hotspot.tasks import tracks
 from fusiontool.hotspot.tasks.fits import Fits, Round, require_means
 from fusiontool.hotspot.tasks.training import LabelledVideos
 from fusiontool.report.page import Page
-from fusiontool.runner import Batch, Draft, Recipe, Result, Shard, Stage, Summary, run
+from fusiontool.runner import Batch, Draft, Result, Shard, Summary, run
 from fusiontool.runtime.config import values_at
 from fusiontool.runtime.errors import listing
 from fusiontool.runtime.outputs import write_json
@@ -32,7 +32,7 @@ def train(config: HotspotConfig, force: bool = False, shard: Shard | None = None
     return run(Train, config, force, shard)
 
 
-class Train(Stage):
+class Train(tracks.VideoStage):
     def __init__(self, config: HotspotConfig) -> None:
         _warn_of_unread_keys(config)
         self.config, self.videos = config, LabelledVideos.of(config)
@@ -41,9 +41,6 @@ class Train(Stage):
     def prepare(self) -> Iterable[Batch]:
         batch = tracks.extraction(self.config, self.videos.paths)
         yield batch._replace(is_shared=True, check=lambda: require_means(self.config))
-
-    def leftovers(self) -> Iterable[Recipe]:
-        return tracks.leftovers(self.config)
 
     def split(self, scratch: Path) -> Batch:
         require_means(self.config)

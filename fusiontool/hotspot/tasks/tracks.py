@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.labels.read import label_files
 from fusiontool.hotspot.tracking.extraction import extract_video
 from fusiontool.hotspot.tracking.following import Observation, detection_pool
 from fusiontool.hotspot.video.read import find_videos, open_video
 from fusiontool.hotspot.video.video import Video, video_name
-from fusiontool.runner import PRIVATE, Batch, Draft, Locally, Recipe, Summary, Task, ledger
+from fusiontool.runner import PRIVATE, Batch, Draft, Locally, Recipe, Stage, Summary, Task, ledger
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.hdf5 import create_hdf5
 from fusiontool.runtime.progress import log, progress
@@ -84,21 +86,23 @@ def write_tracks(
     return summary
 
 
-def leftovers(config: HotspotConfig) -> Iterator[Recipe]:
-    """Yield the files of videos that have left the config, and then a stale `tracks.csv`."""
+class VideoStage(Stage):
+    """A stage that extracts videos, and so keeps `tracks` in step with the config."""
 
-    def recipe(name: str, command: str = "hotspot extract") -> Recipe:
-        return Recipe(command, 0, config, [name])
+    def leftovers(self) -> Iterator[Recipe]:
+        config = cast(HotspotConfig, self.recipe.config)
 
-    # Videos that cannot be found may only be on a disk that is not mounted.
-    with suppress(InputError):
-        stems = {path.stem for path in (config.output / TRACKS).glob("*.h5")}
-        for name in sorted(stems - all_videos(config).keys()):
-            yield recipe(f"{TRACKS}/{name}.h5")
-            yield from (
-                recipe(f"{f}/{name}.h5", "hotspot classify") for f in (PREDICTIONS, REPLAYS)
-            )
-    if table := ledger.stored(table_recipe(config)):
-        tracks = {name: ledger.stored(recipe(name)) for name in table.upstream}
-        if {name: record and record.content for name, record in tracks.items()} != table.upstream:
-            yield table_recipe(config)
+        def recipe(name: str, verb: str = "extract") -> Recipe:
+            return Recipe(f"hotspot {verb}", 0, config, [name])
+
+        # Videos that cannot be found may only be on a disk that is not mounted.
+        with suppress(InputError):
+            stems = {path.stem for path in (config.output / TRACKS).glob("*.h5")}
+            for name in sorted(stems - all_videos(config).keys()):
+                yield recipe(f"{TRACKS}/{name}.h5")
+                yield from (recipe(f"{f}/{name}.h5", "classify") for f in (PREDICTIONS, REPLAYS))
+        table = table_recipe(config)
+        if (record := ledger.stored(table)) and table.path not in label_files(config, False):
+            now = {name: ledger.stored(recipe(name)) for name in record.upstream}
+            if {name: found and found.content for name, found in now.items()} != record.upstream:
+                yield table

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fusiontool.augment.metrics.unseen import rms_distances
 from fusiontool.augment.models.rules import Rules
 from fusiontool.augment.models.scaling import Scaling
+from fusiontool.augment.shots.distance import rms_distances
 from fusiontool.augment.shots.fine_rows import FineRows
 from fusiontool.augment.shots.resample import bridged, interpolate, nearest, within_spans
 from fusiontool.augment.shots.shot_class import ShotClass

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fusiontool.augment.metrics.unseen import rms_distances
 from fusiontool.augment.models.hierarchical.timing import KNOTS_AFTER_TURN
 from fusiontool.augment.models.hierarchical.traits import Traits, softly_limited
+from fusiontool.augment.shots.distance import rms_distances
 from fusiontool.augment.statespace.kernels import matern
 
 # docs/hierarchical.md gives the reason for each of these.
