@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FUSIONTOOL := $(BIN)/fusiontool
 
-.PHONY: install demo test cluster manual lint bench tables unseen scores walls docs
+.PHONY: install demo test cluster manual oldest newest lint bench tables unseen scores walls docs
 
 install: .venv/.installed
 
@@ -28,7 +28,7 @@ demo: install
 	@printf '  $(CURDIR)/runs/demo/%s\n' augment/report.html hotspot/report.html hotspot/events.html
 
 # Threads that spin while they wait would take the other worker's core.
-PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
+PYTEST = OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test: install
 	$(PYTEST) --ignore tests/cluster
@@ -40,6 +40,27 @@ cluster: install
 # Runs the commands in the docs, from a wheel in a clean environment.
 manual: install
 	$(BIN)/pytest -m manual
+
+UV := .venv/bin/uv
+WHEELS := --quiet --only-binary :all:
+
+# The tests with every library at its lower bound. The test tools may be of any version.
+oldest: private BIN := .venvs/oldest/bin
+oldest: | install
+	$(UV) venv --clear --python .venv/bin/python $(dir $(BIN))
+	$(UV) pip install $(WHEELS) --python $(BIN)/python --resolution lowest-direct -r pyproject.toml
+	$(UV) pip install --quiet --python $(BIN)/python --editable ".[dev]"
+	$(PYTEST) --ignore tests/cluster
+
+# The tests with the latest libraries, on the newest Python here for which all have wheels.
+newest: private BIN := .venvs/newest/bin
+newest: | install
+	for python in $$($(UV) python list --only-installed | cut -d- -f2 | sort -urV); do \
+	    $(UV) venv --clear --python $$python $(dir $(BIN)) && \
+	    $(UV) pip install $(WHEELS) --python $(BIN)/python --upgrade -r pyproject.toml && break; \
+	done
+	$(UV) pip install --quiet --python $(BIN)/python --editable ".[dev]"
+	$(PYTEST) --ignore tests/cluster
 
 lint: install
 	$(BIN)/ruff check .

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
-from torchvision.models.resnet import Bottleneck
 
 from fusiontool.hotspot.learning.device import Compute
 
@@ -28,11 +27,6 @@ class FrozenLayers:
         for parent in list(module.modules()):
             _fold_batch_norms(parent)
         module.requires_grad_(False).to(*compute, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if compute.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith(
-            "AVX"
-        ):
-            for parent in list(module.modules()):
-                _fuse_bottlenecks(parent)
         self._module, self._compute = module, compute
 
     @torch.no_grad()
@@ -51,45 +45,3 @@ def _fold_batch_norms(parent: nn.Module) -> None:
         if isinstance(layer, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
             setattr(parent, name, fuse_conv_bn_eval(layer, norm))
             setattr(parent, next_name, nn.Identity())
-
-
-def _fuse_bottlenecks(parent: nn.Module) -> None:
-    for name, block in parent.named_children():
-        if isinstance(block, Bottleneck):
-            setattr(parent, name, _FusedBottleneck(block))
-
-
-class _FusedBottleneck(nn.Module):
-    """A bottleneck on the oneDNN operators that `torch.compile` emits, without its compile time."""
-
-    def __init__(self, block: Bottleneck) -> None:
-        super().__init__()
-        self._steps = [_PackedConvolution(conv) for conv in (block.conv1, block.conv2, block.conv3)]
-        self._shortcut = _PackedConvolution(block.downsample[0]) if block.downsample else None
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        narrow, spatial, widen = self._steps
-        skipped = self._shortcut(inputs, "none") if self._shortcut else inputs
-        return widen.add_into(skipped, spatial(narrow(inputs, "relu"), "relu"))
-
-
-class _PackedConvolution:
-    def __init__(self, conv: nn.Conv2d) -> None:
-        self._conv = conv
-        self._geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
-        self._packed: Tensor | None = None
-
-    def __call__(self, inputs: Tensor, activation: str) -> Tensor:
-        return torch.ops.mkldnn._convolution_pointwise(*self._arguments(inputs), activation, [], "")
-
-    def add_into(self, total: Tensor, inputs: Tensor) -> Tensor:
-        """total ← relu(total + convolution(inputs))."""
-        fused = torch.ops.mkldnn._convolution_pointwise_.binary
-        return fused(total, *self._arguments(inputs), "add", None, "relu", [], None)
-
-    def _arguments(self, inputs: Tensor) -> tuple[object, ...]:
-        if self._packed is None:
-            # The best layout of the weights depends on the input's size.
-            pack = torch.ops.mkldnn._reorder_convolution_weight
-            self._packed = pack(self._conv.weight, *self._geometry, inputs.shape)
-        return (inputs, self._packed, self._conv.bias, *self._geometry)
