@@ -42,7 +42,8 @@ manual: install
 	$(BIN)/pytest -m manual
 
 UV := .venv/bin/uv
-WHEELS := --quiet --only-binary :all:
+# MiniSom is pure Python, and has no wheel.
+WHEELS := --quiet --only-binary :all: --no-binary minisom
 
 # The tests with every library at its lower bound. The test tools may be of any version.
 oldest: private BIN := .venvs/oldest/bin
@@ -55,7 +56,7 @@ oldest: | install
 # The tests with the latest libraries, on the newest Python here for which all have wheels.
 newest: private BIN := .venvs/newest/bin
 newest: | install
-	for python in $$($(UV) python list --only-installed | cut -d- -f2 | sort -urV); do \
+	for python in $$($(UV) python list --only-installed 2> /dev/null | cut -d- -f2 | sort -urV); do \
 	    $(UV) venv --clear --python $$python $(dir $(BIN)) && \
 	    $(UV) pip install $(WHEELS) --python $(BIN)/python --upgrade -r pyproject.toml && break; \
 	done
