@@ -154,9 +154,7 @@ METRICS = {
         "multivariate eigenfunctions.",
     ),
     "fpca_residual_variance": Metric(
-        "fpca",
-        "Functional PCA residual variance",
-        "Variance of what that reconstruction leaves.",
+        "fpca", "Functional PCA residual variance", "Variance of what that reconstruction leaves."
     ),
     "fpca_training_error": Metric(
         "fpca",

@@ -87,10 +87,7 @@ class Scoring:
         config, fitted, comparison = self.config, self.fitted, self.comparison
         own = fitted.variant(config.sample)
         embedding = KernelPcaProjection(comparison.real.shared, config.seed)
-        with (
-            thread_pool(cpus) as pool,
-            progress(f"Evaluating {self.whole.name}", 1) as advance,
-        ):
+        with thread_pool(cpus) as pool, progress(f"Evaluating {self.whole.name}", 1) as advance:
             sets = _sample_sets(config, fitted, own, pool)
             series = {
                 n: comparison.series(time, s.values, s.onsets) for n, (time, s) in sets.items()

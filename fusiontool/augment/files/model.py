@@ -72,7 +72,7 @@ def _read_class(name: str, group: h5py.Group) -> FittedClass:
         shots = replace(shots, flat_tops=own["flat_tops"], fine=fine, lost_noise=noise)
     table = np.column_stack([group[key] for key in Hyperparameters._fields])
     kernels = [Hyperparameters(*row) for row in (table / [shots.step, 1, 1, 1]).tolist()]
-    model = method.restore_model(shots, int(group.attrs["kernel_order"]), kernels, own)
+    model = method.restore(shots, int(group.attrs["kernel_order"]), kernels, own)
     products = _read_fields(group.get("products", {})).values()
     return method(shots, model, [Product(**fields) for fields in products])
 

@@ -52,15 +52,15 @@ class FittedClass[M: Model](ABC):
             raise InputError(f"Signal '{absent}' is all NaN in class '{shots.name}'.")
         products = find_products(shots, config.derived)
         shots = shots.trimmed() if cls.models_whole_shots else shots.shared()
-        return cls(shots, cls.fit_model(shots, ORDERS[config.kernel], config, pool), products)
+        return cls(shots, cls._fit(shots, ORDERS[config.kernel], config, pool), products)
 
     @staticmethod
     @abstractmethod
-    def fit_model(shots: ShotClass, order: int, config: ModelConfig, pool: Executor) -> M: ...
+    def _fit(shots: ShotClass, order: int, config: ModelConfig, pool: Executor) -> M: ...
 
     @staticmethod
     @abstractmethod
-    def restore_model(
+    def restore(
         shots: ShotClass, order: int, kernels: list[Hyperparameters], arrays: Mapping[str, Any]
     ) -> M:
         """Rebuild the model from what `model.h5` holds, the method's own `arrays` included."""

@@ -25,13 +25,11 @@ class Published(FittedClass[PublishedModel]):
     method, models_whole_shots = "published", False
 
     @staticmethod
-    def fit_model(
-        shots: ShotClass, order: int, config: ModelConfig, pool: Executor
-    ) -> PublishedModel:
+    def _fit(shots: ShotClass, order: int, config: ModelConfig, pool: Executor) -> PublishedModel:
         return PublishedModel.fit(shots.values, order, pool)
 
     @staticmethod
-    def restore_model(
+    def restore(
         shots: ShotClass, order: int, kernels: list[Hyperparameters], arrays: Mapping[str, Any]
     ) -> PublishedModel:
         return PublishedModel(shots.values, order, kernels)
@@ -61,13 +59,13 @@ class Hierarchical(FittedClass[HierarchicalModel]):
     method, models_whole_shots = "hierarchical", True
 
     @staticmethod
-    def fit_model(
+    def _fit(
         shots: ShotClass, order: int, config: ModelConfig, pool: Executor
     ) -> HierarchicalModel:
         return HierarchicalModel.fit(shots, find_bounds(shots, config.bounds), order, pool)
 
     @staticmethod
-    def restore_model(
+    def restore(
         shots: ShotClass, order: int, kernels: list[Hyperparameters], arrays: Mapping[str, Any]
     ) -> HierarchicalModel:
         return HierarchicalModel(shots, Bounds(arrays["lower"], arrays["upper"]), order, kernels)

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -51,56 +50,56 @@ class Train(tracks.VideoStage):
         return self.fits.batch()
 
     def gather(self, draft: Draft) -> Summary:
-        final, rounds = self.fits.read(self.parts)
-        known = (self.config, self.videos, self.examples, final)
-        metrics, summary, page = (
-            _with_labels(*known, rounds) if self.videos.labels else _without_labels(*known)
-        )
+        describe = self._with_labels if self.videos.labels else self._without_labels
+        metrics, summary, page = describe(*self.fits.read(self.parts))
         shutil.copytree(self.parts[-1] / "model", draft.path, dirs_exist_ok=True)
         write_json(draft / "metrics.json", metrics)
         page.write(draft / "report.html", draft.record)
         return summary
 
+    def _with_labels(self, model: Summary, rounds: list[Round]) -> tuple[Summary, Summary, Page]:
+        """Return the metrics, their summary and the page. No implant enters a score."""
+        config, examples = self.config, self.examples
+        outcomes = pd.concat([r.outcomes for r in rounds], ignore_index=True) if rounds else None
+        groups = examples.objects.groupby("video")["group"]
+        metrics = {
+            "method": config.method,
+            "training_tracks": model["training_tracks"],
+            "model": model,
+            "split_by": config.train.split_by,
+            "videos": {video: sorted(set(own)) for video, own in groups},
+            "rounds": [each.notes for each in rounds],
+            **examples.census(),
+            "not_scored": _not_scored(config, examples, outcomes),
+        }
+        summary = {key: metrics[key] for key in ("method", "training_tracks", "detector")}
+        if outcomes is not None:
+            metrics["held_out"] = score(outcomes, config.seed)
+            summary |= headline(metrics["held_out"], "held_out")
+        metrics["caveats"] = self.videos.caveats(config, examples)
+        summary["not_scored"] = metrics["not_scored"]
+        return metrics, summary, training_page(metrics, examples, outcomes)
 
-def _with_labels(
-    config: HotspotConfig,
-    videos: LabelledVideos,
-    examples: Examples,
-    final: Summary,
-    rounds: list[Round],
-) -> tuple[Summary, Summary, Page]:
-    """Return the metrics, their summary and the page. No implant enters a score."""
-    outcomes = pd.concat([r.outcomes for r in rounds], ignore_index=True) if rounds else None
-    metrics = _metrics(config, examples, final, rounds, outcomes)
-    metrics["caveats"] = videos.caveats(config, examples)
-    summary = {key: metrics[key] for key in ("method", "training_tracks", "detector")}
-    if outcomes is not None:
-        summary |= headline(metrics["held_out"], "held_out")
-    summary |= {"not_scored": metrics["not_scored"]}
-    return metrics, summary, training_page(metrics, examples, outcomes)
-
-
-def _without_labels(
-    config: HotspotConfig, videos: LabelledVideos, examples: Examples, model: Summary
-) -> tuple[Summary, Summary, Page]:
-    suspects = pd.DataFrame(model.pop("suspects"), columns=["video", "track", *PROBABILITY_COLUMNS])
-    suspects = event_table(examples.videos).merge(suspects.astype({"video": str, "track": int}))
-    listed = [
-        f"{s.video}, track {s.track}, from frame {s.first_frame} in {[s.x0, s.y0, s.x1, s.y1]}."
-        for s in suspects.itertuples()
-    ]
-    if listed:
-        log.warning("%d tracks look like hot spots, and were not learnt as harmless.", len(listed))
-    summary = {
-        "method": config.method,
-        "assumed": [WITHOUT_LABELS],
-        "harmless_tracks": model.pop("training_tracks") - len(suspects),
-        "implanted_tracks": model["implanted_tracks"],
-    }
-    rows = suspects.astype(object).where(suspects.notna(), None).to_dict("records")
-    metrics = {**summary, "videos": list(videos.paths), "model": model, "to_review": rows}
-    summary["to_review"] = listed[:MOST_SUSPECTS_PRINTED] or "nothing"
-    return metrics, summary, unlabelled_page(metrics, examples.videos, suspects)
+    def _without_labels(self, model: Summary, _: list[Round]) -> tuple[Summary, Summary, Page]:
+        columns, videos = ["video", "track", *PROBABILITY_COLUMNS], self.examples.videos
+        suspects = pd.DataFrame(model.pop("suspects"), columns=columns)
+        suspects = event_table(videos).merge(suspects.astype({"video": str, "track": int}))
+        listed = [
+            f"{s.video}, track {s.track}, from frame {s.first_frame} in {[s.x0, s.y0, s.x1, s.y1]}."
+            for s in suspects.itertuples()
+        ]
+        if count := len(listed):
+            log.warning("%d tracks look like hot spots, and were not learnt as harmless.", count)
+        summary = {
+            "method": self.config.method,
+            "assumed": [WITHOUT_LABELS],
+            "harmless_tracks": model.pop("training_tracks") - count,
+            "implanted_tracks": model["implanted_tracks"],
+        }
+        rows = suspects.astype(object).where(suspects.notna(), None).to_dict("records")
+        metrics = {**summary, "videos": list(self.videos.paths), "model": model, "to_review": rows}
+        summary["to_review"] = listed[:MOST_SUSPECTS_PRINTED] or "nothing"
+        return metrics, summary, unlabelled_page(metrics, videos, suspects)
 
 
 def _warn_of_unread_keys(config: HotspotConfig) -> None:
@@ -108,32 +107,6 @@ def _warn_of_unread_keys(config: HotspotConfig) -> None:
     values, defaults = values_at(config, keys), values_at(config.with_defaults(), keys)
     if unread := [k for k in values if values[k] != defaults[k] and not is_read(config, k)]:
         log.warning("This model ('method' is %s) does not read %s.", config.method, listing(unread))
-
-
-def _metrics(
-    config: HotspotConfig,
-    examples: Examples,
-    final: dict[str, Any],
-    rounds: list[Round],
-    outcomes: pd.DataFrame | None,
-) -> dict[str, Any]:
-    metrics = {
-        "method": config.method,
-        "training_tracks": final["training_tracks"],
-        "model": final,
-        "split_by": config.train.split_by,
-        "videos": {
-            video: sorted(set(groups))
-            for video, groups in examples.objects.groupby("video")["group"]
-        },
-        "rounds": [
-            {"held_out": r.held_out, "training_tracks": r.training_tracks, **r.notes}
-            for r in rounds
-        ],
-        **examples.census(),
-        "not_scored": _not_scored(config, examples, outcomes),
-    }
-    return metrics if outcomes is None else {**metrics, "held_out": score(outcomes, config.seed)}
 
 
 def _not_scored(

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from safetensors.numpy import load_file, save
 
 from fusiontool.hotspot.config import HotspotConfig
@@ -18,7 +17,7 @@ from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.grid import Cell
 from fusiontool.hotspot.learning.scores import score
 from fusiontool.hotspot.methods import COMMON_KEYS, METHODS, SPLIT_KEYS, model_keys
-from fusiontool.hotspot.tasks.fits import make_trainer
+from fusiontool.hotspot.tasks.fits import make_trainer, require_means
 from fusiontool.hotspot.tasks.tracks import TRACKS, TRACKS_KEYS, tracks_recipe
 from fusiontool.hotspot.tasks.training import MODEL_REVISION, LabelledVideos
 from fusiontool.runner import PRIVATE, Batch, Draft, Locally, Recipe, Summary, Task, ledger
@@ -57,24 +56,19 @@ class CellFits:
 
     def batch(self, cells: Sequence[Cell]) -> Batch:
         """A task for each cell, after one for each network that several may share."""
-        tasks: dict[str, Task] = {}
+        tasks, tracks = dict[str, Task](), len(self.examples(self._config).tracks)
         for cell in cells:
             config, recipe = cell.config, self._cell_recipe(cell.config)
-            seconds = METHODS[config.method].training_seconds_per_track
-            seconds *= len(self.examples(self._config).tracks)
+            seconds = tracks * METHODS[config.method].training_seconds_per_track
             group = (*recipe.upstream, recipe)[0].name
             for network in recipe.upstream:
-                write = partial(_unless_refused, self._write_network, config)
-                tasks.setdefault(
-                    group, Task(f"The network of {cell}", write, seconds, network, group)
-                )
+                write, name = partial(_unless_refused, self._write_network, config), f"{cell} (CNN)"
+                tasks.setdefault(group, Task(name, write, seconds, network, group))
+                seconds = 0
             write = partial(_unless_refused, self._write_cell, config)
-            tasks[recipe.name] = Task(
-                str(cell), write, 0 if recipe.upstream else seconds, recipe, group
-            )
-        return Batch(
-            "Sweeping", [*tasks.values()], Locally.IN_PROCESSES, least_cpus=CPUS_PER_NETWORK
-        )
+            tasks[recipe.name] = Task(str(cell), write, seconds, recipe, group)
+        in_order = list(tasks.values())
+        return Batch("Sweeping", in_order, Locally.IN_PROCESSES, least_cpus=CPUS_PER_NETWORK)
 
     def notes(self, cell: Cell) -> Summary:
         """The notes on the cell's fit, or why it `failed` with its settings."""
@@ -82,9 +76,8 @@ class CellFits:
 
     def score(self, cell: Cell, part: str = "validation") -> Summary:
         examples, groups = self.examples(cell.config), self.split[part]
-        labels = json.loads(self._cell_recipe(cell.config).path.read_bytes())[part]
-        videos = examples.tracks["video"].to_numpy()[examples.rows(groups)]
-        predicted = pd.DataFrame({"video": videos, "label": labels})
+        labels = json.loads(self._cell_recipe(cell.config).path.read_bytes())
+        predicted = examples.tracks[["video"]].assign(label=labels).iloc[examples.rows(groups)]
         return score(examples.outcomes(groups, predicted), self._config.seed)
 
     def _cell_recipe(self, config: HotspotConfig) -> Recipe:
@@ -106,7 +99,7 @@ class CellFits:
         """A trainer, the tracks to train on, and the folder for its checkpoints."""
         examples, checkpoints = self.examples(config), config.output / HOME / draft.record.origin
         rows = examples.labelled_rows(without=self.split["validation"] + self.split["test"])
-        return make_trainer(examples, config, draft.cpus, checkpoints), rows, checkpoints
+        return make_trainer(examples, config, checkpoints), rows, checkpoints
 
     def _write_network(self, config: HotspotConfig, draft: Draft) -> None:
         trainer, rows, checkpoints = self._trainer(config, draft)
@@ -124,10 +117,7 @@ class CellFits:
             model, notes = trainer.fit(rows)
             probabilities = trainer.probabilities(model, np.arange(len(examples.tracks)))
             labels = decide(probabilities, model.card.threshold)
-        by_part = {
-            part: labels[examples.rows(groups)].tolist() for part, groups in self.split.items()
-        }
-        write_json(draft.path, by_part)
+        write_json(draft.path, labels.tolist())
         return notes
 
 
@@ -135,6 +125,8 @@ def _unless_refused(
     write: Callable[[HotspotConfig, Draft], Summary | None], config: HotspotConfig, draft: Draft
 ) -> Summary | None:
     """Keep why settings cannot work as their result. Only a crash is tried again."""
+    # What this node lacks is no fault of the settings.
+    require_means(config.model_copy(update={"executor": "local"}))
     try:
         return write(config, draft)
     except WriteError:

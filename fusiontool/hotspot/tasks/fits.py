@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +21,7 @@ from fusiontool.hotspot.methods import METHODS, imported
 from fusiontool.runner import Batch, Draft, Locally, Task
 from fusiontool.runtime.errors import listing
 from fusiontool.runtime.outputs import write_json
+from fusiontool.runtime.parallel import library_threads
 from fusiontool.runtime.progress import log
 
 
@@ -32,21 +32,16 @@ def require_means(config: HotspotConfig) -> None:
         choose_compute(config.device, config.jobs)
 
 
-def make_trainer(
-    examples: Examples, config: HotspotConfig, cpus: int, checkpoints: Path
-) -> Trainer:
+def make_trainer(examples: Examples, config: HotspotConfig, checkpoints: Path) -> Trainer:
     """Return the method's trainer. `checkpoints` is a folder for these settings alone."""
+    config = config.model_copy(update={"jobs": (cpus := library_threads())})
     weights, compute = locate_weights(config.train.weights), choose_compute(config.device, cpus)
-    config = config.model_copy(update={"jobs": cpus})
     return imported(METHODS[config.method].trainer)(examples, config, weights, compute, checkpoints)
 
 
-@dataclass(frozen=True)
-class Round:
-    """The `outcomes` on the groups `held_out`, of a model that saw nothing of them."""
+class Round(NamedTuple):
+    """A round of scoring: `notes` on its fit, and its `outcomes` on the groups that it held out."""
 
-    held_out: list[str]
-    training_tracks: int
     notes: dict[str, Any]
     outcomes: pd.DataFrame
 
@@ -68,10 +63,8 @@ class Fits:
 
     def batch(self) -> Batch:
         """Each task writes a folder with `fit.json`. The last also has the `model`."""
-        seconds = METHODS[self._config.method].training_seconds_per_track * len(
-            self._examples.tracks
-        )
-        indices = range(len(self._held_out))
+        indices, tracks = range(len(self._held_out)), len(self._examples.tracks)
+        seconds = tracks * METHODS[self._config.method].training_seconds_per_track
         tasks = [Task(f"Fit {index + 1}", partial(self._fit, index), seconds) for index in indices]
         return Batch("Training", tasks, Locally.IN_TURN)
 
@@ -84,21 +77,21 @@ class Fits:
             own = events.iloc[self._examples.rows(held_out)]
             predicted = with_labels(own, probabilities, fit["threshold"])
             outcomes = self._examples.outcomes(held_out, predicted)
-            rounds.append(Round(held_out, fit["training_tracks"], fit["notes"], outcomes))
-        return {"training_tracks": fits[-1]["training_tracks"], **fits[-1]["notes"]}, rounds
+            rounds.append(Round({"held_out": held_out, **fit["notes"]}, outcomes))
+        return fits[-1]["notes"], rounds
 
     def _fit(self, index: int, draft: Draft) -> None:
         held_out, examples = self._held_out[index], self._examples
-        self._trainer = trainer = self._trainer or make_trainer(
-            examples, self._config, draft.cpus, self._checkpoints
-        )
+        trainer = self._trainer or make_trainer(examples, self._config, self._checkpoints)
+        self._trainer = trainer
         if held_out:
             log.info("Round %d of %d, without %s", index + 1, self._rounds, listing(held_out, 4))
         else:
             log.info("Fitting the model on all videos")
         training = examples.labelled_rows(without=held_out)
         model, notes = trainer.fit(training)
-        fit = {"training_tracks": len(training), "notes": notes, "threshold": model.card.threshold}
+        notes = {"training_tracks": len(training), **notes}
+        fit = {"notes": notes, "threshold": model.card.threshold}
         if held_out:
             fit["probabilities"] = trainer.probabilities(model, examples.rows(held_out)).tolist()
         (draft.path / "model").mkdir(parents=True)

@@ -16,13 +16,7 @@ import numpy as np
 from fusiontool.hotspot.config import DetectConfig
 from fusiontool.hotspot.tracking import reference, shake
 from fusiontool.hotspot.tracking.background import BIN, BLOCK
-from fusiontool.hotspot.tracking.light import (
-    EVOLVING_MISMATCH,
-    Light,
-    Plasma,
-    fit_light,
-    quantiles,
-)
+from fusiontool.hotspot.tracking.light import EVOLVING_MISMATCH, Light, Plasma, fit_light, quantiles
 from fusiontool.hotspot.tracking.regions import (
     EDGE_RATIO,
     FLUX,
