@@ -20,7 +20,7 @@ CLASSIFIER_KEYS = _in_train("classifier", "fusion", "resampling", "neighbours", 
 
 
 class Method(NamedTuple):
-    """`trainer`, `model` and `judge` name a `Trainer`, a `Model` and a `Judge` in this package.
+    """A way to classify tracks: the names of its `Trainer`, `Model` and `Judge`, and its traits.
 
     `keys` returns the method's own config keys that it reads. Cells of a sweep that agree in the
     `network_keys`, if there are any, share one network. `rounds` is the default of `train.rounds`.

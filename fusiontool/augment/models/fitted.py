@@ -31,7 +31,7 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class FittedClass[M: Model](ABC):
-    """Each method is a subclass. `shots` are cut to the times that it can use.
+    """A model, and its `shots` cut to the times that it can use. Each method is a subclass.
 
     A method that `models_whole_shots` gives each sample its own length and labels, and keeps to
     bounds. Any other varies the mean of the span that all shots share.

@@ -100,7 +100,7 @@ class Hierarchical(FittedClass[HierarchicalModel]):
         return draw_within_bounds if np.isfinite(bounds).any() else draw
 
     def describe(self) -> dict[str, Any]:
-        """`level_spread` is a share of the level, and `length_s` the time scale of the course."""
+        """Describe the fit. `level_spread` is a share of the level, `length_s` a time scale."""
         shots, model, onsets = self.shots, self.model, self.onsets[np.isfinite(self.onsets)]
         variation, names = model.sampler.variation, np.array(shots.shots)
         modes, durations = variation.modes, np.diff(shots.time[shots.spans])

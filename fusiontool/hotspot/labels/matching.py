@@ -19,7 +19,7 @@ INSIDE = 0.6
 
 
 class Matches(NamedTuple):
-    """`tracks` gives the object and label of each track that has one, indexed by track.
+    """Which tracks and objects match. `tracks` has the object and label of each, by track.
 
     `objects` gives each labelled object's label, frames and number of tracks; 0 is a miss.
     """

@@ -89,7 +89,7 @@ class ModelCard(BaseModel, frozen=True):
         return Familiarity(self.views, self.heating_limit, self.heated_limit)
 
     def applied_to(self, config: HotspotConfig) -> HotspotConfig:
-        """`config` with the model's detector and tracker, unless it sets a key itself."""
+        """Return `config` with the model's detector and tracker, unless it sets a key itself."""
         changes = {"train.hot_spot_against_rest": self.hot_spot_against_rest}
         for key, trained in self.extraction.items():
             section, name = getattr(config, key.split(".")[0]), key.split(".")[1]

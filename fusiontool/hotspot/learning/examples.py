@@ -25,7 +25,7 @@ TRUTH_COLUMNS = ["group", "object", "truth"]
 
 @dataclass(frozen=True)
 class Examples:
-    """`tracks` has a row per track of each video in turn, and `objects` one per labelled object.
+    """What to learn from: `tracks` with a row per track, and `objects` with one per label.
 
     Both have a `video`, a `group` and a `truth`, which is empty for a track without a label.
     Labels that `are_assumed` are no one's judgement: every track is taken for harmless. `implant`

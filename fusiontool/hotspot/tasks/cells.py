@@ -40,7 +40,7 @@ def tracks_folder(config: HotspotConfig, own: HotspotConfig) -> str:
 
 
 class CellFits:
-    """`split` names the groups for `training`, for `validation` of cells and for the `test`."""
+    """Fits and scores cells. `split` has the groups for `training`, `validation` and `test`."""
 
     def __init__(self, config: HotspotConfig, videos: LabelledVideos) -> None:
         self._config, self._videos = config, videos

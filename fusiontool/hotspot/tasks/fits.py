@@ -47,7 +47,7 @@ class Round(NamedTuple):
 
 
 class Fits:
-    """Fits that run in one process share a trainer, and so what it has worked out."""
+    """The fits of one training. Those in one process share a trainer, and so its features."""
 
     def __init__(self, config: HotspotConfig, examples: Examples, checkpoints: Path) -> None:
         self._config, self._examples, self._checkpoints = config, examples, checkpoints
@@ -62,7 +62,7 @@ class Fits:
         self._held_out = [*splits, []] if settings.refit or not splits else splits
 
     def batch(self) -> Batch:
-        """Each task writes a folder with `fit.json`. The last also has the `model`."""
+        """A task for each fit. It writes a folder with `fit.json`, and the last the `model`."""
         indices, tracks = range(len(self._held_out)), len(self._examples.tracks)
         seconds = tracks * METHODS[self._config.method].training_seconds_per_track
         tasks = [Task(f"Fit {index + 1}", partial(self._fit, index), seconds) for index in indices]

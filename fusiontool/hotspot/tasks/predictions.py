@@ -28,7 +28,7 @@ UNFAMILIAR_SHARE = 0.05
 
 
 class Predictions(NamedTuple):
-    """`events` has a row per track of the `videos`. Only an online run has `replays`.
+    """What a model made of the `videos`: `events` with a row per track, and any `replays`.
 
     `unfamiliar` says how each video differs that is unlike the model's training.
     """

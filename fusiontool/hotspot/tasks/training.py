@@ -47,7 +47,7 @@ class LabelledVideos:
         return cls({name: paths[name] for name in labels}, labels, files)
 
     def model_recipe(self, config: HotspotConfig) -> Recipe:
-        """It names the videos and the detector, so a model stays usable without its tracks."""
+        """The recipe of `model/`. It names the videos, so the model outlasts their tracks."""
         keys = (*model_keys(config), *SPLIT_KEYS, *TRACKS_KEYS, "train.rounds", "train.refit")
         outputs, files = (
             ["model/", "metrics.json", "report.html"],

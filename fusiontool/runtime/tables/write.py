@@ -21,7 +21,7 @@ def unescape(text: str) -> str:
 
 
 def as_cell(text: str) -> str:
-    """`text` as `write_table` would write it, for a page that puts rows together itself."""
+    """Return `text` as `write_table` would write it, for a page that joins rows itself."""
     csv.writer(line := io.StringIO()).writerow([escape(text)])
     return line.getvalue().removesuffix("\r\n")
 

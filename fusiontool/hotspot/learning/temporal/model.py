@@ -22,7 +22,7 @@ CALIBRATION_FILE = "calibration.json"
 
 @dataclass(frozen=True)
 class TemporalModel:
-    """`blend` serves whole tracks. A model that is only scored has no `live` calibration."""
+    """Experts, the `blend` of their votes on whole tracks, and any `live` calibration."""
 
     card: ModelCard
     backbone: Backbone
