@@ -7,6 +7,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,10 @@ import h5py
 import numpy as np
 
 from fusiontool import FORMAT_VERSION
-from fusiontool.runtime.fingerprints import (
-    checksum,
-    file_fingerprint,
-    fingerprint,
-    series_fingerprint,
-)
+from fusiontool.runtime import fingerprints
+from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.fingerprints import EDITED, checksum, fingerprint
+from fusiontool.runtime.hdf5 import open_hdf5
 from fusiontool.runtime.inputs import entries
 from fusiontool.runtime.progress import log
 
@@ -89,38 +88,36 @@ def _made_from(*command_settings_and_inputs: Any) -> str:
 def _inputs(old: list[Fields], files: Sequence[Path], values: Fields) -> list[Fields]:
     """Give today's fingerprints to those of the `files` that are as the record knew them.
 
-    A model knew a video and the mask only by the digest of the video's tracks.
+    A model's record did not list videos or the mask, but a digest for each video's tracks. That is
+    worked out again here, from the config's `values` and the files as they are now.
     """
-    always = ("video.dataset", "video.time_axis", "video.bit_depth", "frame_rate")
-    settings = {
-        k: v for k, v in values.items() if k in always or k.startswith(("detect.", "track."))
-    }
+    prefixes = ("detect.", "track.", "video.dataset", "video.time_axis", "video.bit_depth")
+    settings = {k: v for k, v in values.items() if k.startswith((*prefixes, "frame_rate"))}
     for key, default in (("train.crops", 5), ("video.time_unit", None), ("video.offset", None)):
         settings |= {key: values[key]} if values.get(key, default) != default else {}
-    entry = {path: {"name": path.name, "fingerprint": _old_fingerprint(path)} for path in files}
     masks = [path for path in files if path.name == Path(values.get("detect.mask") or "").name]
     settings |= {"detect.mask": "<file>"} if masks else {}
-    by_digest = {each["fingerprint"]: each for each in old}
-    unchanged, explained = set(), []
+    today = {path: {"name": path.name, "fingerprint": fingerprint(path)} for path in files}
+    then = {path: {"name": path.name, "fingerprint": _old_fingerprint(path)} for path in files}
+    stored, found, unchanged = {each["fingerprint"] for each in old}, set(), set()
     for path in files:
-        tracks = _made_from("hotspot extract", settings, [entry[p] for p in (path, *masks)])
-        if tracks in by_digest or entry[path] in old:
-            unchanged |= {path, *(masks if tracks in by_digest else ())}
-            explained.append(by_digest.get(tracks, entry[path]))
-    same = [{"name": p.name, "fingerprint": fingerprint(p)} for p in files if p in unchanged]
-    return same + [each for each in old if each not in explained]
+        tracks = _made_from("hotspot extract", settings, [then[p] for p in (path, *masks)])
+        if matches := stored & {tracks, then[path]["fingerprint"]}:
+            found |= matches
+            unchanged |= {path, *(masks if tracks in matches else ())}
+    changed = [each for each in old if each["fingerprint"] not in found]
+    return [today[path] for path in files if path in unchanged] + changed
 
 
 def _old_fingerprint(path: Path) -> str:
     """A file was known without those it links to, and a folder by its bulkiest kind of file."""
     if not path.is_dir():
-        return file_fingerprint(path)
+        return fingerprints.file_fingerprint(path)
     by_suffix = defaultdict(list)
     for each in filter(Path.is_file, entries(path)):
         by_suffix[each.suffix.lower()].append(each)
-    return series_fingerprint(
-        max(by_suffix.values(), key=lambda s: sum(f.stat().st_size for f in s))
-    )
+    bulkiest = max(by_suffix.values(), key=lambda some: sum(f.stat().st_size for f in some))
+    return fingerprints.series_fingerprint(bulkiest)
 
 
 def _outputs(old: Fields, place: Path, folder: Path) -> dict[str, str]:
@@ -129,8 +126,11 @@ def _outputs(old: Fields, place: Path, folder: Path) -> dict[str, str]:
     if verb == "extract" and place.suffix == ".h5":
         video = Path(old["inputs"][0]["name"])
         return {name: ""} if place.stem in (video.name, video.stem) else {}
-    if place.suffix == ".h5":
-        return dict.fromkeys([name, "samples.nc"] if verb == "sample" else [name], "")
+    if place.suffix in (".h5", ".nc"):
+        with suppress(InputError), open_hdf5(table := folder / "samples.nc") as file:
+            if verb == "sample" and "provenance" in file.attrs:
+                return {name: "", table.name: checksum(table)}
+        return {name: ""}
     if verb == "simulate":
         videos = [path.name for path in place.glob("*.???_SIM??.h5")]
         names = [f"{name}/{each}" for each in ("provenance.json", "labels.csv", *videos)]
@@ -140,12 +140,9 @@ def _outputs(old: Fields, place: Path, folder: Path) -> dict[str, str]:
         names = [f"{name}/{each}" for each in _MODEL_FILES]
     written = (place / "provenance.json" if place.is_dir() else place).stat().st_mtime
 
-    def known(path: Path) -> str:
-        is_edited = path.stat().st_mtime > written + _SECONDS_OF_WRITING
-        # A model stays usable, since a copy of it has new times too.
-        return "edited" if is_edited and path.parent.name != "model" else checksum(path)
-
-    return {name: known(folder / name) for name in names if (folder / name).is_file()}
+    paths = {name: folder / name for name in names if (folder / name).is_file()}
+    late = written + _SECONDS_OF_WRITING
+    return {n: checksum(path) + EDITED * (path.stat().st_mtime > late) for n, path in paths.items()}
 
 
 def _classified(old: Fields) -> list[str]:
@@ -166,10 +163,8 @@ def model_card(card: Fields, stamp: Fields, discharge_of: Callable[[str], str]) 
     if stamp["format_version"] > 1:
         return card
     values, tracks = _dotted(stamp["config"]), [Path(each["name"]) for each in stamp["inputs"]]
-    keys = {k for k in values if k.startswith(("detect.", "track."))} - {
-        "detect.mask",
-        "detect.ignore",
-    }
+    keys = {key for key in values if key.startswith(("detect.", "track."))}
+    keys -= {"detect.mask", "detect.ignore"}
     return card | {
         "extraction": {"train.crops": 5} | {key: values[key] for key in keys},
         "discharges": [discharge_of(path.stem) for path in tracks if path.parent.name == "tracks"],

@@ -19,7 +19,7 @@ from fusiontool.hotspot import methods as hotspot_methods
 from fusiontool.hotspot.tasks import tracks
 from fusiontool.runtime import fingerprints
 from tests.conftest import Project
-from tests.test_contract import EXPERIMENTS, experiment
+from tests.test_contract import EXPERIMENTS, experiment, is_due
 
 
 @pytest.fixture
@@ -146,6 +146,32 @@ def test_edited_samples_are_scored_anew(shots):
     assert "samples.h5 is damaged" in shots.refused("augment evaluate")
 
 
+def test_a_linked_model_is_not_trained_over(videos):
+    (videos.folder / "other").mkdir()
+    (videos.folder / "other" / "model").symlink_to(videos.output / "model")
+    assert "The link" in videos.refused("hotspot train --force", "output=other")
+    assert videos.run("hotspot train")["skipped"]
+
+
+def test_a_table_from_another_seed_is_not_current(shots):
+    shots.run("augment fit")
+    shots.run("augment sample")
+    backup = (shots.output / "samples.h5").read_bytes()
+    shots.run("augment sample", "seed=1")
+    (shots.output / "samples.h5").write_bytes(backup)
+    assert is_due(shots, "augment sample")
+
+
+def test_an_edit_is_kept_in_a_folder_that_was_copied_without_its_records(shots):
+    shots.run("augment fit")
+    shutil.rmtree(shots.output / ".fusiontool")
+    assert shots.run("augment fit")["skipped"]
+    with h5py.File(shots.output / "model.h5", "r+") as file:
+        file["quiet/mean"][0] += 1
+    shots.run("augment fit")
+    assert list(set_aside(shots)) == ["model.h5"]
+
+
 def test_a_video_that_turns_bad_loses_its_tracks_but_one_out_of_reach_does_not(videos):
     videos.run("hotspot extract")
     os.truncate(videos.folder / "videos" / "shot104.h5", 1000)
@@ -162,6 +188,7 @@ def test_a_model_that_was_trained_elsewhere_can_be_copied_in(videos):
     shutil.copytree(videos.folder / "gpu" / "model", videos.output / "model")
     assert videos.run("hotspot classify", other)["videos"]
     assert "before train.classifier" in videos.refused("hotspot classify")
+    videos.run("hotspot train")
 
 
 @pytest.mark.parametrize("names", [("a.csv", "b.csv"), ("a/times.csv", "b/times.csv")])

@@ -65,15 +65,8 @@ class Findings:
             outcomes = examples.outcomes(examples.all_groups, events[events["video"].isin(labels)])
             scores = score(outcomes, config.seed)
         online = _online(config, replays, examples) if replays else None
-        return cls(
-            videos,
-            events,
-            outcomes,
-            scores,
-            online,
-            camera_maps(videos, events, config.train.names),
-            unfamiliar,
-        )
+        maps = camera_maps(videos, events, config.train.names)
+        return cls(videos, events, outcomes, scores, online, maps, unfamiliar)
 
     def labels_of(self, video: VideoTracks) -> dict[int, str]:
         return self._labels.get(video.name, {})
@@ -90,9 +83,8 @@ class Findings:
 
     def summary(self) -> dict[str, Any]:
         counts = self.events.value_counts(["video", "label"])
-        videos = {
-            v.name: {c: int(counts.get((v.name, c), 0)) for c in CLASSES} for v in self.videos
-        }
+        names = [video.name for video in self.videos]
+        videos = {name: {c: int(counts.get((name, c), 0)) for c in CLASSES} for name in names}
         summary: dict[str, Any] = {"videos": videos}
         summary["blank"] = {video.name: video.blank for video in self.videos if video.blank}
         summary["unfamiliar"] = dict(self.unfamiliar)

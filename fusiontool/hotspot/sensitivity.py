@@ -10,6 +10,7 @@ import pandas as pd
 
 from fusiontool.hotspot.classes import HOT_SPOT
 from fusiontool.hotspot.learning.implanted import overlaps_with
+from fusiontool.hotspot.learning.scores import as_rows, finite
 from fusiontool.hotspot.tracking.boxes import CORNERS
 from fusiontool.hotspot.video import sprites
 from fusiontool.hotspot.video.implants import LABELS, PLACES, VISIBLE, Implant, Wall, plan
@@ -53,7 +54,7 @@ class ViewSensitivity:
         events, faintest = self.events, self.tiles["faintest_sigma"].fillna(np.inf).median()
         reflections = events[events["kind"] == "reflection"]
         return {
-            "median_faintest_sigma": _finite(faintest),
+            "median_faintest_sigma": finite(faintest),
             "blind_tiles": len(self.blind),
             "tiles": len(self.tiles),
             **_delay_figures(events[events["label"] == HOT_SPOT]),
@@ -67,9 +68,9 @@ class ViewSensitivity:
             **self.headline(),
             "delay_by_kind": self.delays_by("kind"),
             "delay_by_place": self.delays_by("place"),
-            "blind_areas": _records(self.blind[[*CORNERS, "blind"]]),
-            "map": _records(self.tiles),
-            "events": _records(self.events),
+            "blind_areas": as_rows(self.blind[[*CORNERS, "blind"]]),
+            "map": as_rows(self.tiles),
+            "events": as_rows(self.events),
         }
 
 
@@ -165,13 +166,5 @@ def _delay_figures(events: pd.DataFrame) -> dict[str, Any]:
     return {
         "hot_spots": len(events),
         "alarmed": int(events["delay"].notna().sum()),
-        "median_delay": _finite(events["delay"].fillna(np.inf).median()),
+        "median_delay": finite(events["delay"].fillna(np.inf).median()),
     }
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None
-
-
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    return table.astype(object).where(table.notna(), None).to_dict("records")

@@ -4,11 +4,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from fusiontool import migrations
+from fusiontool import FORMAT_VERSION, migrations
 from fusiontool.runner.recipe import PRIVATE, Recipe
-from fusiontool.runner.records import Record, read_fields
+from fusiontool.runner.records import FOLDER_STAMP, STAMPED_SUFFIXES, Record, read_fields
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.fingerprints import checksum, fingerprint, has_checksum
+from fusiontool.runtime.outputs import atomic
 
 RECORD_SUFFIX = ".record"
 
@@ -33,15 +34,21 @@ def wanted(recipe: Recipe) -> Record:
 def stored(recipe: Recipe) -> Record | None:
     """Return the record of the recipe's last run, whatever its settings were.
 
-    Outputs that were copied here from another folder are known by their stamps.
+    If there is none, or the first output is from another run, the outputs were copied here. They
+    are then known by their stamps.
     """
     record = _parse(read_fields(record_path(recipe)))
     if recipe.is_private or (record and is_intact(recipe, record, recipe.name)):
         return record
-    stamp = _stamp(recipe, recipe.path)
-    if record and (not stamp or stamp.content == record.content):
+    names = recipe.outputs[:1] if record else [*recipe.outputs, stamp_name(recipe)]
+    names = [name for name in names if name.endswith((*STAMPED_SUFFIXES, "/", FOLDER_STAMP))]
+    stamp = next(filter(None, (_stamp(recipe, Path(name)) for name in names)), None)
+    if not stamp or (record and stamp.content == record.content):
         return record
-    return stamp or _stamp(recipe, recipe.config.output / stamp_name(recipe))
+    if stamp.format_version == FORMAT_VERSION:
+        with atomic(record_path(recipe)) as draft:
+            stamp.write(draft)
+    return stamp
 
 
 def current(recipe: Recipe) -> Record | None:
@@ -57,9 +64,10 @@ def current(recipe: Recipe) -> Record | None:
 def require(recipe: Recipe) -> Record:
     """Return the record of an output that is to be read, or refuse and name the command to run."""
     record = stored(recipe)
-    if record and not is_intact(recipe, record, recipe.name):
-        is_usable = recipe.may_be_edited and read_fields(recipe.path)
-        record = replace(record, content=checksum(recipe.path)) if is_usable else None
+    if record and recipe.may_be_edited and read_fields(recipe.path):
+        record = replace(record, content=checksum(recipe.path).split()[0])
+    elif record and not is_intact(recipe, record, recipe.name):
+        record = None
     if not recipe.path.exists():
         problem = "is missing"
     elif record is None:
@@ -93,31 +101,26 @@ def _changes(recipe: Recipe, old: Record) -> list[str]:
     # A key that a record lacks had its default.
     settings = recipe.settings(recipe.config.with_defaults()) | old.settings
     names = [key for key, value in settings.items() if new.settings.get(key) != value]
-    files = [
-        each for each in new.inputs + old.inputs if (each in new.inputs) != (each in old.inputs)
-    ]
-    swapped = [a for a, b in zip(new.inputs, old.inputs, strict=False) if a != b]
-    names += [each["name"] for each in files or swapped]
+    now, before = ([(each["name"], each["fingerprint"]) for each in r.inputs] for r in (new, old))
+    swapped = [file for file, other in zip(now, before, strict=False) if file != other]
+    names += [name for name, _ in sorted(set(now) ^ set(before)) or swapped]
     names += [name for name, content in new.upstream.items() if old.upstream.get(name) != content]
     return list(dict.fromkeys(names))
 
 
-def _stamp(recipe: Recipe, path: Path) -> Record | None:
-    fields = read_fields(path)
+def _stamp(recipe: Recipe, place: Path) -> Record | None:
+    folder = recipe.config.output
+    fields = read_fields(path := folder / place)
     if not str(fields.get("command")).startswith(recipe.command):
         return None
-    folder, own_name = recipe.config.output, path.relative_to(recipe.config.output)
     record = _parse(migrations.record(fields, path, folder, recipe.settings(), recipe.files))
     # A copy under another name, such as a backup, is the user's.
-    if record is None or not any(Path(name).is_relative_to(own_name) for name in record.outputs):
+    if record is None or not any(Path(name).is_relative_to(place) for name in record.outputs):
         return None
-    # A stamp cannot hold the checksum of a file that is stamped with it.
-    outputs = {
-        name: known or checksum(folder / name)
-        for name, known in record.outputs.items()
-        if known or read_fields(folder / name).get("command") == fields["command"]
-    }
-    return replace(record, outputs=outputs)
+    # A stamp cannot hold the checksums of the files that bear it.
+    unknown = (name for name, known in record.outputs.items() if not known)
+    bearers = [name for name in unknown if read_fields(folder / name) == fields]
+    return replace(record, outputs=record.outputs | {n: checksum(folder / n) for n in bearers})
 
 
 def _parse(fields: dict) -> Record | None:

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from logging import DEBUG, WARNING
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,22 +15,22 @@ LOCK_NAME = ".fusiontool.lock"
 
 
 @contextmanager
-def locked(folder: Path, shared: bool) -> Iterator[bool]:
+def locked(folder: Path, shared: bool = False, quiet: bool = False) -> Iterator[bool]:
     """Wait for other runs, and yield whether this one is sure to be alone in the folder.
 
     Runs that hold a `shared` lock do not wait for each other. The system releases the lock of a
     run that is killed.
     """
     make_folder(folder)
-    path = folder / LOCK_NAME
+    path, level = folder / LOCK_NAME, DEBUG if quiet else WARNING
     while True:
         with path.open("a+b") as file:
             try:
                 if not _lock(file, shared, wait=False):
-                    log.info("Waiting for another run that uses %s.", folder)
+                    log.log(level, "Waiting for another run that uses %s.", folder)
                     _lock(file, shared, wait=True)
             except OSError:
-                log.warning("%s has no locks, so only shards may use it at one time.", folder)
+                log.log(level, "%s has no locks, so only shards may use it at one time.", folder)
                 break
             # The last run to leave removes the file, and a lock on a removed file holds nothing.
             if not _is_at(file, path):
@@ -50,9 +51,8 @@ def _lock(file: BinaryIO, shared: bool, wait: bool) -> bool:
     import fcntl
 
     try:
-        fcntl.flock(
-            file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
-        )
+        kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        fcntl.flock(file, kind | (0 if wait else fcntl.LOCK_NB))
     except BlockingIOError:
         return False
     return True

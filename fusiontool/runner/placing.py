@@ -3,16 +3,17 @@
 import shutil
 import time
 from collections.abc import Collection, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import mkdtemp
 
 import fusiontool.runner.ledger as ledger
+from fusiontool.runner.lock import locked
 from fusiontool.runner.recipe import PRIVATE, Recipe
 from fusiontool.runner.records import FOLDER_STAMP, STAMPED_SUFFIXES, Record
 from fusiontool.runtime.errors import InputError
-from fusiontool.runtime.fingerprints import checksum, has_checksum, short_name
+from fusiontool.runtime.fingerprints import EDITED, checksum, has_checksum, short_name
 from fusiontool.runtime.outputs import atomic, make_folder, refuse_to_overwrite
 from fusiontool.runtime.progress import log
 
@@ -28,6 +29,8 @@ def check_places(recipe: Recipe, force: bool, names: Collection[str] = ()) -> di
     if recipe.is_private:
         return own
     refuse_to_overwrite([folder / name for name in (*names, *own)], _files_read(recipe))
+    if recipe.is_folder and recipe.path.is_symlink():
+        raise InputError(f"The link {recipe.path} would be replaced. Remove it, or set 'output'.")
     inside = _files_in(recipe.path, folder) if recipe.is_folder else []
     if others := [name for name in inside if name not in own]:
         raise InputError(
@@ -42,8 +45,9 @@ def check_places(recipe: Recipe, force: bool, names: Collection[str] = ()) -> di
             raise InputError(f"The folder {path} is in the way. Move it, or set another 'output'.")
         if force or has_checksum(path, own.get(name, "")):
             continue
-        if (writer := ledger.writer_of(path, folder)) or name not in own:
-            by = f"was written by `fusiontool {writer}`" if writer else "is not fusiontool's own"
+        writer = ledger.writer_of(path, folder)
+        if writer != recipe.command and (writer or name not in own):
+            by = f"was written by `fusiontool {writer}`" if writer else "is not a recorded output"
             raise InputError(f"{path} {by}. Move it, set another 'output', or use --force.")
     return own
 
@@ -51,30 +55,33 @@ def check_places(recipe: Recipe, force: bool, names: Collection[str] = ()) -> di
 def place(recipe: Recipe, record: Record, drafts: Path, force: bool) -> Record:
     """Stamp the files in the folder `drafts`, record them, and put them in place of the old."""
     folder, record = recipe.config.output, _stamped(recipe, record, drafts)
-    inside = _files_in(drafts / recipe.name, drafts) if recipe.is_folder else []
-    names = [name for name in record.outputs if name not in inside]
-    names = [recipe.outputs[0], *names] if recipe.is_folder else names
-    old = check_places(recipe, force, names)
-    for path in (ledger.record_path(recipe), *(folder / name for name in names)):
-        make_folder(path.parent)
+    names = list(record.outputs)
+    if recipe.is_folder:
+        names = [recipe.outputs[0], *(n for n in names if not n.startswith(recipe.outputs[0]))]
     replace(record, config={}).write(drafts / ledger.RECORD_SUFFIX)
-    # The record changes after the old files are dealt with, and before the new ones appear. So
-    # whenever a run is killed, the next one knows every name for its own.
-    for name in dict.fromkeys([*old, *names]):
-        _keep_if_unknown(recipe, name, old.get(name, ""))
-    _delete(folder, old.keys() - record.outputs.keys())
-    (drafts / ledger.RECORD_SUFFIX).replace(ledger.record_path(recipe))
-    for name in names:
-        _move(drafts / name, folder / name)
+    with turn_to_place(recipe):
+        old = check_places(recipe, force, names)
+        for path in (ledger.record_path(recipe), *(folder / name for name in names)):
+            make_folder(path.parent)
+        # The record changes after the old files are dealt with, and before the new ones appear.
+        # So whenever a run is killed, the next one knows every name for its own.
+        _clear(recipe, dict.fromkeys(names, "") | old, keep=record.outputs)
+        (drafts / ledger.RECORD_SUFFIX).replace(ledger.record_path(recipe))
+        for name in names:
+            _move(drafts / name, folder / name)
     return record
+
+
+def turn_to_place(recipe: Recipe) -> AbstractContextManager[object]:
+    """Keep shards that write the same output from seeing it half replaced."""
+    private = recipe.config.output / PRIVATE
+    return nullcontext() if recipe.is_private else locked(private, quiet=True)
 
 
 def remove(recipe: Recipe) -> None:
     """Delete what the recipe's last run wrote, and its record."""
     if record := ledger.stored(recipe):
-        for name, known in record.outputs.items():
-            _keep_if_unknown(recipe, name, known)
-        _delete(recipe.config.output, record.outputs)
+        _clear(recipe, record.outputs)
         ledger.record_path(recipe).unlink(missing_ok=True)
 
 
@@ -111,19 +118,18 @@ def _files_in(path: Path, root: Path) -> list[str]:
     return sorted(each.relative_to(root).as_posix() for each in found)
 
 
-def _keep_if_unknown(recipe: Recipe, name: str, known: str) -> None:
-    """Set a file aside unless it has the `known` checksum. It may be the user's own work."""
-    path = recipe.config.output / name
-    is_file = path.exists(follow_symlinks=False) and not path.is_dir()
-    if is_file and not recipe.is_private and not has_checksum(path, known):
-        make_folder(home := recipe.config.output / PRIVATE / "set-aside")
-        kept = shutil.move(path, mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=home))
-        log.warning("%s is not as `%s` wrote it, so it is kept as %s.", path, recipe.command, kept)
-
-
-def _delete(folder: Path, names: Collection[str]) -> None:
-    for path in (folder / name for name in names if (folder / name).is_file()):
-        path.unlink()
+def _clear(recipe: Recipe, checksums: dict[str, str], keep: Collection[str] = ()) -> None:
+    """Set aside files that may be the user's work, and delete the others but those to `keep`."""
+    folder = recipe.config.output
+    for name, known in checksums.items():
+        if not (path := folder / name).exists(follow_symlinks=False) or path.is_dir():
+            continue
+        if not recipe.is_private and (known.endswith(EDITED) or not has_checksum(path, known)):
+            make_folder(home := folder / PRIVATE / "set-aside")
+            kept = shutil.move(path, mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=home))
+            log.warning("%s is not as `%s` wrote it. It is now %s.", path, recipe.command, kept)
+        elif name not in keep:
+            path.unlink()
         if path.parent != folder:
             with suppress(OSError):
                 path.parent.rmdir()

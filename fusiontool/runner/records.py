@@ -20,8 +20,8 @@ class Record:
     """One run of a recipe.
 
     `inputs` hold each file's `name` and `fingerprint`, so that a project can be moved. `content`
-    stands for the first output, and `upstream` holds the `content` of those that were read.
-    `outputs` has the checksum of each file that was written.
+    is a digest of the first output's bytes and origin, and `upstream` holds that of each output
+    that was read. `outputs` has the checksum of each file that was written.
     """
 
     command: str

@@ -13,7 +13,7 @@ from typing import Any
 
 import fusiontool.runner.ledger as ledger
 from fusiontool.runner.lock import locked
-from fusiontool.runner.placing import check_places, place, remove
+from fusiontool.runner.placing import check_places, place, remove, turn_to_place
 from fusiontool.runner.recipe import PRIVATE, Recipe
 from fusiontool.runner.records import Record
 from fusiontool.runner.stage import Batch, Draft, Stage, Summary, Task
@@ -122,20 +122,21 @@ class _Run:
 
     def _run(self, batch: Batch, keep_going: bool) -> None:
         groups, failures = self._groups(batch), self._stage.failures
-        force = self._force and all(_recipe(task).command == self._command for task in batch.tasks)
+        redo = self._force and all(_recipe(task).command == self._command for task in batch.tasks)
         calls = [
             Call(
                 name,
-                partial(_run_group, tasks, force, self._force, keep_going),
+                partial(_run_group, tasks, redo, self._force, keep_going),
                 partial(_are_current, tasks),
                 sum(task.seconds for task in tasks),
             )
             for name, tasks in groups.items()
-            if force or not _are_current(tasks)
+            if redo or not _are_current(tasks)
         ]
         for task in (task for call in calls for task in groups[call.name]):
             for recipe in (_recipe(task), *task.byproducts):
-                check_places(recipe, self._force)
+                with turn_to_place(recipe):
+                    check_places(recipe, self._force)
         if not calls:
             return
         if batch.check and self._config.executor == "local":

@@ -121,8 +121,6 @@ def _in_processes(calls: Sequence[Call], workers: int, cpus: int) -> Generator[O
                 suspects = workers + 1
             else:
                 name = waiting.pop(some[0].name).name
-                yield (
-                    name,
-                    FusiontoolError(f"{name}: its process died, perhaps for lack of memory."),
-                )
+                reason = "its process died, perhaps for lack of memory"
+                yield name, FusiontoolError(f"{name}: {reason}.")
         suspects = max(suspects - 1, 0)

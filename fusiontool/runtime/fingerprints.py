@@ -19,6 +19,8 @@ from fusiontool.runtime.inputs import entries
 
 # Hashing a video would take as long as analysing it.
 LARGEST_HASHED_FILE = 256 * 2**20
+# Ends the checksum of a file that is usable, but may have been edited before it was taken.
+EDITED = " edited"
 
 
 def short_name(*values: object) -> str:
@@ -38,7 +40,8 @@ def fingerprint(path: Path) -> str:
             return series_fingerprint([f for f in numbered if counts[f.suffix.lower()] > 1])
         files = [path]
         for each in files:
-            files += [other for other in _remembered(linked_files, each) if other not in files]
+            if linked := _remembered(linked_files, each):
+                files += sorted(set(linked).difference(files))
         return file_fingerprint(path) if files == [path] else series_fingerprint(files)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error

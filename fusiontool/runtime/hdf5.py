@@ -54,9 +54,8 @@ def linked_files(path: Path) -> list[Path]:
             node := h5py.h5o.open(file.id, name), h5py.h5d.DatasetID
         ):
             layout = node.get_create_plist()
-            names.update(
-                layout.get_external(k)[0].decode() for k in range(layout.get_external_count())
-            )
+            external = map(layout.get_external, range(layout.get_external_count()))
+            names.update(name.decode() for name, _, _ in external)
             if layout.get_layout() == h5py.h5d.VIRTUAL:
                 names.update(map(layout.get_virtual_filename, range(layout.get_virtual_count())))
 

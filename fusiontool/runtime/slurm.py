@@ -45,12 +45,10 @@ def run_on_slurm(calls: Sequence[Call], config: Experiment) -> Generator[Outcome
                     continue
                 unfinished = [call for call in some if not call.is_done()]
                 yield from ((call.name, None) for call in some if call not in unfinished)
+                log_file = job.paths.stderr
                 for call in unfinished[: 1 if tries_left else None]:
                     reason = f"the job {job.job_id} died, perhaps for lack of time or memory"
-                    yield (
-                        call.name,
-                        FusiontoolError(f"{call.name}: {reason}. See {job.paths.stderr}."),
-                    )
+                    yield call.name, FusiontoolError(f"{call.name}: {reason}. See {log_file}.")
                 untried += unfinished[1:]
         if not (calls := untried):
             return

@@ -10,13 +10,7 @@ from typing import Any
 import numpy as np
 
 from fusiontool.augment.config import TABLE_SUFFIXES, DataConfig
-from fusiontool.augment.shots.columns import (
-    CURRENT_COLUMNS,
-    PHASE_COLUMNS,
-    SHOT_COLUMNS,
-    Needs,
-    is_measurement,
-)
+from fusiontool.augment.shots import columns
 from fusiontool.augment.shots.read import read_shots, records, shot_files, shot_names
 from fusiontool.augment.shots.resample import gaps, typical_step
 from fusiontool.augment.shots.shot import Shot
@@ -97,15 +91,15 @@ def _key_columns(path: Path, config: DataConfig) -> Iterator[Setting]:
             names = [*file, *(first if hasattr(first, "keys") else ())]
             if first is not None and "pandas_type" in first.attrs:
                 names = PandasTable(path, first).header.columns
-    for key, usual in (("shot_column", SHOT_COLUMNS), ("time_column", TIME_COLUMNS)):
+    for key, usual in (("shot_column", columns.SHOT_COLUMNS), ("time_column", TIME_COLUMNS)):
         if not match_column(getattr(config, key), names) and (found := match_column(usual, names)):
             yield Setting(key, found)
 
 
 def _label_columns(files: Sequence[Path], config: DataConfig, some: list[str]) -> Iterator[Setting]:
     """Guess the columns that give a shot's onset and its class."""
-    _, record = next(records(files, config, Needs(some[:1], ())))
-    if phase := match_column(PHASE_COLUMNS, record.signals):
+    _, record = next(records(files, config, columns.Needs(some[:1], ())))
+    if phase := match_column(columns.PHASE_COLUMNS, record.signals):
         yield Setting("onset", phase, "A shot turns unstable where this leaves 0.")
     if column := match_column(("class", "label"), [*record.signals, *record.facts]) or phase:
         # A column that changes within a shot holds no class.
@@ -118,14 +112,15 @@ def _label_columns(files: Sequence[Path], config: DataConfig, some: list[str]) -
 def _signal_names(shots: Sequence[Shot], config: DataConfig) -> list[str]:
     names = dict.fromkeys(name for shot in shots for name in shot.signals)
     labels = (config.onset, config.classes, *shots[0].label_columns)
-    return config.signals or [name for name in names if is_measurement(name) and name not in labels]
+    return config.signals or [
+        name for name in names if columns.is_measurement(name) and name not in labels
+    ]
 
 
 def _durations(shots: Sequence[Shot]) -> list[float]:
     """The least, median and greatest duration of the shots, in seconds."""
-    spans = [
-        max((np.ptp(t.time) for t in s.signals.values() if len(t.time)), default=0) for s in shots
-    ]
+    clocks = ([trace.time for trace in shot.signals.values() if len(trace.time)] for shot in shots)
+    spans = [max(map(np.ptp, own), default=0) for own in clocks]
     return [float(f"{span:.6g}") for span in np.quantile(spans, [0, 0.5, 1])]
 
 
@@ -181,7 +176,7 @@ def _with_one_span(shots: Sequence[Shot], names: list[str]) -> list[str]:
         times = [shot.signals[name].time for shot in shots]
         return np.median([time[[0, -1]] for time in times if len(time)], axis=0)
 
-    usual = span(match_column(CURRENT_COLUMNS, names) or names[0])
+    usual = span(match_column(columns.CURRENT_COLUMNS, names) or names[0])
     tolerance = MOST_OFFSET * np.ptp(usual)
     return [name for name in names if np.abs(span(name) - usual).max() <= tolerance]
 

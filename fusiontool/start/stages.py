@@ -80,17 +80,14 @@ def _survey(path: Path, overrides: Sequence[str], kind: Kind, folder: Path) -> S
 
 def _kind_of(path: Path) -> Kind:
     """Tell shots from video. HDF5 files count first, as tables and images lie beside either."""
-    paths = (
-        [path] if path.is_file() else entries(path) if path.is_dir() else matches(path.absolute())
-    )
+    find = entries if path.is_dir() else matches
+    paths = [path] if path.is_file() else find(path.absolute())
     if not paths:
         raise InputError(f"There is nothing at {path}.")
     by_suffix = {each.suffix.lower(): each for each in reversed(paths) if each.is_file()}
     for suffix in set(HDF5_SUFFIXES) & set(by_suffix):
         return "video" if _holds_frames(by_suffix[suffix]) else "shots"
-    tables = sum(
-        each.suffix.lower() in TABLE_SUFFIXES and "label" not in each.name for each in paths
-    )
+    tables = sum(p.suffix.lower() in TABLE_SUFFIXES and "label" not in p.name for p in paths)
     films = sum(each.suffix.lower() in SUFFIXES or each.is_dir() for each in paths)
     if not films and not set(TABLE_SUFFIXES) & set(by_suffix):
         raise InputError(f"{path} is none of: {listing([*TABLE_SUFFIXES, *SUFFIXES], 30)}.")

@@ -4,16 +4,19 @@ import fcntl
 import multiprocessing
 import os
 import resource
+import shutil
 import sys
 import time
 import zlib
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fusiontool.cli.main import app
 from fusiontool.runner import placing
 from fusiontool.runner.lock import LOCK_NAME, locked
+from tests.releases.make import PUBLISHED, write_videos
 from tests.results import assert_same
 
 KILLS = int(os.environ.get("FUSIONTOOL_KILLS", 2))
@@ -109,6 +112,20 @@ def test_a_second_run_waits_but_shards_do_not_wait_for_each_other(project, input
         assert not (project.output / "model.h5").exists()
     assert finish(process)[0] == 0
     assert sorted(path.name for path in project.output.iterdir()) == [".fusiontool", "model.h5"]
+
+
+def test_shards_that_need_the_same_tracks_run_side_by_side(project):
+    write_videos(project.folder, "")
+    labels = pd.read_csv(project.folder / "labels.csv").query("video == 'shot101'")
+    names = [f"shot{number}" for number in range(200, 240)]
+    for name in names:
+        shutil.copy(project.folder / "videos/shot101.h5", project.folder / f"videos/{name}.h5")
+    pd.concat(labels.assign(video=name) for name in names).to_csv(project.folder / "labels.csv")
+    project.configure(videos="videos", labels="labels.csv", method="published", train=PUBLISHED)
+    # There is one fit, and it belongs to another shard.
+    shards = [start(project, "hotspot train", f"--shard={number}/4") for number in (1, 2, 3)]
+    assert [finish(shard)[0] for shard in shards] == [0, 0, 0]
+    assert not (project.output / ".fusiontool" / "set-aside").exists()
 
 
 def test_a_file_system_without_locks_still_works(project, inputs, monkeypatch):

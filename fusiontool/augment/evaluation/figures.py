@@ -106,9 +106,8 @@ def embeddings(embedding: KernelPcaProjection, sets: Mapping[str, np.ndarray]) -
     for axis, name, density in zip(axes, sets, densities, strict=True):
         filled = axis.contourf(density, levels, extent=limits.ravel(), cmap="YlGnBu", norm="log")
         axis.plot(*points[0][:1000].T, ".", color="0.3", ms=1, alpha=0.5)
-        axis.set(
-            title=name, xlabel="Component 1", ylabel="Component 2", xlim=limits[0], ylim=limits[1]
-        )
+        axis.set(title=name, xlabel="Component 1", ylabel="Component 2")
+        axis.set(xlim=limits[0], ylim=limits[1])
     figure.colorbar(filled, ax=list(axes), label="Density", format="%.2g", shrink=0.8)
     return figure
 

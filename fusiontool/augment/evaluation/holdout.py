@@ -32,10 +32,8 @@ def score_split(
 
     The energy distance is over the span that the training shots share, which all of them cover.
     """
-    shared, generators = (
-        np.isin(training.time, training.shared().time),
-        Generators(training, config, pool),
-    )
+    shared = np.isin(training.time, training.shared().time)
+    generators = Generators(training, config, pool)
     scale = Scaling.of(training.clean).to_unit
     if not np.isfinite(unseen.mended[:, shared]).any():
         raise InputError(f"The shots of class '{training.name}' do not overlap in time.")
@@ -111,9 +109,8 @@ def realism_score(shots: ShotClass, own: str, config: AugmentConfig, pool: Execu
     """The AUC of two rounds, with a note on what gives the samples away."""
     size = min(len(shots.shots) // 4, MOST_PER_QUARTER)
     if size < FEWEST_PER_QUARTER:
-        return Score(
-            reason=f"it needs {4 * FEWEST_PER_QUARTER} shots, and the class has {len(shots.shots)}"
-        )
+        count = len(shots.shots)
+        return Score(reason=f"it needs {4 * FEWEST_PER_QUARTER} shots, and the class has {count}")
     order = random_stream(config.seed, "quarters", shots.name).permutation(len(shots.shots))
     quarters = [shots.for_training(some) for some in order[: 4 * size].reshape(4, size)]
     if not (rounds := realism_of_quarters(quarters, own, config, pool, 2)):

@@ -168,9 +168,8 @@ def _class_section(page: Page, assessment: Assessment) -> None:
     for name in metric_names(assessment):
         if scores[name].mean is None:
             missing.setdefault(scores[name].reason, []).append(METRICS[name].title)
-    page.bullets(
-        f"Not available, as {why}: {'; '.join(titles)}." for why, titles in missing.items()
-    )
+    lines = (f"Not available, as {why}: {'; '.join(some)}." for why, some in missing.items())
+    page.bullets(lines)
     by_signal = {METRICS[name].title: scores[name].by_signal(shots.signals) for name in names}
     rows = [[title, *values.values()] for title, values in by_signal.items() if values]
     page.table(["Metric", *shots.signals], rows, "The samples' scores by signal.")

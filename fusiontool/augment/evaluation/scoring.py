@@ -69,17 +69,15 @@ class Scoring:
     def task(self) -> Task:
         shots = self.fitted.shots
         seconds = SECONDS_PER_CLASS + SECONDS_PER_VALUE * shots.values[0].size
-        return Task(
-            f"Class '{shots.name}'", lambda draft: self.write(draft.path, draft.cpus), seconds
-        )
+        name = f"Class '{shots.name}'"
+        return Task(name, lambda draft: self.write(draft.path, draft.cpus), seconds)
 
     def read(self, part: Path) -> tuple[Assessment, list[Picture], dict[str, np.ndarray]]:
         """The scores, the figures, and a few of each set of samples for the map of all classes."""
         with open_hdf5(part) as file, reading(part):
             scores = json.loads(file["scores"][()], object_hook=Score.revive)
-            pictures = [
-                Picture(p[()].tobytes(), p.attrs["caption"]) for p in file["figures"].values()
-            ]
+            figures = file["figures"].values()
+            pictures = [Picture(each[()].tobytes(), each.attrs["caption"]) for each in figures]
             few = {name: series[()] for name, series in file["few"].items()}
         return Assessment(self.comparison.shared, **scores), pictures, few
 
@@ -102,20 +100,13 @@ class Scoring:
         scores = {name: value for name, value in vars(found).items() if name != "shots"}
         with create_hdf5(part) as file:
             file["scores"] = json.dumps(scores, default=Score.as_stored)
-            figures, few = (
-                file.create_group(name, track_order=True) for name in ("figures", "few")
-            )
+            figures = file.create_group("figures", track_order=True)
+            few = file.create_group("few", track_order=True)
             for index, picture in enumerate(drawn):
-                figure = figures.create_dataset(
-                    str(index), data=np.frombuffer(picture.content, "u1")
-                )
-                figure.attrs["caption"] = picture.description
-            few.update(
-                {
-                    name: for_class_map(comparison.physical(each), self.steps)
-                    for name, each in series.items()
-                }
-            )
+                figures[str(index)] = np.frombuffer(picture.content, "u1")
+                figures[str(index)].attrs["caption"] = picture.description
+            for name, each in series.items():
+                few[name] = for_class_map(comparison.physical(each), self.steps)
 
     def _with_whole_shots(
         self, found: Assessment, own: str, stored: Samples, pool: Executor
@@ -126,9 +117,8 @@ class Scoring:
         checks, concerns = check(shots, self.fitted.shots, stored, bounds, config.seed)
         if "realism" in config.evaluate.metrics:
             checks = {"realism_auc": realism_score(shots, own, config, pool), **checks}
-        unseen = (
-            cross_validate(shots, own, config, pool) if "unseen" in config.evaluate.metrics else {}
-        )
+        is_wanted = "unseen" in config.evaluate.metrics
+        unseen = cross_validate(shots, own, config, pool) if is_wanted else {}
         return replace(found, unseen=unseen, checks=checks, concerns=concerns)
 
 
@@ -164,9 +154,8 @@ def _sample_sets(
     shots, generators = fitted.shots, Generators(fitted.shots, config, pool)
     generators.fitted[config.method] = fitted
     names = dict.fromkeys([own, *(v for v in config.evaluate.compare if v != config.method)])
-    count = min(
-        config.evaluate.samples, max(MOST_VALUES // (shots.values[0].size * len(names)), 20)
-    )
+    room = max(MOST_VALUES // (shots.values[0].size * len(names)), 20)
+    count = min(config.evaluate.samples, room)
     sets = {}
     if config.sample.count == "balance":
         # That may be too few to score. The stored samples are the first of those drawn here.

@@ -86,7 +86,6 @@ def read_samples(group: h5py.Group, rows: slice) -> Samples:
     if "flat_top_start" in group:
         samples.flat_tops.T[:] = group["flat_top_start"][rows], group["flat_top_end"][rows]
     if "fine_time" in group:
-        return samples._replace(
-            fine_time=group["fine_time"][rows], fine_values=group["fine_samples"][rows]
-        )
+        time, values = group["fine_time"][rows], group["fine_samples"][rows]
+        return samples._replace(fine_time=time, fine_values=values)
     return samples

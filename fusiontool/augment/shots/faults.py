@@ -97,9 +97,7 @@ def usable_shots(shots: Mapping[str, Shot]) -> tuple[dict[str, Shot], dict[str, 
                 f"it lasts {duration:g} s and others {usual:g} s, so its clock may be in another "
                 "unit"
             )
-    currents = {
-        name: shot.current for name, shot in shots.items() if shot.current and name not in reasons
-    }
+    currents = {n: shot.current for n, shot in shots.items() if shot.current and n not in reasons}
     for name in without_plasma(currents) if currents else ():
         reasons[name] = "it has no plasma: its current stays below a tenth of the other shots'"
     for name, reason in reasons.items():

@@ -77,11 +77,8 @@ class ShotSource:
         for one, account in prepared:
             own = listed[one.name]
             if not config.classes and len(listed) > 1:
-                own = [
-                    s
-                    for s in left_out
-                    if (read[s].disruption_time is None) == (one.name == "quiet")
-                ]
+                is_quiet = one.name == "quiet"
+                own = [s for s in left_out if (read[s].disruption_time is None) == is_quiet]
             account["faults"] = {s: list(shots[s].faults) for s in one.shots if shots[s].faults}
             account["left_out"] = {shot: left_out[shot] for shot in own if shot in left_out}
         return prepared
@@ -122,10 +119,8 @@ def _in_every_class(signals: list[str], members: Mapping[str, Sequence[Shot]]) -
     """Leave out the signals that are empty throughout one class, but not in all."""
 
     def classes_with(signal: str) -> int:
-        return sum(
-            any(np.isfinite(s.signals[signal].values).any() for s in shots)
-            for shots in members.values()
-        )
+        by_class = ([shot.signals[signal].values for shot in shots] for shots in members.values())
+        return sum(any(np.isfinite(values).any() for values in own) for own in by_class)
 
     partial = [signal for signal in signals if 0 < classes_with(signal) < len(members)]
     if partial and partial != signals:

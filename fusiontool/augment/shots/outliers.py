@@ -81,9 +81,8 @@ def _wrong_signs(shots: Sequence[np.ndarray]) -> list[np.ndarray]:
         is_fault = 2 * sum(bool(found.any()) for found in flags) < len(flags)
     else:
         runs = (run for found in flags for (run,) in find_objects(label(found)[0]))
-        is_fault = share <= MOST_WRONG_SIGNS and all(
-            run.stop - run.start <= LONGEST_BRIEF_RUN for run in runs
-        )
+        are_brief = all(run.stop - run.start <= LONGEST_BRIEF_RUN for run in runs)
+        is_fault = share <= MOST_WRONG_SIGNS and are_brief
     return [found & is_fault for found in flags]
 
 

@@ -10,18 +10,7 @@ from fusiontool.augment.benefit.tasks import FALSE_ALARM_RATES, DisruptionTask, 
 from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.models.constraints import check_constraints
 from fusiontool.augment.recipes import shot_source
-from fusiontool.runner import (
-    Batch,
-    Draft,
-    Locally,
-    Recipe,
-    Result,
-    Shard,
-    Stage,
-    Summary,
-    Task,
-    run,
-)
+from fusiontool.runner import Batch, Draft, Locally, Recipe, Result, Shard, Stage, Task, run
 from fusiontool.runtime.outputs import write_json
 from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import progress
@@ -62,19 +51,14 @@ class Benefit(Stage):
             advance(1)
         draft.path.write_text(json.dumps(list(measures.items()), default=lambda a: a.tolist()))
 
-    def gather(self, draft: Draft) -> Summary:
+    def gather(self, draft: Draft) -> dict[str, object]:
         splits = [json.loads(part.read_bytes()) for part in self.parts]
         results = report.summarise([{tuple(key): found for key, found in s} for s in splits])
         horizon = self.problem.horizon if isinstance(self.problem, DisruptionTask) else None
         count, rates = len(splits), FALSE_ALARM_RATES.tolist()
-        about = {
-            "task": "disruption" if horizon else "classes",
-            "horizon": horizon,
-            "splits": count,
-        }
-        write_json(
-            draft / "benefit.json", {**about, "false_alarm_rates": rates, "results": results}
-        )
+        kind = "disruption" if horizon else "classes"
+        about = {"task": kind, "horizon": horizon, "splits": count}
+        write_json(draft.path, {**about, "false_alarm_rates": rates, "results": results})
         write_table(draft / "benefit.csv", report.TABLE_HEADER, report.as_rows(results))
         report.benefit_page(results, count, horizon).write(draft / "benefit.html", draft.record)
         headline = {

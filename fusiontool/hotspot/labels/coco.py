@@ -103,9 +103,8 @@ class _Locator:
         if (video := self._named.get(image.get("video_id"))) is None:
             own = self._path.stem.removesuffix(".coco")
             texts = [t for t in (file.name, *file.parts[-2::-1], prefix, own) if t]
-            video = next(
-                filter(None, map(self._video_of, texts)), file.parent.name or prefix or own
-            )
+            fallback = file.parent.name or prefix or own
+            video = next(filter(None, map(self._video_of, texts)), fallback)
         # A folder's files may count from 1, or skip dropped frames.
         source = self._videos.get(self._video_of(video) or "")
         if (

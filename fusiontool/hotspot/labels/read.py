@@ -45,9 +45,7 @@ def read_labels(
     videos altogether.
     """
     every = read_all_labels(files, videos, words).items()
-    labels = {
-        name: rows.dropna(subset="label") for name, rows in every if rows["label"].notna().any()
-    }
+    labels = {n: rows.dropna(subset="label") for n, rows in every if rows["label"].notna().any()}
     if required and not labels:
         raise InputError(f"There is no label in {listing(files)}.")
     unknown = [name for name in labels if name not in videos]

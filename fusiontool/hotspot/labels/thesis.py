@@ -24,10 +24,8 @@ def thesis_rows(path: Path, content: Any) -> pd.DataFrame:
             raise InputError(f"{path}, row {index + 1}: this is not {expected}.")
     rows = pd.DataFrame(content, columns=FIELDS, dtype=object)
     numbers = {name: pd.to_numeric(rows[name], errors="coerce") for name in ("frame", *CORNERS)}
-    texts = {
-        name: rows[name].map(lambda v: "" if v is None else plain_id(str(v)))
-        for name in ("object", "label")
-    }
+    names = ("object", "label")
+    texts = {n: rows[n].map(lambda v: "" if v is None else plain_id(str(v))) for n in names}
     return pd.DataFrame(numbers, dtype=float).assign(**texts, video=path.stem)
 
 

@@ -55,9 +55,8 @@ class Examples:
             return None if settings.split_by == "track" else group_of(video, settings)
 
         tables = [_match(v, labels[v.name], group(v.name), config) for v in videos]
-        return cls(
-            videos, *(pd.concat(part, ignore_index=True) for part in zip(*tables, strict=True))
-        )
+        tracks, objects = (pd.concat(part, ignore_index=True) for part in zip(*tables, strict=True))
+        return cls(videos, tracks, objects)
 
     @classmethod
     def harmless(cls, videos: Sequence[VideoTracks], config: HotspotConfig) -> Examples:
@@ -143,9 +142,8 @@ class Examples:
                 "tracks": int(objects["tracks"].sum()),
                 "detections": int(self.tracks["detections"][self.tracks["truth"] == name].sum()),
             }
-        missed = self.missed[["video", "object", "truth"]].set_axis(
-            ["video", "track", "label"], axis=1
-        )
+        missed = self.missed[["video", "object", "truth"]]
+        missed = missed.rename(columns={"object": "track", "truth": "label"})
         return {"detector": detector, "missed_objects": missed.to_dict("records")}
 
 

@@ -36,9 +36,8 @@ def view_ranges(videos: Sequence[VideoTracks]) -> Ranges:
 
 def heating_limits(harmless: pd.DataFrame) -> dict[str, float]:
     """The model card's entries, from each harmless track's highest `heating` and `heated`."""
-    heating, heated = (
-        harmless[["heating", "heated"]].to_numpy(float).max(axis=0, initial=0).tolist()
-    )
+    highest = harmless[["heating", "heated"]].to_numpy(float).max(axis=0, initial=0)
+    heating, heated = highest.tolist()
     return {
         "heating_limit": max(SUSPECT_HEATING, OVER_HARMLESS_HEATING * heating),
         "heated_limit": max(LEAST_SECONDS, OVER_HARMLESS_SECONDS * heated),

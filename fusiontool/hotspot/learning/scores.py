@@ -116,3 +116,11 @@ def _interval(resampled: np.ndarray, low: float, high: float) -> list[float] | N
 
 def _number(value: np.ndarray) -> float | None:
     return None if np.isnan(value) else float(value)
+
+
+def finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def as_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return table.astype(object).where(table.notna(), None).to_dict("records")

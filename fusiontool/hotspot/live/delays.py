@@ -9,7 +9,7 @@ import pandas as pd
 from fusiontool.hotspot.classes import ANOMALY, CLASSES, HOT_SPOT, NO_HOT_SPOT
 from fusiontool.hotspot.learning.alarms import AlarmRule, first_alarms, sustained_peaks
 from fusiontool.hotspot.learning.examples import Examples
-from fusiontool.hotspot.learning.scores import score, wilson
+from fusiontool.hotspot.learning.scores import as_rows, finite, score, wilson
 from fusiontool.hotspot.live.replay import Replay
 from fusiontool.hotspot.tracking.store import per_minute
 
@@ -58,7 +58,7 @@ class AlarmScorer:
             **self._figures(threshold, deadline),
             "unlabelled_alarms": by_track["unlabelled_called_hot_spot"],
             "confusion": by_track["confusion"],
-            "delays": delays.astype(object).where(delays.notna(), None).to_dict("records"),
+            "delays": as_rows(delays),
             "trade_off": [self._figures(other, deadline) for other in self._other_thresholds()],
         }
 
@@ -75,8 +75,8 @@ class AlarmScorer:
             "alarmed": int(delays["frames"].notna().sum()),
             "in_time": in_time,
             **_share("share_in_time", in_time, len(delays)),
-            "median_delay": _finite(seconds.median()) if has_clock else None,
-            "mean_delay_of_alarmed": _finite(delays["seconds"].mean()),
+            "median_delay": finite(seconds.median()) if has_clock else None,
+            "mean_delay_of_alarmed": finite(delays["seconds"].mean()),
             "harmless_tracks": harmless,
             "false_alarms": false,
             "false_alarms_per_minute": per_minute(false, self._examples.videos),
@@ -90,9 +90,8 @@ class AlarmScorer:
         spots = examples.objects[examples.objects["truth"] == HOT_SPOT]
         raised = raised[["video", "object", "frame"]].dropna().merge(spots)
         raised = raised[raised["frame"] >= raised["first_frame"] - MOST_FRAMES_EARLY]
-        spots = spots.join(
-            raised.groupby(["video", "object"])["frame"].min(), on=["video", "object"]
-        )
+        first_frames = raised.groupby(["video", "object"])["frame"].min()
+        spots = spots.join(first_frames, on=["video", "object"])
         frames = (spots["frame"] - spots["first_frame"]).clip(lower=0).astype(float)
         seconds = [
             np.nan if np.isnan(late) else np.ptp(self._times[video][[start, start + int(late)]])
@@ -116,11 +115,5 @@ class AlarmScorer:
 def _share(name: str, count: int | None, total: int) -> dict[str, Any]:
     if count is None or not total:
         return {name: None, f"{name}_interval": None}
-    return {
-        name: count / total,
-        f"{name}_interval": wilson(np.array(count), np.array(total)).tolist(),
-    }
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None
+    interval = wilson(np.array(count), np.array(total)).tolist()
+    return {name: count / total, f"{name}_interval": interval}

@@ -170,10 +170,8 @@ class TemporalJudge:
         if is_idle_turn and (idle := [sight for sight in queue if sight.suspicion < SUSPICIOUS]):
             chosen = [*chosen[: self._looks - 1], min(idle, key=lambda s: s.impression.looks)]
         looks = [(sight.impression, *sight.waiting) for sight in chosen if sight.waiting]
-        self._chosen, self._round = (
-            chosen,
-            self._thread.submit(self._look, looks) if looks else None,
-        )
+        self._chosen = chosen
+        self._round = self._thread.submit(self._look, looks) if looks else None
         for sight in chosen:
             sight.waiting = None
         return seconds

@@ -15,6 +15,8 @@ from fusiontool.hotspot.tasks.trained import TrainedModel
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.runner import Batch, Draft, Recipe, Result, Summary, run
 
+PAGE = "review.html"
+
 
 def review(config: HotspotConfig, force: bool = False, model: Path | None = None) -> Result:
     """Write `review.html` for `videos` and `classify.videos`. Extracts what is not yet extracted.
@@ -35,9 +37,7 @@ class Review(tracks.VideoStage):
             trained = TrainedModel.find(config, model or config.output / "model")
             self.config, self.predictor = trained.config, Predictor(trained, self.videos)
         keys, values = ("review", "label_names"), {"after_saving": _destination(config)}
-        self.recipe = Recipe(
-            "hotspot review", 1, self.config, ["review.html"], keys, files, (), values
-        )
+        self.recipe = Recipe("hotspot review", 1, self.config, [PAGE], keys, files, values=values)
 
     def prepare(self) -> Iterable[Batch]:
         if self.predictor:
@@ -49,9 +49,8 @@ class Review(tracks.VideoStage):
         if self.predictor:
             videos, events, *_ = self.predictor.read(paths, online=False)
         else:
-            videos = [
-                VideoTracks.read(tracks.tracks_recipe(config, p).path) for p in paths.values()
-            ]
+            recipes = (tracks.tracks_recipe(config, path) for path in paths.values())
+            videos = [VideoTracks.read(recipe.path) for recipe in recipes]
             events = event_table(videos)
         sheet = LabelSheet.of(videos, events, self.labels, config.review.tracks)
         write_review(draft.path, sheet, _destination(config), draft.record)

@@ -60,11 +60,8 @@ class Sensitivity(VideoStage):
         return self.predictor.batches(online=True)
 
     def gather(self, draft: Draft) -> Summary:
-        config, predictor, paths = (
-            self.config,
-            self.predictor,
-            self.succeeded(self.predictor.videos),
-        )
+        config, predictor = self.config, self.predictor
+        paths = self.succeeded(predictor.videos)
         videos, _, replays, unfamiliar = predictor.read(paths, online=True)
         views = [
             _measure(camera, v, paths[v.name], replays[v.name].alarms, predictor.live, config)

@@ -10,7 +10,7 @@ from fusiontool.hotspot.classes import ANOMALY, CLASSES
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.events import PROBABILITY_COLUMNS, event_table
 from fusiontool.hotspot.learning.examples import Examples
-from fusiontool.hotspot.learning.scores import headline, score
+from fusiontool.hotspot.learning.scores import as_rows, headline, score
 from fusiontool.hotspot.methods import CLASSIFIER_KEYS, METHODS, is_read
 from fusiontool.hotspot.reports.training import WITHOUT_LABELS, training_page, unlabelled_page
 from fusiontool.hotspot.tasks import tracks
@@ -96,7 +96,7 @@ class Train(tracks.VideoStage):
             "harmless_tracks": model.pop("training_tracks") - count,
             "implanted_tracks": model["implanted_tracks"],
         }
-        rows = suspects.astype(object).where(suspects.notna(), None).to_dict("records")
+        rows = as_rows(suspects)
         metrics = {**summary, "videos": list(self.videos.paths), "model": model, "to_review": rows}
         summary["to_review"] = listed[:MOST_SUSPECTS_PRINTED] or "nothing"
         return metrics, summary, unlabelled_page(metrics, videos, suspects)

@@ -63,9 +63,8 @@ def watch(
 def _source(config: HotspotConfig, path: Path | None) -> Source:
     if config.watch.width and config.watch.height and (path is None or config.video.offset):
         # Refuses a mask that does not fit, before the discharge begins.
-        Detector(
-            config.detect, (config.watch.height, config.watch.width), config.video.offset or (0, 0)
-        )
+        shape = config.watch.height, config.watch.width
+        Detector(config.detect, shape, config.video.offset or (0, 0))
     if path is not None:
         if not path.parent.is_dir():
             raise InputError(f"Cannot wait for {path}: there is no folder {path.parent}.")

@@ -88,6 +88,7 @@ class Predictor:
         with create_hdf5(draft.path) as file:
             observer = partial(replaying, self.live, file)
             write = partial(tracks.write_tracks, self._config, self.videos[name], observer)
+            # The runner has checked this place, as one of the task's byproducts.
             make(self._tracks_recipe(name), write, draft.cpus, force=True)
 
     def _predict(self, name: str, draft: Draft) -> None:

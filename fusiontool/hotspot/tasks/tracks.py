@@ -97,7 +97,9 @@ class VideoStage(Stage):
 
         # Videos that cannot be found may only be on a disk that is not mounted.
         with suppress(InputError):
-            stems = {path.stem for path in (config.output / TRACKS).glob("*.h5")}
+            # A linked folder may serve other configs too.
+            found = config.output.glob(f"{TRACKS}/*.h5")
+            stems = {path.stem for path in found if not path.parent.is_symlink()}
             for name in sorted(stems - all_videos(config).keys()):
                 yield recipe(f"{TRACKS}/{name}.h5")
                 yield from (recipe(f"{f}/{name}.h5", "classify") for f in (PREDICTIONS, REPLAYS))

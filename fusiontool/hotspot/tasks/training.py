@@ -33,9 +33,7 @@ class LabelledVideos:
     @classmethod
     def of(cls, config: HotspotConfig) -> LabelledVideos:
         """Those of the config's `videos` that its label file has rows for."""
-        has_labels = label_files(
-            config, required=bool(config.labels) and not config.labels_optional
-        )
+        has_labels = label_files(config, bool(config.labels) and not config.labels_optional)
         if not has_labels and not METHODS[config.method].needs_labels:
             return cls(videos_under(config, "videos"), {}, [])
         files, paths = label_files(config), videos_under(config, "videos")
@@ -49,10 +47,8 @@ class LabelledVideos:
     def model_recipe(self, config: HotspotConfig) -> Recipe:
         """The recipe of `model/`. It names the videos, so the model outlasts their tracks."""
         keys = (*model_keys(config), *SPLIT_KEYS, *TRACKS_KEYS, "train.rounds", "train.refit")
-        outputs, files = (
-            ["model/", "metrics.json", "report.html"],
-            [*self.files, *self.paths.values()],
-        )
+        outputs = ["model/", "metrics.json", "report.html"]
+        files = [*self.files, *self.paths.values()]
         return Recipe("hotspot train", MODEL_REVISION, config, outputs, keys, files)
 
     def examples(self, config: HotspotConfig, folder: str = TRACKS) -> Examples:

@@ -136,9 +136,8 @@ def _lower_spread(residuals: np.ndarray) -> np.float32:
 def _stripes(residuals: np.ndarray, noise: float) -> np.ndarray:
     """The offset that three quarters of each sorted line share: a long arc is not a stripe."""
     quarter = residuals.shape[1] // 4
-    raised = np.minimum(
-        residuals[:, quarter], residuals[:, quarter // 4] + np.float32(STRONG_STRIPE * noise)
-    )
+    highest = residuals[:, quarter // 4] + np.float32(STRONG_STRIPE * noise)
+    raised = np.minimum(residuals[:, quarter], highest)
     return np.maximum(raised, 0) + np.minimum(residuals[:, -1 - quarter], 0)
 
 

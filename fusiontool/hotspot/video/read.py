@@ -43,10 +43,8 @@ def _videos_at(pattern: Path, skip: Collection[Path]) -> list[Path]:
         return [pattern]
     is_folder = pattern.is_dir()
     paths = [path for path in (entries if is_folder else matches)(pattern) if path not in skip]
-    videos, images = (
-        [path for path in paths if path.is_dir() and frame_files(path)],
-        defaultdict(set),
-    )
+    videos = [path for path in paths if path.is_dir() and frame_files(path)]
+    images = defaultdict(set)
     for path in filter(Path.is_file, paths):
         suffix = path.suffix.lower()
         if suffix in IMAGE_SUFFIXES:
@@ -66,9 +64,8 @@ def _videos_at(pattern: Path, skip: Collection[Path]) -> list[Path]:
                 raise InputError(f"{pattern} is a part of the images in {folder}. Name the folder.")
             videos.append(folder)
     stacks = {path.with_suffix("") for path in videos if path.suffix.lower() in HDF5_SUFFIXES}
-    previews = {
-        p for p in videos if p.suffix.lower() in MOVIE_SUFFIXES and p.with_suffix("") in stacks
-    }
+    movies = [path for path in videos if path.suffix.lower() in MOVIE_SUFFIXES]
+    previews = {path for path in movies if path.with_suffix("") in stacks}
     return sorted(set(videos) - previews)
 
 

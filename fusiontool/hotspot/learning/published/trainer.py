@@ -106,9 +106,8 @@ class PublishedTrainer:
         inputs = cached if settings.augmentation == "none" else jittered
         classes = self._examples.classes[rows]
         checkpoint = self._checkpoints / f"{short_name(rows.tolist())}.epoch"
-        return network, fine_tune(
-            network, inputs, classes, settings, self._compute, rng, checkpoint
-        )
+        losses = fine_tune(network, inputs, classes, settings, self._compute, rng, checkpoint)
+        return network, losses
 
     def embed(self, network: Network, rows: np.ndarray) -> Embedding:
         tail = FrozenLayers(network.last_block, network.features, compute=self._compute)
