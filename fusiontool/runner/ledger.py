@@ -26,7 +26,8 @@ def stamp_name(recipe: Recipe) -> str:
 
 def wanted(recipe: Recipe) -> Record:
     """Return the record that a run would begin now. Refuses if an upstream output is stale."""
-    inputs = [{"name": path.name, "fingerprint": fingerprint(path)} for path in recipe.files]
+    known = {each["fingerprint"] for each in read_fields(record_path(recipe)).get("inputs", ())}
+    inputs = [{"name": path.name, "fingerprint": fingerprint(path, known)} for path in recipe.files]
     upstream = {each.name: require(each).content for each in recipe.upstream}
     return Record(recipe.command, recipe.revision, recipe.settings(), inputs, upstream)
 

@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -28,21 +28,22 @@ def short_name(*values: object) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()[:20]
 
 
-def fingerprint(path: Path) -> str:
+def fingerprint(path: Path, known: Container[str] = ()) -> str:
     """Return what an input is known by: its SHA-256, or its size and time if it is large.
 
-    An HDF5 file includes the files that it takes data from. A folder is its numbered files.
+    An HDF5 file includes the files that it takes data from. One whose plain fingerprint is
+    `known` has none, which spares the search. A folder is its numbered files.
     """
     try:
         if path.is_dir():
             numbered = [f for f in entries(path) if re.search(r"\d", f.stem) and f.is_file()]
             counts = Counter(each.suffix.lower() for each in numbered)
             return series_fingerprint([f for f in numbered if counts[f.suffix.lower()] > 1])
-        files = [path]
-        for each in files:
+        files, plain = [path], file_fingerprint(path)
+        for each in () if plain in known else files:
             if linked := _remembered(linked_files, each):
                 files += sorted(set(linked).difference(files))
-        return file_fingerprint(path) if files == [path] else series_fingerprint(files)
+        return plain if files == [path] else series_fingerprint(files)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
 
