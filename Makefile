@@ -79,6 +79,7 @@ tables: install
 # The scores of docs/hierarchical.md. Takes about ten minutes.
 unseen: install
 	$(BIN)/python -m studies.unseen_shots runs/unseen
+	$(BIN)/python -m studies.steering runs/unseen
 
 # The scores of docs/classifiers.md and docs/live.md. Takes minutes on a GPU, and up to two hours without.
 scores: install

@@ -6,10 +6,12 @@ from typing import Any
 
 import h5py
 import numpy as np
+import pandas as pd
 from scipy.signal import lfilter
 
 from benchmarks.rows import Row, tenfold, within
-from benchmarks.timing import Usage, run, run_once, write_config
+from benchmarks.timing import Usage, best_times, run, run_once, write_config
+from fusiontool.augment import Augmenter
 
 TITLE = (
     "Whole augment commands. The usual size is 6 shots x 5 signals x 200 steps, and 1000 samples"
@@ -56,7 +58,16 @@ def _start_up(folder: Path) -> Iterator[Row]:
     yield within("The first `fit` and `sample`, which compile", total, 20)
 
 
+def _in_memory() -> Row:
+    shots = made_up_shots(USUAL["shots"], USUAL["signals"], USUAL["steps"])
+    table = pd.concat(pd.DataFrame(columns).assign(shot=k) for k, columns in enumerate(shots))
+    (seconds,) = best_times(lambda: Augmenter(onset="phase").fit(table).sample(200))
+    job = "`Augmenter`, a fit and 200 samples in a warm process"
+    return Row(job, f"{1000 * seconds:.0f} ms", "", "0.2 s", seconds <= 0.2)
+
+
 def _others(folder: Path) -> Iterator[Row]:
+    yield _in_memory()
     shots = _project(folder, shots=60).with_suffix(".h5")
     yield within("`inspect`, 60 shots", run("inspect", shots))
     yield within("`init`", run("init", shots, "--force", "--output", folder / "first.yaml"))

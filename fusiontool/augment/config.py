@@ -187,6 +187,8 @@ class ModelConfig(Section):
 class SampleConfig(Section):
     count: Count = 1000
     """Samples per class, or `balance` to top each class up to the size of the largest."""
+    at: dict[str, float | tuple[float, float]] = {}
+    """A flat-top level or `[least, most]` per signal, or the `length` in seconds: `{ip: 1.0e6}`."""
     format: Literal["cube", "table"] = "cube"
     """`table` also writes `samples.nc`, in disruption-py's long layout."""
     colouring: Colouring = "cross_covariance"

@@ -30,7 +30,8 @@ class Generators:
         """Return the times that the generator covers, and its function to draw with."""
         if name in BASELINES:
             return self._shots.time, partial(BASELINES[name], self._shots)
-        method, settings = name, self._config.sample
+        # A few of the shots could not meet the wishes that all of them do.
+        method, settings = name, self._config.sample.model_copy(update={"at": {}})
         if name in get_args(Colouring):
             method, settings = "published", settings.model_copy(update={"colouring": name})
         if method not in self.fitted:

@@ -21,4 +21,4 @@ def model_recipe(config: AugmentConfig) -> Recipe:
 def samples_recipe(config: AugmentConfig) -> Recipe:
     outputs = [SAMPLES, SAMPLE_TABLE] if config.sample.format == "table" else [SAMPLES]
     keys, model = ["seed", "sample"], [model_recipe(config)]
-    return Recipe("augment sample", 1, config, outputs, keys, upstream=model, may_be_edited=True)
+    return Recipe("augment sample", 2, config, outputs, keys, upstream=model, may_be_edited=True)

@@ -9,10 +9,8 @@ from fusiontool import migrations
 from fusiontool.augment.files.netcdf import class_group, coordinate, text, variable
 from fusiontool.augment.models.drawing import Samples
 from fusiontool.augment.models.fitted import FittedClass
+from fusiontool.augment.rows import ROUNDING, has_passed
 from fusiontool.augment.shots.shot_class import ShotClass, spans_of
-
-# In steps, for times that rounding has put just before or after a grid point.
-ROUNDING = 1e-3
 
 
 def write_samples(
@@ -68,14 +66,11 @@ def _variables(
     if batch.fine_time.size:
         found["fine_time"] = ("fine_row",), batch.fine_time
         found["fine_samples"] = ("fine_row", "signal"), batch.fine_values
+    if np.isfinite(batch.extrapolated).any():
+        found["extrapolated"] = (), batch.extrapolated.astype(np.int8)
     if batch.table_values.size:
         found["table_samples"] = ("time", "signal"), batch.table_values
     return found.items()
-
-
-def has_passed(time: np.ndarray, moments: np.ndarray, step: float) -> np.ndarray:
-    """1 from each moment on. 0 before it, and for a moment that is NaN."""
-    return (time >= moments - ROUNDING * step).astype(np.int8)
 
 
 def read_samples(group: h5py.Group, rows: slice) -> Samples:
@@ -83,6 +78,8 @@ def read_samples(group: h5py.Group, rows: slice) -> Samples:
     countdown = group["time_until_disrupt"]
     last = countdown[-1] if countdown.ndim == 1 else countdown[rows, -1]
     samples.disruptions[:] = np.round(group["time"][-1] + last, 9)
+    if "extrapolated" in group:
+        samples.extrapolated[:] = group["extrapolated"][rows]
     if "flat_top_start" in group:
         samples.flat_tops.T[:] = group["flat_top_start"][rows], group["flat_top_end"][rows]
     if "fine_time" in group:

@@ -6,18 +6,25 @@ import h5py
 import numpy as np
 
 from fusiontool.augment.files.netcdf import text, variable
-from fusiontool.augment.files.samples import has_passed, read_samples
-from fusiontool.augment.models.drawing import Samples
+from fusiontool.augment.files.samples import read_samples
+from fusiontool.augment.rows import Columns, as_rows, coarse_steps, first_shot, has_domains
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.shots.simulate import SimulatedShot
 from fusiontool.runtime.errors import InputError
 
-# Above every tokamak's shot numbers. Each seed gets a range of its own.
-FIRST_SYNTHETIC_SHOT, SHOTS_PER_SEED, SEEDS = 9 * 10**14, 10**8, 10**6
 VALUES_PER_BLOCK = 2**21
-LABELS = ("shot", "time", "time_until_disrupt", "phase", "class", "synthetic", "idx", "time_domain")
-
-Columns = Mapping[str, np.ndarray]
+LABELS: tuple[str, ...] = (
+    "shot",
+    "time",
+    "time_until_disrupt",
+    "phase",
+    "class",
+    "synthetic",
+    "idx",
+)
+LABELS += ("time_domain", "extrapolated")
+# By this name netCDF knows a dimension without a coordinate, as disruption-py's `idx` is.
+NO_COORDINATE = "This is a netCDF dimension but not a netCDF variable.{:10d}"
 
 
 def write_simulated(
@@ -44,83 +51,44 @@ def column_names(signals: Sequence[str]) -> list[str]:
 
 
 def write_sample_table(
-    file: h5py.File, samples: h5py.File, classes: Sequence[ShotClass], seed: int
+    file: h5py.File, samples: h5py.File, classes: Sequence[ShotClass], origin: str
 ) -> None:
-    """Copy `samples` into rows. Times count from each sample's start."""
+    """Copy `samples` into rows. Shot ids depend on their `origin`."""
     file.attrs["classes"] = text([shots.name for shots in classes])
     file.attrs["fitted_on"] = text([shot for shots in classes for shot in shots.shots])
     rows = sum(_count_rows(samples[shots.name], shots) for shots in classes)
-    first_shot = FIRST_SYNTHETIC_SHOT + seed % SEEDS * SHOTS_PER_SEED
     units = dict(zip(column_names(classes[0].signals), classes[0].units, strict=True))
-    _write_rows(file, rows, _sample_rows(samples, classes, first_shot), units)
+    _write_rows(file, rows, _sample_rows(samples, classes, first_shot(origin)), units)
 
 
 def _count_rows(group: h5py.Group, shots: ShotClass) -> int:
     fine = group["fine_time"][()] if "fine_time" in group else np.empty((len(group["start"]), 0))
-    first, stop = _coarse_steps(shots, group["start"][()], group["end"][()], fine)
+    first, stop = coarse_steps(shots, group["start"][()], group["end"][()], fine)
     return int(np.sum(stop - first) + np.isfinite(fine).sum())
 
 
-def _coarse_steps(
-    shots: ShotClass, start: np.ndarray, end: np.ndarray, fine_time: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each sample's first step on the grid, and the step from which its fine rows take over."""
-    # A row just before the first fine one would only repeat it.
-    fine_start = np.fmin.reduce(fine_time, axis=1, initial=np.inf) - shots.step / 20
-    first = np.searchsorted(shots.time, start)
-    return first, np.searchsorted(shots.time, np.minimum(end, fine_start), "right").clip(min=first)
-
-
 def _sample_rows(file: h5py.File, classes: Sequence[ShotClass], shot: int) -> Iterator[Columns]:
-    has_domains = not all(np.isnan(shots.flat_tops).all() for shots in classes)
     for number, shots in enumerate(classes):
         group = file[shots.name]
         size = max(VALUES_PER_BLOCK // (shots.values[0].size + shots.fine.values[0].size), 1)
         for first in range(0, len(group["samples"]), size):
-            rows = np.s_[first : first + size]
-            samples, start = read_samples(group, rows), group["start"][rows]
+            samples = read_samples(group, some := np.s_[first : first + size])
             if "table_samples" in group:
-                samples = samples._replace(values=group["table_samples"][rows])
-            sample, time, values = _rows_of(shots, samples, start, group["end"][rows])
-            onset, domain = samples.onsets[sample], samples.flat_tops[sample].T
-            columns = {
-                "shot": shot + sample,
-                "time": np.round(time - time[np.searchsorted(sample, sample)], 12),
-                **dict(zip(column_names(shots.signals), values.T, strict=True)),
-                "time_until_disrupt": np.round(samples.disruptions[sample] - time, 9),
-                "phase": np.where(np.isnan(onset), np.nan, has_passed(time, onset, shots.step)),
-                "class": np.full(len(time), number, np.int16),
-                "synthetic": np.ones(len(time), np.int8),
-            }
-            if has_domains:
-                codes = 1 + has_passed(time, domain, shots.step).sum(axis=0)
-                columns["time_domain"] = np.where(np.isnan(domain[0]), np.nan, codes)
-            yield columns
-            shot += len(start)
-
-
-def _rows_of(
-    shots: ShotClass, samples: Samples, start: np.ndarray, end: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's sample, time and values: on the grid, and then at the fine times."""
-    first, stop = _coarse_steps(shots, start, end, samples.fine_time)
-    steps = np.arange(len(shots.time))
-    coarse = np.where((steps >= first[:, None]) & (steps < stop[:, None]), shots.time, np.nan)
-    time = np.hstack([coarse, samples.fine_time])
-    is_row = np.isfinite(time)
-    values = np.concatenate([samples.values, samples.fine_values], axis=1)
-    return np.nonzero(is_row)[0], time[is_row], values[is_row]
+                samples = samples._replace(table_values=group["table_samples"][some])
+            values, labels = as_rows(shots, samples, has_domains(classes))
+            keys = {"shot": shot + labels.pop("shot"), "time": labels.pop("time")}
+            signals = dict(zip(column_names(shots.signals), values.T, strict=True))
+            yield keys | signals | labels | {"class": np.full(len(values), number, np.int16)}
+            shot += len(samples.values)
 
 
 def _write_rows(
     file: h5py.File, rows: int, blocks: Iterable[Columns], units: Mapping[str, str]
 ) -> None:
-    index = file.create_dataset("idx", (rows,), np.int64)
-    index.make_scale("idx")
+    file.create_dataset("idx", (rows,), np.float32).make_scale(NO_COORDINATE.format(rows))
     units, written = {**units, "time": "s", "time_until_disrupt": "s"}, 0
     for block in blocks:
         place = np.s_[written : (written := written + len(block["shot"]))]
-        index[place] = np.arange(place.start, place.stop)
         for name, values in block.items():
             if name not in file:
                 attributes = variable(file, name, ("idx",), values.dtype.type).attrs

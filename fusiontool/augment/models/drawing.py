@@ -15,6 +15,7 @@ class Samples(NamedTuple):
 
     The labels are those of a `ShotClass`, and `fine_time` and `fine_values` its `FineRows`.
     `table_values` are `values` with the noise that the grid has lost, or have no steps at all.
+    `extrapolated` is 1 where a wish took a sample beyond the shots, and NaN without wishes.
     """
 
     values: np.ndarray
@@ -24,6 +25,7 @@ class Samples(NamedTuple):
     fine_time: np.ndarray
     fine_values: np.ndarray
     table_values: np.ndarray
+    extrapolated: np.ndarray
 
     @classmethod
     def of(
@@ -35,8 +37,8 @@ class Samples(NamedTuple):
         """Samples without phase codes and fine rows."""
         count, _, signals = values.shape
         each, fine = np.zeros(count), FineRows.none(count, signals)
-        flat_tops = np.full((count, 2), np.nan)
-        return cls(values, each + onsets, each + disruptions, flat_tops, *fine, fine.values)
+        labels = each + onsets, each + disruptions, np.full((count, 2), np.nan)
+        return cls(values, *labels, *fine, fine.values, each + np.nan)
 
     @property
     def all_values(self) -> tuple[np.ndarray, ...]:

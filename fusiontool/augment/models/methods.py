@@ -10,12 +10,14 @@ from fusiontool.augment.config import ModelConfig, SampleConfig
 from fusiontool.augment.models.constraints import Bounds, find_bounds
 from fusiontool.augment.models.drawing import Draw, Samples
 from fusiontool.augment.models.fitted import FittedClass
+from fusiontool.augment.models.hierarchical.conditions import Conditions
 from fusiontool.augment.models.hierarchical.gaps import unmeasured_shares
 from fusiontool.augment.models.hierarchical.model import HierarchicalModel
 from fusiontool.augment.models.published import PublishedModel
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.statespace.filtering import Hyperparameters
 from fusiontool.augment.statespace.fitting import DEGREES_OF_FREEDOM_BOUNDS
+from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.progress import log
 
 MOST_REDRAWS = 10
@@ -35,6 +37,8 @@ class Published(FittedClass[PublishedModel]):
         return PublishedModel(shots.values, order, kernels)
 
     def sampler(self, config: SampleConfig) -> Draw:
+        if config.at:
+            raise InputError("sample.at needs method: hierarchical.")
         paths = self.model.sampler(config.colouring, config.keep_positive)
         # As in the paper, every sample takes the shots' mean onset.
         onset = np.nanmean(self.onsets) if np.isfinite(self.onsets).any() else np.nan
@@ -81,8 +85,12 @@ class Hierarchical(FittedClass[HierarchicalModel]):
     def sampler(self, config: SampleConfig) -> Draw:
         bounds, sampler, for_table = self.model.bounds, self.model.sampler, config.format == "table"
 
+        may_scale = sampler.may_scale
+        may_scale[[product.signal for product in self.products]] = False
+        at = Conditions(config.at, self.model.donors, may_scale, bounds) if config.at else None
+
         def draw(rng: np.random.Generator, count: int) -> Samples:
-            return self._with_products(sampler(rng, count, for_table))
+            return self._with_products(sampler(rng, count, for_table, at))
 
         def draw_within_bounds(rng: np.random.Generator, count: int) -> Samples:
             # Clipping would break the product or rule that passed a bound, so it comes last.

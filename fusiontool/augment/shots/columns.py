@@ -28,6 +28,7 @@ _BOOKKEEPING = {
     *(COUNTDOWN, *DISRUPTION_COLUMNS, *ONSET_COLUMNS, *PHASE_COLUMNS, "class", "label"),
     *DOMAIN_COLUMNS,
     *("flat_top_start", "flat_top_end", "alarm_tag", "commit_hash", "split", "synthetic"),
+    "extrapolated",
     *("idx", "index", "unnamed:_0", "_index_level_0_"),
 }
 _DISRUPTION = re.compile(r"disrupt|quench|countdown|^(ttd|t_?(cq|tq|dis|disr))$")

@@ -12,7 +12,13 @@ from fusiontool.augment.config import DataConfig
 from fusiontool.augment.shots.classes import gather_classes, table_labels
 from fusiontool.augment.shots.faults import usable_shots
 from fusiontool.augment.shots.prepare import prepare
-from fusiontool.augment.shots.read import read_shots, shot_files, shot_names, signals_to_model
+from fusiontool.augment.shots.read import (
+    Source,
+    read_shots,
+    shot_files,
+    shot_names,
+    signals_to_model,
+)
 from fusiontool.augment.shots.shot import Shot
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.augment.shots.timing import Timing, time_shots
@@ -21,18 +27,20 @@ from fusiontool.runtime.progress import log
 
 
 @dataclass(frozen=True)
-class ShotSource:
-    """The files behind a `data` section. Finding them reads none but a table of classes."""
+class ShotSource[S: Source]:
+    """The files or tables behind a `data` section. Finding files reads only a table of classes."""
 
     config: DataConfig
-    files: list[Path]
+    files: list[S]
     skipped: Collection[Path]
 
     @classmethod
-    def find(cls, config: DataConfig, skip: Collection[Path] = ()) -> ShotSource:
-        return cls(config, shot_files(config, _wanted(config), [*skip, *config.side_tables]), skip)
+    def find(cls, config: DataConfig, skip: Collection[Path] = ()) -> ShotSource[Path]:
+        return ShotSource(
+            config, shot_files(config, _wanted(config), [*skip, *config.side_tables]), skip
+        )
 
-    def select(self, shots: list[str]) -> ShotSource:
+    def select(self, shots: list[str]) -> ShotSource[Path]:
         """The source of other `shots` in the same files, as the one class `reference`."""
         update = {"shots": shots, "classes": {"reference": shots}, "onset": None}
         return self.find(self.config.model_copy(update=update), self.skipped)
@@ -86,6 +94,7 @@ class ShotSource:
     def _read(self) -> dict[str, Shot]:
         config, wanted = self.config, _wanted(self.config)
         shots = read_shots(self.files, config, wanted)
+        place = listing(config.path) if config.path else "the table"
         absent = [name for name in wanted if name not in shots]
         # A campaign's table of classes may well list more shots than are at hand.
         if absent and shots and isinstance(config.classes, Path) and not config.shots:
@@ -94,11 +103,9 @@ class ShotSource:
             )
         elif absent:
             there = listing(shot_names(self.files, config))
-            raise InputError(
-                f"No shot {listing(absent)} in {listing(config.path)}. Shots there: {there}."
-            )
+            raise InputError(f"No shot {listing(absent)} in {place}. Shots there: {there}.")
         if not shots:
-            raise InputError(f"No shots in {listing(config.path)}.")
+            raise InputError(f"No shots in {place}.")
         return shots
 
     def _classes(self, shots: dict[str, Shot]) -> dict[str, list[str]]:

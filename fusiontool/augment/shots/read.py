@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from fusiontool.augment.shots.columns import Needs, is_measurement
 from fusiontool.augment.shots.countdowns import counts_down
 from fusiontool.augment.shots.labels import read_labels
 from fusiontool.augment.shots.layouts.hdf5 import hdf5_records
-from fusiontool.augment.shots.layouts.record import ShotRecord
+from fusiontool.augment.shots.layouts.record import COLUMN_REMEDY, ShotRecord
 from fusiontool.augment.shots.one_shot import load_shot
 from fusiontool.augment.shots.shot import Shot
 from fusiontool.runtime.errors import InputError, listing
@@ -18,6 +19,11 @@ from fusiontool.runtime.hdf5 import open_hdf5, reading
 from fusiontool.runtime.inputs import find_files
 from fusiontool.runtime.names import match_column, natural_order
 from fusiontool.runtime.progress import log
+
+if TYPE_CHECKING:
+    from fusiontool.runtime.tables.read import TableFile
+
+type Source = Path | TableFile
 
 SUFFIXES = (".h5", ".hdf5", ".hdf", ".nc", ".csv", ".tsv", ".parquet")
 
@@ -31,7 +37,7 @@ def shot_files(config: DataConfig, wanted: Collection[str], skip: Collection[Pat
 
 
 def read_shots(
-    files: Iterable[Path], config: DataConfig, wanted: Collection[str]
+    files: Iterable[Source], config: DataConfig, wanted: Collection[str]
 ) -> dict[str, Shot]:
     """Read those of the `wanted` shots that there are, or all, in the order of their names."""
     shots: dict[str, Shot] = {}
@@ -44,18 +50,23 @@ def read_shots(
     return read_labels({name: shots[name] for name in sorted(shots, key=natural_order)}, config)
 
 
-def shot_names(files: Iterable[Path], config: DataConfig) -> list[str]:
+def shot_names(files: Iterable[Source], config: DataConfig) -> list[str]:
     """All shots in the files, found without reading a signal."""
     found = records(files, config, Needs((), [config.time_column]))
     return sorted({record.name for _, record in found}, key=natural_order)
 
 
 def records(
-    files: Iterable[Path], config: DataConfig, needs: Needs
+    files: Iterable[Source], config: DataConfig, needs: Needs
 ) -> Iterator[tuple[Path, ShotRecord]]:
     """Yield each shot's file and record. A record can be read only until the next is yielded."""
     for path in files:
-        if path.suffix.lower() in TABLE_SUFFIXES:
+        if not isinstance(path, Path):
+            from fusiontool.augment.shots.layouts.tables import shots_in
+
+            found = shots_in(path, "", config, needs, COLUMN_REMEDY)
+            yield from ((path.header.path, record) for record in found)
+        elif path.suffix.lower() in TABLE_SUFFIXES:
             from fusiontool.augment.shots.layouts.tables import table_records
 
             yield from ((path, record) for record in table_records(path, config, needs))

@@ -7,14 +7,14 @@ import numpy as np
 
 from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.files.model import read_model, write_model
-from fusiontool.augment.models.constraints import check_constraints
+from fusiontool.augment.fitting import prepared_classes
 from fusiontool.augment.models.fitted import FittedClass
 from fusiontool.augment.models.methods import METHODS
 from fusiontool.augment.models.scaling import Scaling
 from fusiontool.augment.recipes import model_recipe, shot_source
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.runner import Batch, Draft, Locally, Result, Shard, Stage, Summary, Task, run
-from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.errors import listing
 from fusiontool.runtime.parallel import thread_pool
 from fusiontool.runtime.progress import log
 
@@ -28,19 +28,12 @@ def fit(config: AugmentConfig, force: bool = False, shard: Shard | None = None) 
 
 class Fit(Stage):
     def __init__(self, config: AugmentConfig) -> None:
-        self.config, self.is_whole = config, METHODS[config.method].models_whole_shots
-        if config.model.bounds and not self.is_whole:
-            raise InputError(f"model.bounds needs method: hierarchical, not {config.method}.")
-        self.recipe = model_recipe(config)
+        self.config, self.recipe = config, model_recipe(config)
 
     def split(self, scratch: Path) -> Batch:
         config, tasks = self.config, []
-        self.prepared = shot_source(config).load(ragged=self.is_whole)
-        for shots, account in self.prepared:
-            check_constraints(shots, config.model)
-            if account["outliers"] and not self.is_whole:
-                message = "Class '%s' has outliers, which `%s` takes for data."
-                log.warning(message, shots.name, config.method)
+        self.prepared = prepared_classes(shot_source(config), config)
+        for shots, _ in self.prepared:
             seconds = shots.values.size / VALUES_PER_SECOND
             tasks.append(Task(f"Class '{shots.name}'", partial(_fit, config, shots), seconds))
         return Batch("Fitting classes", tasks, Locally.IN_THREADS)

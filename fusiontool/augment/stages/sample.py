@@ -79,7 +79,7 @@ class Sample(Stage):
             if self.as_table:
                 with create_hdf5(draft / SAMPLE_TABLE) as table:
                     shots = [one.shots for one, _ in self.classes]
-                    write_sample_table(table, file, shots, config.seed)
+                    write_sample_table(table, file, shots, draft.record.origin)
         return {"classes": summary}
 
     def _describe(self, fitted: FittedClass, count: int) -> Summary:

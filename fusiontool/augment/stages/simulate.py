@@ -17,7 +17,7 @@ def simulate(config: AugmentConfig, force: bool = False) -> Result:
 class Simulate(Stage):
     def __init__(self, config: AugmentConfig) -> None:
         self.config, keys = config, ("seed", "simulate")
-        self.recipe = Recipe("augment simulate", 1, config, ["simulated/shots.h5"], keys)
+        self.recipe = Recipe("augment simulate", 2, config, ["simulated/shots.h5"], keys)
 
     def gather(self, draft: Draft) -> Summary:
         config, shots, classes = self.config, [], {}

@@ -123,6 +123,8 @@ class Table:
     def is_numeric(self, name: str) -> bool:
         """Tell whether most of a column's first filled cells begin like numbers."""
         column = self._column(name)
+        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+            return True
         if pa.types.is_nested(column.type) or pa.types.is_temporal(column.type):
             return False
         cells = pc.cast(column[:1000], pa.string()).drop_null().to_pylist()

@@ -12,6 +12,7 @@ from scipy.special import stdtrit
 
 from fusiontool.augment.models.constraints import Bounds
 from fusiontool.augment.models.drawing import Curves, Samples
+from fusiontool.augment.models.hierarchical.conditions import Conditions
 from fusiontool.augment.models.hierarchical.donors import Donors
 from fusiontool.augment.models.hierarchical.replay import resize, retime, warp
 from fusiontool.augment.models.hierarchical.timing import draw_marks, moved
@@ -82,14 +83,23 @@ class Sampler:
         noise = self._shots.lost_noise
         self._noisy = self._donors.values if noise is None else self._donors.values + noise
 
-    def __call__(self, rng: np.random.Generator, count: int, for_table: bool = False) -> Samples:
+    @property
+    def may_scale(self) -> np.ndarray:
+        """Whether each signal's level can be changed at will."""
+        return self._rules.is_continuous & np.isinf(self._rests).all(axis=0)
+
+    def __call__(
+        self, rng: np.random.Generator, count: int, for_table: bool, at: Conditions | None
+    ) -> Samples:
         """Draw `count` samples. If `for_table`, also with the noise that the grid has lost."""
         shots, donors = self._shots, self._donors
         # Every shot gives about as many samples as any other.
         chosen = rng.permutation(np.resize(rng.permutation(len(shots.shots)), count))
+        chosen = at.draw_donors(rng, count) if at else chosen
         change, own = self.variation.draw(rng, chosen), self._marks.select(chosen)
         has_onset, keeps_start = np.isfinite(donors.onsets), shots.time[0] >= 0
-        new = draw_marks(rng, self._marks, chosen, change.timing, has_onset, keeps_start)
+        lengths = at.draw_lengths(rng, chosen) if at else None
+        new = draw_marks(rng, self._marks, chosen, change.timing, has_onset, keeps_start, lengths)
         places = warp(np.column_stack(own), np.column_stack(new), len(shots.time))
         gains, knots = self._gains(change, chosen), self._knots[chosen]
 
@@ -107,7 +117,7 @@ class Sampler:
         is_noisier = for_table and shots.lost_noise is not None
         no_steps = np.empty((count, 0, len(shots.signals)))
         delay = (new.last - own.last) * shots.step
-        return Samples(
+        samples = Samples(
             values=replayed(donors.values),
             onsets=label(donors.onsets),
             disruptions=shots.disruptions[chosen] + delay,
@@ -115,7 +125,9 @@ class Sampler:
             fine_time=shots.fine.time[chosen] + delay[:, None],
             fine_values=resized(donors.fine.values[chosen], donors.fine.time[chosen]),
             table_values=replayed(self._noisy) if is_noisier else no_steps,
+            extrapolated=np.full(count, np.nan),
         )
+        return at.impose(rng, samples, chosen) if at else samples
 
     def _gains(self, change: Traits, chosen: np.ndarray) -> np.ndarray:
         """The gains (sample, knot, signal): 1 for flags and angles, and constant for totals."""

@@ -62,11 +62,12 @@ def draw_marks(
     changes: np.ndarray,
     has_onset: np.ndarray,
     keeps_start: bool,
+    wished: np.ndarray | None = None,
 ) -> Marks:
     """The marks of samples whose log length and log lead differ from their donors' by `changes`.
 
     A sample stays within the shots' lengths and their grid. It keeps its donor's first step if
-    `keeps_start`, and else its last.
+    `keeps_start`, and else its last. Lengths that are `wished` for go before those drawn.
     """
     own, lengths = shots.select(donors), shots.last - shots.first
     body, length = own.ending - own.first, lengths[donors]
@@ -76,6 +77,8 @@ def draw_marks(
     # Several shots of the greatest length were cut by a window, and their samples fill it too.
     is_cut = (length == lengths.max()) & (np.sum(lengths == lengths.max()) > 1)
     extra = np.rint(softly_limited(wanted, room * ~is_cut))
+    if wished is not None:
+        extra = np.maximum(np.rint(np.minimum(wished, free)) - length, np.minimum(2 - body, 0))
     first = own.first if keeps_start else own.first - extra
     ending = first + body + extra
 

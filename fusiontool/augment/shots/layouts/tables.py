@@ -25,7 +25,7 @@ def table_records(path: Path, config: DataConfig, needs: Needs) -> Iterator[Shot
     remedy = f"{COLUMN_REMEDY} If this is a side table, name it under data.classes or data.end."
     with open_table(path, [config.time_column], remedy) as file:
         remedy = f"{COLUMN_REMEDY} A file of one shot needs the shot's number as its name."
-        return _records(file, path.stem, config, needs, remedy)
+        return shots_in(file, path.stem, config, needs, remedy)
 
 
 def pandas_records(
@@ -34,10 +34,10 @@ def pandas_records(
     remedy = f"{COLUMN_REMEDY} Columns that pandas pickled are not read. {CONVERSION}"
     key = Path(frame.name).name.removeprefix("df_")
     name = key if is_shot_number(key) else path.stem
-    return _records(PandasTable(path, frame), name, config, needs, remedy)
+    return shots_in(PandasTable(path, frame), name, config, needs, remedy)
 
 
-def _records(
+def shots_in(
     file: TableFile, name: str, config: DataConfig, needs: Needs, remedy: str
 ) -> Iterator[ShotRecord]:
     """Split a table into a record per shot. Without a column of ids it is the one shot `name`."""

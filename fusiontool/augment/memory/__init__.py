@@ -1,0 +1,1 @@
+"""The model inside a program: tables in and out, and no files."""
