@@ -1,11 +1,13 @@
 """The keys of an augment config."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
+    AfterValidator,
     Discriminator,
     Field,
     PositiveFloat,
@@ -212,6 +214,15 @@ class EvaluateConfig(Section):
     """Most refits for the scores on unseen shots. Each leaves out another part of the class."""
 
 
+def _check_predictor(name: str) -> str:
+    if not re.fullmatch(r"xgboost|network|\w+(\.\w+)*:\w+", name):
+        raise ValueError(f"'{name}' is not xgboost, network or module:name")
+    return name
+
+
+_Predictor = Annotated[str, AfterValidator(_check_predictor)]
+
+
 class BenefitConfig(Section):
     methods: Annotated[OneOrMore[Generator], Field(min_length=1)] = [
         "hierarchical",
@@ -220,11 +231,8 @@ class BenefitConfig(Section):
         "smote",
     ]
     """The augmentations to set against none."""
-    predictors: Annotated[OneOrMore[Literal["xgboost", "network"]], Field(min_length=1)] = [
-        "xgboost",
-        "network",
-    ]
-    """XGBoost on window statistics, and a small convolutional network."""
+    predictors: Annotated[OneOrMore[_Predictor], Field(min_length=1)] = ["xgboost", "network"]
+    """XGBoost on window statistics, a small convolutional network, or your own as `module:name`."""
     splits: Annotated[int, Field(ge=2, le=10_000)] = 20
     """Random splits of the shots into training and test."""
     training_shots: PositiveInt = 5
@@ -236,6 +244,11 @@ class BenefitConfig(Section):
     horizon: PositiveFloat | None = None
     """Seconds before a disruption in which an alarm is right. Default: the median time from
     `data.onset`, else a fifth of the median disruptive shot."""
+    least_warning: PositiveFloat | None = None
+    """Seconds before a disruption by which an alarm must come. Default: 0.03, or a quarter of the
+    horizon if that is less."""
+    false_alarm_rate: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    """The share of healthy shots in which the threshold is to raise an alarm."""
 
 
 class SimulateConfig(Section):

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from sklearn.metrics import roc_auc_score
 
-from fusiontool.augment.benefit import experiment
+from fusiontool.augment.benefit import experiment, report
 from fusiontool.augment.benefit.tasks import DisruptionTask
 from fusiontool.augment.benefit.windows import Windows
 from fusiontool.augment.evaluation.scores import Score
 from fusiontool.augment.evaluation.verdict import on_unseen_shots
+from fusiontool.runtime import executors
 from tests.augment.files import ramp_shots, write_csv
 from tests.conftest import Project
 
@@ -99,6 +101,7 @@ def test_the_summary_says_when_a_baseline_wins():
 
 
 def test_benefit_trains_without_its_test_shots(simulated, monkeypatch, browser):
+    monkeypatch.setattr(executors, "SECONDS_WORTH_PROCESSES", 1000)
     splits, fitted_on = [], []
     split_shots, generators = experiment.split_shots, experiment.Generators
     monkeypatch.setattr(
@@ -108,17 +111,16 @@ def test_benefit_trains_without_its_test_shots(simulated, monkeypatch, browser):
         experiment, "Generators", lambda s, *a: fitted_on.append(s.shots) or generators(s, *a)
     )
     summary = simulated.run(
-        "augment benefit", "benefit={splits: 2, training_shots: 2, samples: 30}"
+        "augment benefit", "benefit={splits: 2, training_shots: 2, samples: 10}"
     )
     assert summary["task"] == "disruption"
-    for index, (_, test) in enumerate(splits):
-        seen = fitted_on[2 * index] + fitted_on[2 * index + 1]
-        assert (
-            sorted(map(int, seen + test[0].shots + test[1].shots))
-            == CLASSES["locked"] + CLASSES["quiet"]
-        )
+    assert len(fitted_on) == 2 * 4
+    for index, (training, test) in enumerate(splits):
+        seen = {shot for shots in fitted_on[4 * index : 4 * index + 4] for shot in shots}
+        assert seen == {*training[0].shots, *training[1].shots}
+        assert not seen & {*test[0].shots, *test[1].shots}
     table = pd.read_csv(simulated.output / "benefit.csv")
-    assert len(table) == 2 * 5 * 3
+    assert len(table) == 2 * 5 * 6
     assert table.query("measure == 'auc'")["mean"].min() > 0.65
     browser.get((simulated.output / "benefit.html").as_uri())
     assert "Warning time" in browser.find_element("tag name", "body").text
@@ -152,9 +154,51 @@ def test_windows_are_causal():
     assert windows.countdown.tolist() == [2, 1, 0, 3, 2, 1, 0]
 
 
-def test_warning_time_counts_misses_and_premature_alarms_as_none():
-    countdown = np.r_[np.tile([0.9, 0.2, 0.1], 3), [np.nan] * 2]
-    windows = Windows(np.empty(11), np.r_[np.repeat([0, 1, 2], 3), 3, 4], np.zeros(11), countdown)
-    risk = np.array([0, 0.9, 0.9, 0, 0, 0.5, 0.9, 0.9, 0.9, 0.6, 0.1])
-    curve = DisruptionTask(0.2).measure(windows, np.column_stack([1 - risk, risk]))["warning_curve"]
-    assert (curve[0], curve[-1]) == pytest.approx((0.2 / 3, 0.3 / 3))
+def test_only_a_timely_first_alarm_catches_a_disruption():
+    # Four disruptions: timely, too late, premature and missed. Then two quiet shots.
+    countdown = np.r_[np.tile([0.9, 0.2, 0.01], 4), [np.nan] * 2]
+    shots = np.r_[np.repeat(range(4), 3), 4, 5]
+    windows = Windows(np.empty(14), shots, np.zeros(14), countdown)
+    risk = np.array([0, 0.9, 0.9, 0, 0.2, 0.9, 0.9, 0.9, 0.9, 0, 0.05, 0, 0.6, 0.1])
+    task, peaks = DisruptionTask(0.2, 0.05, 0.2), np.linspace(0.05, 0.45, 9)
+    found = task.measure(windows, np.column_stack([1 - risk, risk]), peaks)
+    assert (found["true_positive_rate"], found["false_alarm_rate"]) == (0.25, 0.5)
+    assert found["warning_time"] == pytest.approx(0.2 / 4)
+    assert found["shot_auc"] == roc_auc_score([1, 1, 1, 1, 0, 0], [0.9, 0.2, 0.9, 0.05, 0.6, 0.1])
+
+
+def disruptions(project, precursor):
+    """Forty shots that all disrupt, after `precursor` has been added over their last 8 steps."""
+    rng, steps = np.random.default_rng(0), np.arange(60)
+    shots = (
+        {"shot": shot, "time": steps / 100, "time_until_disrupt": (60 - steps) / 100}
+        | {"x": rng.normal(size=60) + precursor * (steps > 51)}
+        for shot in range(40)
+    )
+    path = write_csv(project.folder, pd.concat(map(pd.DataFrame, shots)))
+    settings = {"splits": 4, "methods": "jitter", "samples": 20, "horizon": 0.08}
+    return project.configure(data={"path": path}, benefit=settings)
+
+
+def test_a_set_in_which_every_shot_disrupts_and_the_users_own_predictor(project):
+    own = "sklearn.linear_model:LogisticRegression"
+    disruptions(project, 3).run("augment benefit", f"benefit.predictors={own}")
+    found = json.loads((project.output / "benefit.json").read_text())
+    plain = found["results"][own]["no augmentation"]
+    assert (found["curve_shots"], len(plain["curve"])) == ([5, 10, 20], 3)
+    assert plain["true_positive_rate"]["mean"] > 0.6 > 0.4 > plain["false_alarm_rate"]["mean"]
+    assert "cannot import" in project.refused("augment benefit", "benefit.predictors=nowhere:model")
+
+
+def test_a_predictor_without_skill_is_called_so(project):
+    summary = disruptions(project, 0).run("augment benefit", "benefit.predictors=xgboost")
+    assert "is no better than chance" in summary["verdicts"][0]
+
+
+@pytest.mark.parametrize(
+    ("reached", "words"), [(0.85, "worth about 14 without"), (0.95, "more than 20"), (0.6, "")]
+)
+def test_samples_are_weighed_against_real_shots(reached, words):
+    said = report._worth([5, 10, 20], [0.7, 0.8, 0.9], reached)
+    assert words in said
+    assert bool(said) == bool(words)

@@ -1,11 +1,16 @@
-"""Two plain predictors. Each trains on weighted windows and returns class probabilities.
+"""Two plain predictors, and the user's. Each trains on windows and returns probabilities.
 
 Windows (window, signal, step) are standardised and may hold NaN.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from fusiontool.runtime.errors import FusiontoolError, InputError
 
 TREES = 100
 BOOSTING = {"eta": 0.1, "max_depth": 4, "subsample": 0.8, "colsample_bytree": 0.8, "max_bin": 64}
@@ -76,4 +81,32 @@ def small_network(training: TrainingSet, test: np.ndarray, seed: int, threads: i
         return logits.double().softmax(1).numpy()
 
 
+def users_own(
+    make: Callable[[], Any], training: TrainingSet, test: np.ndarray, seed: int, threads: int
+) -> np.ndarray:
+    """Train a classifier with scikit-learn's interface on the flattened windows."""
+    model, (windows, labels, weights) = make(), training
+    if hasattr(model, "random_state") and model.random_state is None:
+        model.random_state = seed
+    try:
+        model.fit(windows.reshape(len(windows), -1), labels, sample_weight=weights)
+        return np.asarray(model.predict_proba(test.reshape(len(test), -1)))
+    except (AttributeError, TypeError, ValueError) as error:
+        raise FusiontoolError(f"benefit.predictors: {model!r:.60} failed: {error}") from error
+
+
 PREDICTORS = {"xgboost": boosted_trees, "network": small_network}
+
+
+def find_predictor(name: str) -> Callable[[TrainingSet, np.ndarray, int, int], np.ndarray]:
+    return PREDICTORS.get(name) or partial(users_own, imported(name))
+
+
+def imported(name: str) -> Callable[[], Any]:
+    """Return the user's class or function `module:name`."""
+    try:
+        return resolve_name(name)
+    except (AttributeError, ImportError) as error:
+        raise InputError(
+            f"benefit.predictors: cannot import {name}: {error}. Is its folder in PYTHONPATH?"
+        ) from error

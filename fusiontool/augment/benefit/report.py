@@ -6,21 +6,19 @@ from typing import Any
 import numpy as np
 
 from fusiontool.augment.benefit.experiment import UNAUGMENTED
-from fusiontool.augment.benefit.tasks import (
-    FALSE_ALARM_RATES,
-    HEADLINE_RATE,
-    PREMATURE_HORIZONS,
-    Measures,
-)
+from fusiontool.augment.benefit.tasks import FALSE_ALARM_RATES, DisruptionTask, Measures, Problem
 from fusiontool.augment.evaluation.scores import half_interval
 from fusiontool.report.page import Marked, Page
 from fusiontool.report.plots import as_png, panels, plot_style
 
 TITLES = {
+    "true_positive_rate": "Disruptions caught",
+    "false_alarm_rate": "Healthy shots alarmed",
+    "shot_auc": "AUC by shot",
+    "warning_time": "Mean warning (s)",
+    "accuracy": "Accuracy",
     "average_precision": "Average precision",
     "auc": "AUC",
-    "accuracy": "Accuracy",
-    "warning_time": f"Warning at {HEADLINE_RATE:.0%} false alarms (s)",
 }
 STATISTICS = ("mean", "change", "change_low", "change_high")
 TABLE_HEADER = ["predictor", "augmentation", "measure", *STATISTICS]
@@ -43,6 +41,7 @@ def summarise(splits: Sequence[Mapping[tuple[str, str], Measures]]) -> Results:
             change, half = float(changes.mean()), half_interval(changes)
             numbers = float(values.mean()), change, change - half, change + half
             found[name] = dict(zip(STATISTICS, numbers, strict=True))
+            found[name]["low"] = float(values.mean()) - half_interval(values)
     return results
 
 
@@ -50,17 +49,57 @@ def as_rows(results: Results) -> Iterator[tuple[Any, ...]]:
     for predictor, methods in results.items():
         for method, measures in methods.items():
             for name in (name for name in measures if name in TITLES):
-                yield predictor, method, name, *measures[name].values()
+                yield predictor, method, name, *(measures[name][each] for each in STATISTICS)
 
 
-def benefit_page(results: Results, splits: int, horizon: float | None) -> Page:
-    """Lay out the report. `horizon` is None if the task was to name each shot's class."""
+def verdicts(results: Results, sizes: Sequence[int]) -> Iterator[str]:
+    """Say what each augmentation does for each predictor, by the measures per shot."""
+    for predictor, methods in results.items():
+        for method in (method for method in methods if method != UNAUGMENTED):
+            found, subject = methods[method], f"the {predictor} predictor"
+            auc = found["shot_auc" if "shot_auc" in found else "auc"]
+            scores, changes = [auc], f"AUC by shot goes {_from_to(auc, '.2f')}"
+            if caught := found.get("true_positive_rate"):
+                scores.append(caught)
+                changes += f", and disruptions caught in time {_from_to(caught, '.0%')}"
+            is_better = any(score["change_low"] > 0 for score in scores)
+            is_worse = any(score["change_high"] < 0 for score in scores)
+            if auc["low"] <= 0.5:
+                yield f"With {method}, {subject} is no better than chance: {changes}."
+            elif is_better == is_worse:
+                yield f"{method} makes no clear difference to {subject}: {changes}."
+            elif is_worse:
+                yield f"{method} harms {subject}: {changes}."
+            else:
+                worth = _worth(sizes, methods[UNAUGMENTED]["curve"], *found["curve"])
+                yield f"{method} helps {subject}: {changes}.{worth}"
+
+
+def _from_to(score: Mapping[str, float], style: str) -> str:
+    return f"from {score['mean'] - score['change']:{style}} to {score['mean']:{style}}"
+
+
+def _worth(sizes: Sequence[int], curve: Sequence[float], reached: float) -> str:
+    """Say how many real shots give the AUC that the samples have `reached`, if the curve tells."""
+    best = np.maximum.accumulate(curve)
+    if reached <= best[0] or best[-1] == best[0]:
+        return ""
+    count = np.exp(np.interp(reached, best, np.log(sizes)))
+    roughly = "more than" if reached > best[-1] else "about"
+    return f" {sizes[0]} shots with samples are worth {roughly} {count:.0f} without."
+
+
+def benefit_page(results: Results, splits: int, problem: Problem, sizes: Sequence[int]) -> Page:
+    """Lay out the report. `sizes` are the numbers of real shots along each curve."""
     page = Page("Do synthetic shots make a predictor better?")
     page.heading("Summary")
-    page.bullets(_verdicts(results))
+    page.bullets(verdicts(results, sizes))
     task = "name each shot's class"
-    if horizon is not None:
-        task = f"tell, step by step, whether a disruption comes within {horizon:.3g} s"
+    if isinstance(problem, DisruptionTask):
+        task = (
+            f"warn {problem.least_warning:.3g} to {problem.earliest:.3g} s before a disruption, "
+            f"with a threshold that is to alarm in {problem.false_alarm_rate:.0%} of healthy shots"
+        )
     page.paragraph(
         f"The task is to {task}. All scores are on real shots that neither the augmentation nor "
         f"the predictor saw, averaged over {splits} random splits. Brackets give the 95% interval "
@@ -70,33 +109,26 @@ def benefit_page(results: Results, splits: int, horizon: float | None) -> Page:
         page.heading(predictor)
         names = [name for name in methods[UNAUGMENTED] if name in TITLES]
         best = {name: max(found[name]["mean"] for found in methods.values()) for name in names}
+        # The threshold aims at one rate, so none is best.
+        best["false_alarm_rate"] = np.nan
         rows = [
             [method, *(_cell(found[name], method, best[name]) for name in names)]
             for method, found in methods.items()
         ]
         page.table(["Augmentation", *map(TITLES.__getitem__, names)], rows, "The best is marked.")
-    if horizon is not None:
+    if len(sizes) > 1:
+        page.heading("Samples against more real shots")
+        figure = _curves(results, "curve", sizes, "Real training shots per class", "AUC by shot")
+        page.figure(figure, "On the test shots that even the largest training set leaves.")
+    if isinstance(problem, DisruptionTask):
         page.heading("Warning time")
+        labels = "False alarms aimed at (% of healthy shots)", "Mean warning time (s)"
         page.figure(
-            _warning_figure(results),
-            f"A missed disruption, or an alarm over {PREMATURE_HORIZONS * horizon:.3g} s early, "
-            "counts as no warning. Each point takes the best threshold "
-            "within that rate on the test shots.",
+            _curves(results, "warning_curve", (100 * FALSE_ALARM_RATES).tolist(), *labels),
+            "An alarm that is missing, late or premature counts as no warning. The thresholds "
+            "come from training shots.",
         )
     return page
-
-
-def _verdicts(results: Results) -> Iterator[str]:
-    for predictor, methods in results.items():
-        for method in (method for method in methods if method != UNAUGMENTED):
-            score = methods[method]["average_precision"]
-            effect = "makes no clear difference to"
-            if score["change_low"] > 0 or score["change_high"] < 0:
-                effect = "helps" if score["change"] > 0 else "harms"
-            yield (
-                f"{method} {effect} the {predictor} predictor: average precision goes from "
-                f"{score['mean'] - score['change']:.3f} to {score['mean']:.3f}."
-            )
 
 
 def _cell(score: Mapping[str, float], method: str, best: float) -> str | Marked:
@@ -105,14 +137,15 @@ def _cell(score: Mapping[str, float], method: str, best: float) -> str | Marked:
     return Marked(text) if score["mean"] == best else text
 
 
-def _warning_figure(results: Results) -> bytes:
+def _curves(results: Results, name: str, x: Sequence[float], x_label: str, y_label: str) -> bytes:
+    """Draw a panel per predictor. A measure with a single value is drawn as a level."""
     with plot_style():
         figure, axes = panels(1, len(results), 3, sharey=True)
         for axis, (predictor, methods) in zip(axes[0], results.items(), strict=True):
             for method, found in methods.items():
-                style = "k--" if method == UNAUGMENTED else ".-"
-                axis.plot(100 * FALSE_ALARM_RATES, found["warning_curve"], style, label=method)
-            axis.set(title=predictor, xlabel="False alarms allowed (% of quiet shots)")
-        axes[0, 0].set_ylabel("Mean warning time (s)")
+                style = "k.--" if method == UNAUGMENTED else "-"
+                axis.plot(x, np.broadcast_to(found[name], len(x)), style, label=method)
+            axis.set(title=predictor, xlabel=x_label, xticks=x)
+        axes[0, 0].set_ylabel(y_label)
         figure.legend(*axis.get_legend_handles_labels(), loc="outside lower center", ncols=5)
         return as_png(figure)

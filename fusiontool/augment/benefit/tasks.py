@@ -13,42 +13,78 @@ from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.runtime.errors import InputError, listing
 
 FALSE_ALARM_RATES = np.array([0, 0.05, 0.1, 0.2, 0.3, 0.5])
-HEADLINE_RATE = 0.1
 # An alarm more than this many horizons early stopped a healthy plasma, and warns of nothing.
 PREMATURE_HORIZONS = 3
+# In seconds, about the time that a mitigation system needs.
+USUAL_LEAST_WARNING = 0.03
 
 Measures = dict[str, float | np.ndarray]
 
 
 @dataclass(frozen=True)
 class DisruptionTask:
-    """Predict for each window whether the disruption comes within `horizon` seconds."""
+    """Predict for each window whether the disruption comes within `horizon` seconds.
+
+    A shot is caught if its first alarm comes at least `least_warning` seconds before its end, and
+    is not premature. The threshold is to alarm in the share `false_alarm_rate` of healthy shots.
+    Those are the quiet ones, or where none is quiet, the early parts of the others.
+    """
 
     horizon: float
+    least_warning: float
+    false_alarm_rate: float
+
+    @property
+    def earliest(self) -> float:
+        return PREMATURE_HORIZONS * self.horizon + 1e-9
 
     def labels(self, windows: Windows) -> np.ndarray:
         return (windows.countdown <= self.horizon + 1e-9).astype(np.int64)
 
-    def measure(self, windows: Windows, probabilities: np.ndarray) -> Measures:
-        truth, risk = self.labels(windows), probabilities[:, 1]
-        warnings = self._warning_times(windows, risk)
+    def healthy_peaks(self, windows: Windows, probabilities: np.ndarray) -> np.ndarray:
+        is_quiet = np.isnan(windows.countdown)
+        is_healthy = is_quiet if is_quiet.any() else windows.countdown > self.earliest
+        peaks = _peaks(windows, probabilities[:, 1], is_healthy)
+        return peaks[peaks >= 0]
+
+    def shot_auc(self, windows: Windows, probabilities: np.ndarray) -> float:
+        """The chance that a disruption's timely peak of risk is above a healthy shot's peak."""
+        peaks = _peaks(windows, probabilities[:, 1], self._is_timely(windows.countdown))
+        peaks = peaks[np.isfinite(windows.countdown[windows.shot_starts])]
+        if not len(healthy := self.healthy_peaks(windows, probabilities)):
+            return 0.5
+        return float(np.mean(1 + np.sign(peaks[:, None] - healthy)) / 2)
+
+    def measure(self, windows: Windows, probabilities: np.ndarray, known: np.ndarray) -> Measures:
+        """Score the test `windows`, with thresholds from the `known` peaks of healthy shots."""
+        truth, risk, starts = self.labels(windows), probabilities[:, 1], windows.shot_starts
+        rates = np.append(FALSE_ALARM_RATES, self.false_alarm_rate)
+        # A new shot passes the k-th lowest of n peaks with a chance of 1 − k / (n + 1).
+        ranks = np.ceil((len(known) + 1) * (1 - rates) - 1e-9).astype(int).clip(max=len(known))
+        thresholds = np.append(0, np.sort(known))[ranks]
+        alarms = np.where(risk > thresholds[:, None], windows.countdown, -np.inf)
+        first = np.maximum.reduceat(alarms, starts, axis=1)[
+            :, np.isfinite(windows.countdown[starts])
+        ]
+        warnings = np.where(is_caught := self._is_timely(first), first, 0).mean(axis=1)
+        is_false = self.healthy_peaks(windows, probabilities) > thresholds[-1]
         return {
+            "true_positive_rate": is_caught[-1].mean(),
+            "false_alarm_rate": is_false.sum() / max(len(is_false), 1),
+            "shot_auc": self.shot_auc(windows, probabilities),
+            "warning_time": warnings[-1],
             "average_precision": average_precision_score(truth, risk),
             "auc": roc_auc_score(truth, risk),
-            "warning_time": warnings[FALSE_ALARM_RATES == HEADLINE_RATE].item(),
-            "warning_curve": warnings,
+            "warning_curve": warnings[:-1],
         }
 
-    def _warning_times(self, windows: Windows, risk: np.ndarray) -> np.ndarray:
-        """The mean warning, 0 for a miss, at the best threshold within each false-alarm rate."""
-        starts = windows.shot_starts
-        is_quiet = np.isnan(windows.countdown[starts])
-        quiet_peaks = np.maximum.reduceat(risk, starts)[is_quiet]
-        thresholds = np.quantile(quiet_peaks, 1 - FALSE_ALARM_RATES, method="inverted_cdf")
-        alarms = np.where(risk > thresholds[:, None], windows.countdown, 0)
-        first = np.maximum.reduceat(alarms, starts, axis=1)[:, ~is_quiet]
-        timely = np.where(first <= PREMATURE_HORIZONS * self.horizon, first, 0)
-        return np.maximum.accumulate(timely.mean(axis=1))
+    def _is_timely(self, countdown: np.ndarray) -> np.ndarray:
+        return (countdown >= self.least_warning - 1e-9) & (countdown <= self.earliest)
+
+
+def _peaks(windows: Windows, risk: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each shot's highest risk among the windows that count, or −1 if none does."""
+    return np.maximum.reduceat(np.where(counts, risk, -1), windows.shot_starts)
 
 
 @dataclass(frozen=True)
@@ -58,7 +94,14 @@ class ClassTask:
     def labels(self, windows: Windows) -> np.ndarray:
         return windows.classes
 
-    def measure(self, windows: Windows, probabilities: np.ndarray) -> Measures:
+    def healthy_peaks(self, windows: Windows, probabilities: np.ndarray) -> np.ndarray:
+        """There is no threshold to set."""
+        return np.zeros(0)
+
+    def shot_auc(self, windows: Windows, probabilities: np.ndarray) -> float:
+        return float(self.measure(windows, probabilities, np.zeros(0))["auc"])
+
+    def measure(self, windows: Windows, probabilities: np.ndarray, _: np.ndarray) -> Measures:
         starts = windows.shot_starts
         by_shot = np.add.reduceat(probabilities, starts)
         by_shot /= by_shot.sum(axis=1, keepdims=True)
@@ -70,8 +113,11 @@ class ClassTask:
         }
 
 
-def choose_task(classes: Sequence[ShotClass], config: BenefitConfig) -> DisruptionTask | ClassTask:
-    """Choose the disruption task if some classes disrupt and others do not, else the class task."""
+type Problem = DisruptionTask | ClassTask
+
+
+def choose_task(classes: Sequence[ShotClass], config: BenefitConfig) -> Problem:
+    """Choose to warn of disruptions, unless there are none or they are classes to tell apart."""
     memberships = Counter(shot for shots in classes for shot in shots.shots)
     if repeated := [shot for shot, count in memberships.items() if count > 1]:
         raise InputError(
@@ -84,10 +130,10 @@ def choose_task(classes: Sequence[ShotClass], config: BenefitConfig) -> Disrupti
                 f"Class '{shots.name}' mixes shots that disrupt with others, such as "
                 f"{shots.shots[np.isnan(shots.disruptions).argmax()]}. Split it in data.classes."
             )
-    if len(classes) < 2:
-        raise InputError("A predictor needs at least two classes to tell apart; see data.classes.")
     disruptive = [shots for shots in classes if np.isfinite(shots.disruptions).all()]
-    if len(disruptive) in (0, len(classes)):
+    if len(classes) < 2 and not disruptive:
+        raise InputError("A predictor needs disruptions, or two classes; see data.classes.")
+    if not disruptive or (len(disruptive) == len(classes) > 1 and not config.horizon):
         return ClassTask()
     for shots in disruptive:
         if np.isnan(shots.common_disruption):
@@ -101,4 +147,13 @@ def choose_task(classes: Sequence[ShotClass], config: BenefitConfig) -> Disrupti
             f"The data stop {nearest:.3g} s before the disruption, so benefit.horizon must be "
             f"longer than {horizon:.3g} s."
         )
-    return DisruptionTask(horizon)
+    least_warning = config.least_warning or min(USUAL_LEAST_WARNING, horizon / 4)
+    task = DisruptionTask(horizon, least_warning, config.false_alarm_rate)
+    if task.least_warning > task.earliest:
+        raise InputError(f"benefit.least_warning must be at most {task.earliest:.3g} s.")
+    if len(disruptive) == len(classes) and np.median(np.hstack(lengths)) <= task.earliest:
+        raise InputError(
+            f"Every shot disrupts, so false alarms count over {task.earliest:.3g} s before the "
+            "end, and most shots are not that long. Lower benefit.horizon."
+        )
+    return task

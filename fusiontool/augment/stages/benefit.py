@@ -1,11 +1,13 @@
 """`augment benefit`: measure what each augmentation does for a predictor."""
 
+import inspect
 import json
 from functools import partial
 from pathlib import Path
 
 from fusiontool.augment.benefit import report
-from fusiontool.augment.benefit.experiment import run_split
+from fusiontool.augment.benefit.experiment import curve_sizes, run_split
+from fusiontool.augment.benefit.predictors import PREDICTORS, imported
 from fusiontool.augment.benefit.tasks import FALSE_ALARM_RATES, DisruptionTask, choose_task
 from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.models.constraints import check_constraints
@@ -18,7 +20,7 @@ from fusiontool.runtime.tables.write import write_table
 
 OUTPUTS = ["benefit.json", "benefit.csv", "benefit.html"]
 KEYS = ("seed", "data", "model", "benefit", "sample.colouring", "sample.keep_positive")
-SECONDS_PER_FIT = 0.5
+SECONDS_PER_FIT = 1.5
 
 
 def benefit(config: AugmentConfig, force: bool = False, shard: Shard | None = None) -> Result:
@@ -29,7 +31,12 @@ def benefit(config: AugmentConfig, force: bool = False, shard: Shard | None = No
 class Benefit(Stage):
     def __init__(self, config: AugmentConfig) -> None:
         self.config, self.source = config, shot_source(config)
-        self.recipe = Recipe("augment benefit", 1, config, OUTPUTS, KEYS, self.source.files)
+        own = [imported(name) for name in config.benefit.predictors if name not in PREDICTORS]
+        files = [
+            *self.source.files,
+            *(Path(inspect.getfile(inspect.getmodule(each) or each)) for each in own),
+        ]
+        self.recipe = Recipe("augment benefit", 2, config, OUTPUTS, KEYS, files)
 
     def split(self, scratch: Path) -> Batch:
         settings = self.config.benefit
@@ -58,11 +65,18 @@ class Benefit(Stage):
         count, rates = len(splits), FALSE_ALARM_RATES.tolist()
         kind = "disruption" if horizon else "classes"
         about = {"task": kind, "horizon": horizon, "splits": count}
-        write_json(draft.path, {**about, "false_alarm_rates": rates, "results": results})
+        sizes = curve_sizes(self.classes, self.problem, self.config.benefit.training_shots)
+        axes = {"false_alarm_rates": rates, "curve_shots": sizes}
+        write_json(draft.path, {**about, **axes, "results": results})
         write_table(draft / "benefit.csv", report.TABLE_HEADER, report.as_rows(results))
-        report.benefit_page(results, count, horizon).write(draft / "benefit.html", draft.record)
+        page = report.benefit_page(results, count, self.problem, sizes)
+        page.write(draft / "benefit.html", draft.record)
         headline = {
             predictor: {method: found["average_precision"] for method, found in methods.items()}
             for predictor, methods in results.items()
         }
-        return {**about, "average_precision": headline}
+        return {
+            **about,
+            "average_precision": headline,
+            "verdicts": list(report.verdicts(results, sizes)),
+        }
