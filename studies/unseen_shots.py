@@ -58,7 +58,7 @@ def main(folder: Path) -> None:
         }
         sets += _tokamak_sets(folder)
         sets += [(name, _classes(config), 6) for name, config in others.items()]
-        tasks |= others
+        tasks |= {"HBT-EP, set aside": _hbtep_task(Path(data), folder), **others}
         _currents(folder)
     header = ["Data", "Training shots", "Coverage", "Best published's", "Energy distance"]
     header += ["Best published's", "Paired difference", "Jitter's", "SMOTE's"]
@@ -91,6 +91,15 @@ def _labelled(data: Path, stem: str, folder: Path) -> AugmentConfig:
     settings = {"splits": SPLITS, "methods": ["hierarchical"]}
     values = {"data": {"path": path, "classes": classes}, "benefit": settings}
     return AugmentConfig(output=folder / stem, seed=SEED, **values)
+
+
+def _hbtep_task(data: Path, folder: Path) -> AugmentConfig:
+    """Warn 0.5 ms ahead, on the shots that the model's constants were not chosen on."""
+    path = data / "shots" / "hbtep.parquet"
+    (every,) = _classes(AugmentConfig(output=folder, data={"path": path}))
+    settings = {"splits": SPLITS, "methods": ["hierarchical"], "horizon": 0.0005}
+    values = {"data": {"path": path, "shots": every.shots[1::2]}, "benefit": settings}
+    return AugmentConfig(output=folder / "hbtep", seed=SEED, **values)
 
 
 def _tokamak_sets(folder: Path) -> list[tuple[str, list[ShotClass], int]]:
