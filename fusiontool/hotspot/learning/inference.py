@@ -26,6 +26,11 @@ class FrozenLayers:
         module = deepcopy(nn.Sequential(*layers)).eval()
         for parent in list(module.modules()):
             _fold_batch_norms(parent)
+        for layer in module.modules() if compute.device.type == "cpu" else ():
+            # On one thread, torch runs an undilated 1 x 1 kernel through other code, which rounds
+            # differently. Dilating it changes nothing else.
+            if isinstance(layer, nn.Conv2d) and layer.kernel_size == (1, 1):
+                layer.dilation = (2, 2)
         module.requires_grad_(False).to(*compute, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._module, self._compute = module, compute
 
