@@ -80,6 +80,7 @@ tables: install
 unseen: install
 	$(BIN)/python -m studies.unseen_shots runs/unseen
 	$(BIN)/python -m studies.steering runs/unseen
+	$(BIN)/python -m studies.borrowing runs/unseen
 
 # The scores of docs/classifiers.md and docs/live.md. Takes minutes on a GPU, and up to two hours without.
 scores: install

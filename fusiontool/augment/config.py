@@ -184,6 +184,9 @@ class ModelConfig(Section):
     derived: dict[str, Annotated[dict[str, float], Field(min_length=1)]] = {}
     """Signals that are a product of powers of others: `greenwald_fraction: {n_e: 1, ip: -1}`.
     The constant factor comes from the data."""
+    borrow: bool = True
+    """For `hierarchical`: let a class of up to ten disruptions take its operating points from a
+    larger class whose shots are alike."""
 
 
 class SampleConfig(Section):

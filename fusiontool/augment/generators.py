@@ -1,5 +1,6 @@
 """Every way of making more shots, by name: the two methods and two simple baselines."""
 
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from functools import partial
 from typing import get_args
@@ -26,17 +27,24 @@ class Generators:
         self._shots, self._config, self._pool = shots, config, pool
         self.fitted: dict[str, FittedClass] = {}
 
-    def __call__(self, name: str) -> tuple[np.ndarray, Draw]:
-        """Return the times that the generator covers, and its function to draw with."""
+    def __call__(self, name: str, others: Sequence[FittedClass] = ()) -> tuple[np.ndarray, Draw]:
+        """Return the times that the generator covers, and its function to draw with.
+
+        It may borrow from one of the `others`.
+        """
         if name in BASELINES:
             return self._shots.time, partial(BASELINES[name], self._shots)
         # A few of the shots could not meet the wishes that all of them do.
         method, settings = name, self._config.sample.model_copy(update={"at": {}})
         if name in get_args(Colouring):
             method, settings = "published", settings.model_copy(update={"colouring": name})
+        fitted = self.fit(method).among(others, self._config.model)
+        return fitted.shots.time, fitted.sampler(settings)
+
+    def fit(self, method: str) -> FittedClass:
         if method not in self.fitted:
             self.fitted[method] = METHODS[method].fit(self._shots, self._config.model, self._pool)
-        return self.fitted[method].shots.time, self.fitted[method].sampler(settings)
+        return self.fitted[method]
 
 
 def _jitter(shots: ShotClass, rng: np.random.Generator, count: int) -> Samples:

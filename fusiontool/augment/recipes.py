@@ -15,7 +15,7 @@ def shot_source(config: AugmentConfig) -> ShotSource:
 
 def model_recipe(config: AugmentConfig) -> Recipe:
     files = shot_source(config).files
-    return Recipe("augment fit", 1, config, [MODEL], ["method", "model", "data"], files)
+    return Recipe("augment fit", 2, config, [MODEL], ["method", "model", "data"], files)
 
 
 def samples_recipe(config: AugmentConfig) -> Recipe:

@@ -12,6 +12,8 @@ from fusiontool.augment.benefit.tasks import DisruptionTask, Measures, Problem
 from fusiontool.augment.benefit.windows import Windows
 from fusiontool.augment.config import AugmentConfig
 from fusiontool.augment.generators import Generators
+from fusiontool.augment.models.drawing import Draw
+from fusiontool.augment.models.methods import METHODS
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.parallel import cpu_budget
@@ -62,7 +64,7 @@ def run_split(
     """Train and score on one random split. Return the measures by (predictor, augmentation)."""
     settings, rng = config.benefit, random_stream(config.seed, "benefit", split)
     training, test = split_shots(classes, task, settings.training_shots, rng)
-    trials = _Trials(training, task, config, split, int(rng.integers(2**31)), pool)
+    trials = Trials(training, task, config, split, int(rng.integers(2**31)), pool)
     sizes = curve_sizes(classes, task, settings.training_shots)
     # The curve's further training shots come from the test shots, so it is scored on the rest.
     spare = [0 if _is_quiet(shots, task) else sizes[-1] - sizes[0] for shots in classes]
@@ -89,7 +91,7 @@ def run_split(
     return measures
 
 
-class _Trials:
+class Trials:
     """Trains the predictors of one split. All windows are scaled by its `training` shots."""
 
     def __init__(
@@ -120,7 +122,9 @@ class _Trials:
         weights = np.ones(len(real.values))
         if name != UNAUGMENTED:
             rng = random_stream(config.seed, "benefit", self._split, name)
-            drawn = [_draw(self._fitted(shots), name, settings.samples, rng) for shots in classes]
+            generators = list(map(self._fitted, classes))
+            fitted = [each.fit(name) for each in generators if name in METHODS]
+            drawn = [_draw(*each(name, fitted), settings.samples, rng) for each in generators]
             synthetic = self._cut(drawn).at_most(MOST_SYNTHETIC_WINDOWS, rng)
             windows = Windows.join([real, synthetic])
             weights = np.r_[(1 - SYNTHETIC_SHARE) * weights, _weights(task, real, synthetic)]
@@ -174,9 +178,8 @@ def _is_quiet(shots: ShotClass, task: Problem) -> bool:
 
 
 def _draw(
-    generators: Generators, name: str, count: int, rng: np.random.Generator
+    time: np.ndarray, draw: Draw, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    time, draw = generators(name)
     samples = draw(rng, count)
     return samples.values, samples.disruptions[:, None] - time
 

@@ -1,6 +1,6 @@
 """Compare the stored samples with the whole training shots, as a physicist would by eye."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from fusiontool.augment.models.drawing import Samples
 from fusiontool.augment.models.hierarchical.gaps import unmeasured_shares
 from fusiontool.augment.models.rules import Rules
 from fusiontool.augment.models.scaling import Scaling
-from fusiontool.augment.shots.shot_class import ShotClass, spans_of
+from fusiontool.augment.shots.shot_class import ShotClass, from_starts, spans_of
 from fusiontool.runtime.seeds import random_stream
 
 # Beyond the first of each pair the verdict is `take care`, and beyond the second `do not trust`.
@@ -46,22 +46,33 @@ class Checked(NamedTuple):
 
 
 def check(
-    shots: ShotClass, modelled: ShotClass, samples: Samples, bounds: Bounds, seed: int
+    shots: ShotClass,
+    modelled: ShotClass,
+    samples: Samples,
+    bounds: Bounds,
+    seed: int,
+    lenders: Sequence[ShotClass] = (),
 ) -> Checked:
-    """Check `samples` against `shots`. They lie on the grid of `modelled`, which may be shorter."""
-    time, fine, rules = modelled.time, modelled.fine.values, Rules.of(shots.clean)
-    every = list(violations(samples.values, shots.mended, rules, shots.signals, bounds))
-    every += negative_fine_rows(samples.fine_values, shots.mended, fine, shots.signals)
+    """Check `samples` against `shots`. They lie on the grid of `modelled`, which may be shorter.
+
+    What the shots of the `lenders` do is neither impossible nor new. In correlations, roughness
+    and first values, the samples may lie anywhere between them and the class's own shots.
+    """
+    time, fine, seen = modelled.time, modelled.fine.values, [shots, *lenders]
+    rules = Rules.of_several(*(each.clean for each in seen))
+    real = from_starts(*(each.mended for each in seen))
+    every = list(violations(samples.values, real, rules, shots.signals, bounds))
+    every += negative_fine_rows(samples.fine_values, real, fine, shots.signals)
     samples = samples.first(max(MOST_VALUES // samples.values[0].size, 5 * FEWEST_SAMPLES))
     values = np.where(np.isinf(samples.values), np.nan, samples.values)
     # An allowance for the sampling error of a share or a correlation, if there are few samples.
     chance = max(len(values) ** -0.5 - 0.1, 0)
-    jumps = list(_new_jumps(shots, rules, values))
+    jumps = list(_new_jumps(real, shots.signals, rules, values))
     found = {
         "length_distance": _lengths(shots, values, chance),
-        "rank_correlation_error": _correlations(shots, values, chance, seed),
-        "roughness_ratio": _roughness(shots, values),
-        "end_error": _ends(shots, rules, values),
+        "rank_correlation_error": _correlations(seen, values, chance, seed),
+        "roughness_ratio": _roughness(seen, values),
+        "end_error": _ends(seen, rules, values),
         "impossible_values": _share(every, IMPOSSIBLE_LIMITS, "which no shot has"),
         "new_jumps": _share(jumps, JUMP_LIMITS, "far more than in any shot"),
         "label_error": _labels(shots, time[spans_of(values)[:, 1]], samples.disruptions, chance),
@@ -91,9 +102,15 @@ def _lengths(shots: ShotClass, values: np.ndarray, chance: float) -> Finding:
     return Score.single(distance), concern(excess, LENGTH_LIMITS, text)
 
 
-def _correlations(shots: ShotClass, values: np.ndarray, chance: float, seed: int) -> Finding:
-    real, uncertainty = rank_correlations(shots.mended, random_stream(seed, "ranks"))
+def _nearest(drawn: np.ndarray, real: Sequence[np.ndarray]) -> np.ndarray:
+    """The figures nearest to `drawn` among those between the classes' `real` ones."""
+    return np.nan_to_num(drawn).clip(np.fmin.reduce(real), np.fmax.reduce(real))
+
+
+def _correlations(seen: list[ShotClass], values: np.ndarray, chance: float, seed: int) -> Finding:
+    found = [rank_correlations(each.mended, random_stream(seed, "ranks")) for each in seen]
     drawn, _ = rank_correlations(values, random_stream(seed, "ranks"))
+    shots, real, (_, uncertainty) = seen[0], _nearest(drawn, [f.values for f in found]), found[0]
     errors = np.abs(np.nan_to_num(drawn) - real)
     np.fill_diagonal(errors, np.nan)
     if np.isnan(errors).all():
@@ -113,9 +130,10 @@ def _correlations(shots: ShotClass, values: np.ndarray, chance: float, seed: int
     return score, concern(np.nanmax(excess), CORRELATION_LIMITS, text)
 
 
-def _roughness(shots: ShotClass, values: np.ndarray) -> Finding:
+def _roughness(seen: list[ShotClass], values: np.ndarray) -> Finding:
+    shots, drawn = seen[0], roughness(values)
     least = VISIBLE_ROUGHNESS * Scaling.of(shots.mended).span + 1e-300
-    ratios = (roughness(values) + least) / (roughness(shots.mended) + least)
+    ratios = (drawn + least) / (_nearest(drawn, [roughness(s.mended) for s in seen]) + least)
     if np.isnan(ratios).all():
         return Score(reason="the series are too short"), []
     worst = int(np.nanargmax(np.abs(np.log(ratios))))
@@ -125,21 +143,22 @@ def _roughness(shots: ShotClass, values: np.ndarray) -> Finding:
 
 def _one_direction(series: np.ndarray, rules: Rules) -> np.ndarray:
     """Flip each one-sided signal to positive, or a reversed current would look like a deep dip."""
-    is_reversed = rules.is_one_sided & (np.nansum(series, axis=1, keepdims=True) < 0)
-    return np.where(is_reversed, -series, series)
+    return series * rules.signs(series)
 
 
-def _new_jumps(shots: ShotClass, rules: Rules, values: np.ndarray) -> Iterator[Violation]:
-    drawn, real = _one_direction(values, rules), _one_direction(shots.mended, rules)
+def _new_jumps(
+    shots: np.ndarray, signals: Sequence[str], rules: Rules, values: np.ndarray
+) -> Iterator[Violation]:
+    drawn, real = _one_direction(values, rules), _one_direction(shots, rules)
     factor, margin = NEW_IN_LARGEST + 4 / len(real), NEW_IN_RANGES * Scaling.of(real).span
     for what, measure in (("jumping", largest_jumps), ("falling and rising again", deepest_dips)):
         limits = factor * measure(real).max(axis=0) + margin
         is_new = measure(drawn) > limits * (1 + 1e-6)
-        for index, name in enumerate(shots.signals):
+        for index, name in enumerate(signals):
             yield f"have '{name}' {what}", is_new[:, index]
 
 
-def _ends(shots: ShotClass, rules: Rules, values: np.ndarray) -> Finding:
+def _ends(seen: list[ShotClass], rules: Rules, values: np.ndarray) -> Finding:
     """Compare the signals' means at the first and at the last step, as shares of their ranges."""
 
     def means(series: np.ndarray) -> np.ndarray:
@@ -147,9 +166,10 @@ def _ends(shots: ShotClass, rules: Rules, values: np.ndarray) -> Finding:
         counts = np.isfinite(ends).sum(axis=1)
         return np.nansum(ends, axis=1) / np.where(counts, counts, np.nan)
 
-    drawn, real = _one_direction(values, rules), _one_direction(shots.mended, rules)
-    span = Scaling.of(real).span
-    errors = np.nan_to_num(np.abs(means(drawn) - means(real)) / np.where(span, span, np.inf))
+    shots, real = seen[0], [_one_direction(each.mended, rules) for each in seen]
+    drawn, span = means(_one_direction(values, rules)), Scaling.of(real[0]).span
+    wanted = _nearest(drawn[0], [means(each)[0] for each in real]), means(real[0])[1]
+    errors = np.nan_to_num(np.abs(drawn - wanted) / np.where(span, span, np.inf))
     end, signal = np.unravel_index(errors.argmax(), errors.shape)
     where, name = ("start", "end")[end], shots.signals[signal]
     text = f"At their {where}, '{name}' lies {errors.max():.0%} of its range from the shots'."

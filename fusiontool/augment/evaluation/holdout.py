@@ -11,6 +11,8 @@ from fusiontool.augment.evaluation.scores import Score, Scores
 from fusiontool.augment.generators import BASELINES, Generators
 from fusiontool.augment.metrics.realism import FEATURES, WINDOW_STEPS, Realism, realism
 from fusiontool.augment.metrics.unseen import UnseenScores, score_unseen
+from fusiontool.augment.models.drawing import Draw
+from fusiontool.augment.models.fitted import FittedClass
 from fusiontool.augment.models.scaling import Scaling
 from fusiontool.augment.shots.shot_class import ShotClass
 from fusiontool.runtime.errors import InputError
@@ -27,6 +29,7 @@ def score_split(
     names: Sequence[str],
     config: AugmentConfig,
     pool: Executor,
+    lenders: Sequence[FittedClass] = (),
 ) -> dict[str, UnseenScores]:
     """Score each named generator at the times that it covers.
 
@@ -39,7 +42,7 @@ def score_split(
         raise InputError(f"The shots of class '{training.name}' do not overlap in time.")
     scores = {}
     for name in names:
-        time, values = _draw(generators, name, training, config.seed)
+        time, values = _draw(*generators(name, lenders), training, config.seed)
         steps = np.isin(training.time, time)
         seen, left_out = (scale(shots.mended[:, steps]) for shots in (training, unseen))
         scores[name] = score_unseen(scale(values), seen, left_out, shared[steps])
@@ -47,15 +50,18 @@ def score_split(
 
 
 def _draw(
-    generators: Generators, name: str, training: ShotClass, seed: int
+    time: np.ndarray, draw: Draw, training: ShotClass, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     count = min(max(MOST_VALUES // training.values[0].size, 20), SAMPLES)
-    time, draw = generators(name)
     return time, draw(random_stream(seed, "unseen", *training.shots), count).values
 
 
 def cross_validate(
-    shots: ShotClass, own: str, config: AugmentConfig, pool: Executor
+    shots: ShotClass,
+    own: str,
+    config: AugmentConfig,
+    pool: Executor,
+    lenders: Sequence[FittedClass],
 ) -> dict[str, Scores]:
     """Scores of the generator `own` and its rivals, with a value per fold."""
     rivals = ["published"] if config.method != "published" else []
@@ -67,7 +73,9 @@ def cross_validate(
         training = shots.for_training(np.setdiff1d(order, left_out))
         # A fold cannot be fitted if the only shots that have some signal are left out.
         with suppress(InputError):
-            return score_split(training, shots.select(left_out), names, config, SameThread())
+            return score_split(
+                training, shots.select(left_out), names, config, SameThread(), lenders
+            )
         return None
 
     splits = np.array_split(order, min(config.evaluate.folds, count)) if count > 2 else []
@@ -92,7 +100,7 @@ def realism_of_quarters(
     """
 
     def samples(shots: ShotClass) -> np.ndarray:
-        return _draw(Generators(shots, config, SameThread()), name, shots, config.seed)[1]
+        return _draw(*Generators(shots, config, SameThread())(name), shots, config.seed)[1]
 
     def one_round(number: int) -> Realism | None:
         a, b, c, d = (quarters[index ^ number] for index in range(4))

@@ -114,11 +114,13 @@ class Scoring:
         """Add the checks of the `stored` samples, and the tests on left-out shots."""
         config, shots = self.config, self.whole
         bounds = find_bounds(shots, config.model.bounds)
-        checks, concerns = check(shots, self.fitted.shots, stored, bounds, config.seed)
+        lenders = self.fitted.lenders
+        lent = [each.shots for each in lenders]
+        checks, concerns = check(shots, self.fitted.shots, stored, bounds, config.seed, lent)
         if "realism" in config.evaluate.metrics:
             checks = {"realism_auc": realism_score(shots, own, config, pool), **checks}
         is_wanted = "unseen" in config.evaluate.metrics
-        unseen = cross_validate(shots, own, config, pool) if is_wanted else {}
+        unseen = cross_validate(shots, own, config, pool, lenders) if is_wanted else {}
         return replace(found, unseen=unseen, checks=checks, concerns=concerns)
 
 

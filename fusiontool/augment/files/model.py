@@ -32,7 +32,11 @@ def write_model(path: Path, classes: Sequence[FittedClass]) -> None:
 
 def read_model(path: Path) -> list[FittedClass]:
     with open_hdf5(path) as file, reading(path):
-        return [_read_class(name, file[name]) for name in file.attrs["classes"]]
+        classes = {name: _read_class(name, file[name]) for name in file.attrs["classes"]}
+        return [
+            replace(fitted, lender=classes.get(file[name].attrs.get("borrows_from")))
+            for name, fitted in classes.items()
+        ]
 
 
 def _write_class(group: h5py.Group, fitted: FittedClass) -> None:
@@ -47,6 +51,8 @@ def _write_class(group: h5py.Group, fitted: FittedClass) -> None:
     for name, values in curves.items():
         variable(group, name, ("time", "signal"), values)
     group.attrs.update({"method": fitted.method, "kernel_order": model.order})
+    if fitted.lender:
+        group.attrs["borrows_from"] = fitted.lender.shots.name
     for index, product in enumerate(fitted.products):
         _write_fields(group, f"products/{index}", product._asdict())
     _write_hyperparameters(group, model.hyperparameters, shots.step)

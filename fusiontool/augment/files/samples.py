@@ -17,7 +17,9 @@ def write_samples(
     file: h5py.File, fitted: FittedClass, count: int, batches: Iterable[Samples]
 ) -> None:
     shots, group = fitted.shots, class_group(file, fitted.shots)
-    group.attrs["fitted_on"] = text(shots.shots)
+    group.attrs["fitted_on"] = text(
+        [s for one in (fitted, *fitted.lenders) for s in one.shots.shots]
+    )
     coordinate(group, "sample", np.arange(count))
     if shots.fine.time.size:
         coordinate(group, "fine_row", np.arange(shots.fine.time.shape[1]))

@@ -52,12 +52,11 @@ class Augmenter:
         config, (self._layout, cells) = self.config, Layout.of(table, self.config.data)
         prepared = prepared_classes(ShotSource(config.data, [cells], ()), config)
         with thread_pool(config.jobs) as pool:
-            self._fitted = {
-                shots.name: METHODS[config.method].fit(
-                    replace(shots, clean_among=None), config.model, pool
-                )
+            fitted = [
+                METHODS[config.method].fit(replace(shots, clean_among=None), config.model, pool)
                 for shots, _ in prepared
-            }
+            ]
+        self._fitted = {each.shots.name: each.among(fitted, config.model) for each in fitted}
         values = [each.shots.values.tobytes() for each in self._fitted.values()]
         self._origin = short_name(values_at(config, KEYS[2:]), values)
         return self

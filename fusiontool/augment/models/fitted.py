@@ -1,7 +1,7 @@
 """A class of shots with its model: what the commands need from any method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
@@ -34,12 +34,14 @@ class FittedClass[M: Model](ABC):
     """A model, and its `shots` cut to the times that it can use. Each method is a subclass.
 
     A method that `models_whole_shots` gives each sample its own length and labels, and keeps to
-    bounds. Any other varies the mean of the span that all shots share.
+    bounds. Any other varies the mean of the span that all shots share. The `lender` is a larger
+    class from which the samples take their operating points.
     """
 
     shots: ShotClass
     model: M
     products: list[Product]
+    lender: FittedClass[Any] | None = None
 
     method: ClassVar[str]
     models_whole_shots: ClassVar[bool]
@@ -71,6 +73,14 @@ class FittedClass[M: Model](ABC):
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """Return what `fit` prints, with each signal's `hyperparameters`."""
+
+    def among(self, classes: Sequence[FittedClass], config: ModelConfig) -> Self:
+        """Return this class with its lender, if it should have one among `classes`."""
+        return self
+
+    @property
+    def lenders(self) -> list[FittedClass[Any]]:
+        return [self.lender] if self.lender else []
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Return what `model.h5` must hold besides the shots and the kernels."""

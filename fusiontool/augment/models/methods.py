@@ -1,8 +1,10 @@
 """The methods that a config can name."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from fusiontool.augment.config import ModelConfig, SampleConfig
 from fusiontool.augment.models.constraints import Bounds, find_bounds
 from fusiontool.augment.models.drawing import Draw, Samples
 from fusiontool.augment.models.fitted import FittedClass
+from fusiontool.augment.models.hierarchical.borrowing import Borrowing, could_borrow
 from fusiontool.augment.models.hierarchical.conditions import Conditions
 from fusiontool.augment.models.hierarchical.gaps import unmeasured_shares
 from fusiontool.augment.models.hierarchical.model import HierarchicalModel
@@ -77,6 +80,19 @@ class Hierarchical(FittedClass[HierarchicalModel]):
     def arrays(self) -> dict[str, np.ndarray]:
         return self.model.bounds._asdict()
 
+    def among(self, classes: Sequence[FittedClass], config: ModelConfig) -> Self:
+        largest = max(classes, key=lambda each: len(each.shots.shots), default=None)
+        if config.borrow and largest and largest.method == self.method:
+            borrower = replace(self, lender=largest)
+            if could_borrow(self.shots, largest.shots) and borrower._borrowing.are_alike:
+                return borrower
+        return self
+
+    @cached_property
+    def _borrowing(self) -> Borrowing:
+        assert self.lender
+        return Borrowing(self.model.donors, self.lender.model.donors)
+
     @property
     def onsets(self) -> np.ndarray:
         """The given onsets, or else those that the model has found."""
@@ -90,7 +106,12 @@ class Hierarchical(FittedClass[HierarchicalModel]):
         at = Conditions(config.at, self.model.donors, may_scale, bounds) if config.at else None
 
         def draw(rng: np.random.Generator, count: int) -> Samples:
-            return self._with_products(sampler(rng, count, for_table, at))
+            samples = sampler(rng, count, for_table, at)
+            # A host would undo what a sample was steered to.
+            if self.lender and not at:
+                hosts = self.lender.model.sampler(rng, count, for_table, None)
+                samples = self._borrowing(rng, samples, hosts)
+            return self._with_products(samples)
 
         def draw_within_bounds(rng: np.random.Generator, count: int) -> Samples:
             # Clipping would break the product or rule that passed a bound, so it comes last.
@@ -124,6 +145,7 @@ class Hierarchical(FittedClass[HierarchicalModel]):
             "duration_range": np.round([durations.min(), durations.max()], 9).tolist(),
             "modes": {str(mode): names[modes == mode].tolist() for mode in np.unique(modes)},
             "onset_range": onset_range,
+            "borrows_from": self.lender and self.lender.shots.name,
             "rules": model.donors.rules.in_words(shots.signals),
             "hyperparameters": {
                 signal: {"length_s": kernel.length * shots.step, "level_spread": float(spread)}

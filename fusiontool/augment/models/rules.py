@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fusiontool.augment.shots.forms import Circle, circle_of, levels_of
+from fusiontool.augment.shots.shot_class import from_starts
 
 # A sensor at rest, or a poor fit, reads a little on the wrong side of zero: this share of the sum.
 MOST_ON_OTHER_SIDE = 0.02
@@ -79,9 +80,23 @@ class Rules(NamedTuple):
             orders=[pair for pair in _orders(shots, lowest, highest) if not circles.keys() & pair],
         )
 
+    @classmethod
+    def of_several(cls, first: np.ndarray, *others: np.ndarray) -> Rules:
+        """Find the rules that hold in each of several classes."""
+        own = cls.of(first)
+        if not others:
+            return own
+        pooled = cls.of(from_starts(first, *others))
+        # Among many other shots, what the few always do would pass for a rare fault.
+        return pooled._replace(orders=[pair for pair in pooled.orders if pair in own.orders])
+
     @property
     def is_continuous(self) -> np.ndarray:
         return ~np.isin(np.arange(len(self.lowest)), [*self.levels, *self.circles])
+
+    def signs(self, series: np.ndarray) -> np.ndarray:
+        """-1 where a member has a one-sided signal below zero, else 1, as (member, 1, signal)."""
+        return np.where(self.is_one_sided & (np.nansum(series, axis=1, keepdims=True) < 0), -1, 1)
 
     def in_words(self, signals: Sequence[str]) -> list[str]:
         """Describe the rules other than signs and extremes, in a phrase each."""

@@ -121,6 +121,19 @@ def spans_of(series: np.ndarray) -> np.ndarray:
     return np.column_stack([has_data.argmax(axis=1), last])
 
 
+def from_starts(*sets: np.ndarray) -> np.ndarray:
+    """Join `sets` (member, time, signal) in one array, in which every member starts at step 0."""
+    members = [
+        member[first : last + 1]
+        for series in sets
+        for member, (first, last) in zip(series, spans_of(series), strict=True)
+    ]
+    joined = np.full((len(members), max(map(len, members)), sets[0].shape[2]), np.nan)
+    for row, member in zip(joined, members, strict=True):
+        row[: len(member)] = member
+    return joined
+
+
 def shared_steps(classes: Sequence[ShotClass]) -> list[np.ndarray]:
     """For each class, the indices of the grid points that all classes have."""
     grids = [np.rint(shots.time / classes[0].step).astype(int) for shots in classes]

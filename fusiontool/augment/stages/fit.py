@@ -40,6 +40,7 @@ class Fit(Stage):
 
     def gather(self, draft: Draft) -> Summary:
         fitted = [one for part in self.parts for one in read_model(part)]
+        fitted = [one.among(fitted, self.config.model) for one in fitted]
         write_model(draft.path, fitted)
         classes = {
             shots.name: {**_account(shots, one.shots, account), **_describe(one)}
@@ -64,6 +65,9 @@ def _account(prepared: ShotClass, used: ShotClass, account: Summary) -> Summary:
 
 def _describe(fitted: FittedClass) -> Summary:
     found, shots = fitted.describe(), fitted.shots
+    if fitted.lender:
+        message = "Class '%s' has %d shots, so its samples take their operating points from '%s'."
+        log.info(message, shots.name, len(shots.shots), fitted.lender.shots.name)
     if constant := np.array(shots.signals)[Scaling.of(shots.clean).span == 0].tolist():
         found["constant"] = constant
         for signal in constant:
