@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import h5py
@@ -9,9 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from benchmarks.rows import Row, tenfold, within
+from benchmarks.rows import Row, against, tenfold, within
 from benchmarks.timing import Usage, best_times, run, run_once, write_config
 from fusiontool.augment import Augmenter
+from fusiontool.augment.shots.simulate_whole import simulate_discharge
 
 TITLE = (
     "Whole augment commands. The usual size is 6 shots x 5 signals x 200 steps, and 1000 samples"
@@ -66,8 +68,25 @@ def _in_memory() -> Row:
     return Row(job, f"{1000 * seconds:.0f} ms", "", "0.2 s", seconds <= 0.2)
 
 
+def _beside_par(folder: Path) -> Row:
+    from deepecho import PARModel
+
+    rng = np.random.default_rng(0)
+    shots = [simulate_discharge(rng, "disruptive", index) for index in range(11)]
+    table = pd.concat(pd.DataFrame(columns).assign(shot=shot) for shot, columns in shots)
+    table.to_parquet(folder / "whole.parquet")
+    config = write_config(folder / "whole.yaml", data={"path": "whole.parquet"})
+    ours = sum(_time(command, config).seconds for command in ("fit", "sample"))
+    started, peer = perf_counter(), PARModel(cuda=False, verbose=False)
+    peer.fit(table.drop(columns="time_until_disrupt"), ["shot"], sequence_index="time")
+    peer.sample(USUAL["samples"])
+    job = "`fit` to 11 simulated whole discharges, and `sample`"
+    return against(job, ours, "SDV's PAR", perf_counter() - started, 50)
+
+
 def _others(folder: Path) -> Iterator[Row]:
     yield _in_memory()
+    yield _beside_par(folder)
     shots = _project(folder, shots=60).with_suffix(".h5")
     yield within("`inspect`, 60 shots", run("inspect", shots))
     yield within("`init`", run("init", shots, "--force", "--output", folder / "first.yaml"))

@@ -167,7 +167,7 @@ def _ends(seen: list[ShotClass], rules: Rules, values: np.ndarray) -> Finding:
         return np.nansum(ends, axis=1) / np.where(counts, counts, np.nan)
 
     shots, real = seen[0], [_one_direction(each.mended, rules) for each in seen]
-    drawn, span = means(_one_direction(values, rules)), Scaling.of(real[0]).span
+    drawn, span = means(_one_direction(values, rules)), Scaling.of(from_starts(*real)).span
     wanted = _nearest(drawn[0], [means(each)[0] for each in real]), means(real[0])[1]
     errors = np.nan_to_num(np.abs(drawn - wanted) / np.where(span, span, np.inf))
     end, signal = np.unravel_index(errors.argmax(), errors.shape)

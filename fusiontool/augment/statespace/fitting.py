@@ -17,16 +17,16 @@ def fit_hyperparameters(
     order: int,
     values: np.ndarray,
     extra_noise: np.ndarray,
-    nu_bounds: tuple[float, float] = DEGREES_OF_FREEDOM_BOUNDS,
+    tolerance: float = 1e-4,
 ) -> Hyperparameters:
-    """Minimise the negative log likelihood by L-BFGS-B.
+    """Minimise the negative log likelihood by L-BFGS-B, until no slope exceeds `tolerance`.
 
     The likelihood often has one optimum that calls the fast variation signal and one that calls
     it noise, so the search starts from a short, a middling and a long length scale.
     """
     steps = len(values)
     lengths = (SHORTEST_LENGTH_IN_STEPS, LONGEST_LENGTH_IN_SPANS * steps)
-    limits = (lengths, VARIANCE_BOUNDS, NOISE_VARIANCE_BOUNDS, nu_bounds)
+    limits = (lengths, VARIANCE_BOUNDS, NOISE_VARIANCE_BOUNDS, DEGREES_OF_FREEDOM_BOUNDS)
     lower, upper = (Hyperparameters(*side) for side in zip(*limits, strict=True))
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -40,7 +40,7 @@ def fit_hyperparameters(
         for length in np.geomspace(2, max(steps / 2, 3), 3)
     ]
     bounds = np.column_stack([_to_logs(np.array(lower)), _to_logs(np.array(upper))])
-    options = {"ftol": 1e-12, "gtol": 1e-4 / steps}
+    options = {"ftol": 1e-12, "gtol": tolerance / steps}
     results = [
         minimize(
             objective, _to_logs(start), jac=True, method="L-BFGS-B", bounds=bounds, options=options

@@ -13,6 +13,8 @@ from fusiontool.augment.statespace.smoothing import smoothed_mean
 
 # These values are enough to fit four hyperparameters. More would only take longer.
 FITTED_PIECES, VALUES_PER_PIECE = 12, 250
+# The slope of the log likelihood at which a fit stops. Going on would not move the course.
+TOLERANCE = 1.0
 
 
 class Decomposition(NamedTuple):
@@ -52,7 +54,7 @@ class Decomposition(NamedTuple):
             starts = np.linspace(0, len(values) - VALUES_PER_PIECE, FITTED_PIECES).astype(int)
             changes = np.diff(values[starts[:, None] + np.arange(VALUES_PER_PIECE)])
             values = np.cumsum(changes - changes.mean(axis=1, keepdims=True))
-        return fit_hyperparameters(order, values, np.zeros(len(values)))
+        return fit_hyperparameters(order, values, np.zeros(len(values)), TOLERANCE)
 
     def course(self, order: int, parameters: Hyperparameters) -> np.ndarray:
         """The values without their noise and without `jumps`."""
