@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from fusiontool.augment.config import AugmentConfig, DataConfig
 from fusiontool.hotspot.config import HotspotConfig, TrackConfig, VideoConfig
-from fusiontool.hotspot.tracking.regions import AREA, FIELDS, LENGTH, PEAK, WIDTH
+from fusiontool.hotspot.tracking.blobs import AREA, FIELDS, LENGTH, PEAK, WIDTH
 from fusiontool.hotspot.tracking.tracker import Tracker
 from fusiontool.hotspot.video.read import open_video
 from fusiontool.runtime.config import SlurmConfig, load_config

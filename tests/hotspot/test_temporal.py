@@ -12,7 +12,7 @@ from sklearn.metrics import fbeta_score
 from fusiontool.hotspot.learning.temporal.calibration import fit_blend, recall_threshold
 from fusiontool.hotspot.learning.temporal.features import NAMES, history_features
 from fusiontool.hotspot.learning.temporal.history import HORIZONS, Histories
-from fusiontool.hotspot.tracking.regions import Detection
+from fusiontool.hotspot.tracking.blobs import Detection
 from fusiontool.hotspot.video.scale import full_scale
 from tests.hotspot.scenes import counts, spot, timed_scene, wall, write_edicam, write_stack
 

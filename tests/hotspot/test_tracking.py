@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from fusiontool.hotspot.config import DetectConfig, TrackConfig
+from fusiontool.hotspot.tracking.blobs import Detection
 from fusiontool.hotspot.tracking.crops import Patch, Reservoir
 from fusiontool.hotspot.tracking.detector import Detector
-from fusiontool.hotspot.tracking.regions import Detection
 from fusiontool.hotspot.tracking.tracker import Tracker
 from tests.hotspot.scenes import COLUMNS, ROWS, arc, counts, line, spot, wall, write_stack
 

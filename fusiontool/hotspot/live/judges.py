@@ -20,9 +20,9 @@ from fusiontool.hotspot.learning.temporal.history import Histories
 from fusiontool.hotspot.learning.temporal.model import TemporalModel
 from fusiontool.hotspot.learning.temporal.moments import model_time
 from fusiontool.hotspot.live.monitor import Judgement
+from fusiontool.hotspot.tracking.blobs import FIELDS, NOISE, PEAK
 from fusiontool.hotspot.tracking.crops import Patch, Reservoir, is_look
 from fusiontool.hotspot.tracking.following import Observation
-from fusiontool.hotspot.tracking.regions import FIELDS, NOISE, PEAK
 from fusiontool.hotspot.tracking.tracker import Track
 from fusiontool.hotspot.video.scale import brightest
 from fusiontool.runtime.progress import log

@@ -13,9 +13,9 @@ from fusiontool.hotspot.learning.alarms import AlarmRule
 from fusiontool.hotspot.learning.familiarity import Familiarity
 from fusiontool.hotspot.learning.protocols import Model
 from fusiontool.hotspot.methods import METHODS, imported
+from fusiontool.hotspot.tracking.blobs import HEATED, HEATING
 from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.following import Follower, Observation
-from fusiontool.hotspot.tracking.regions import HEATED, HEATING
 from fusiontool.hotspot.tracking.tracker import Track
 from fusiontool.runtime.errors import InputError
 

@@ -16,8 +16,7 @@ import numpy as np
 from fusiontool.hotspot.config import DetectConfig
 from fusiontool.hotspot.tracking import reference, shake
 from fusiontool.hotspot.tracking.background import BIN, BLOCK
-from fusiontool.hotspot.tracking.light import EVOLVING_MISMATCH, Light, Plasma, fit_light, quantiles
-from fusiontool.hotspot.tracking.regions import (
+from fusiontool.hotspot.tracking.blobs import (
     EDGE_RATIO,
     FLUX,
     GROW_RATIO,
@@ -28,6 +27,7 @@ from fusiontool.hotspot.tracking.regions import (
     Y1,
     group_bins,
 )
+from fusiontool.hotspot.tracking.light import EVOLVING_MISMATCH, Light, Plasma, fit_light, quantiles
 from fusiontool.hotspot.tracking.sifting import sift
 from fusiontool.hotspot.tracking.view import View
 from fusiontool.runtime.jit import compiled
@@ -118,7 +118,7 @@ class ChangeChannel:
         near = self._compare(seconds, least_noise)
         edges, limits = self._limits(near)
         self._learn(limits, near.around, seconds)
-        return self._regions(frame, edges, limits)
+        return self._blobs(frame, edges, limits)
 
     def new_shares(self, detections: np.ndarray) -> np.ndarray:
         """The share of each detection's light that is excess. NaN if the reference is too young."""
@@ -303,9 +303,9 @@ class ChangeChannel:
         settings = np.array(blocks, np.float32)
         reference.learn_reference(self.reference, self._smoothed, self._excesses, settings)
 
-    def _is_new_light(self, region: np.ndarray) -> bool:
-        """Whether a region adds light, and does not just gather it from its rim."""
-        left, top, right, bottom = self._bins_of(region, margin=2)
+    def _is_new_light(self, blob: np.ndarray) -> bool:
+        """Whether a blob adds light, and does not just gather it from its rim."""
+        left, top, right, bottom = self._bins_of(blob, margin=2)
         excess = self._excesses[0][top:bottom, left:right]
         if excess.sum() >= LEAST_NET_SHARE * excess[excess > EDGE_RATIO * excess.max()].sum():
             return True
@@ -314,23 +314,23 @@ class ChangeChannel:
         self.reference[top:bottom, left:right] += rate * excess
         return False
 
-    def _regions(self, frame: np.ndarray, edges: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    def _blobs(self, frame: np.ndarray, edges: np.ndarray, limits: np.ndarray) -> np.ndarray:
         """Group the bins whose excess has lasted three frames into detections."""
         # Shake brings in at the rim what the reference has never seen.
         rim = int(np.abs(self.shift).max() / BIN + 1.4)
         places, heights = reference.lasting_bins(self._excesses, edges, self._watched, rim)
         noise = limits / np.float32(self._seed)
-        regions = group_bins(None, self._smoothed, places, heights, noise, self._seed)
-        if not len(regions):
-            return regions
-        regions = sift(regions, frame, self.shift, self._config)
-        regions = regions[np.array([self._is_new_light(region) for region in regions], bool)]
-        for region in regions:
+        blobs = group_bins(None, self._smoothed, places, heights, noise, self._seed)
+        if not len(blobs):
+            return blobs
+        blobs = sift(blobs, frame, self.shift, self._config)
+        blobs = blobs[np.array([self._is_new_light(blob) for blob in blobs], bool)]
+        for blob in blobs:
             # The lasting excess lags, and would hide how a change flickers with the plasma.
-            box = self._bins_of(region)
+            box = self._bins_of(blob)
             level, _, lasting, _ = reference.weighted_levels(self._excesses, self.reference, box)
-            region[[PEAK, FLUX]] *= level / lasting
-        return regions
+            blob[[PEAK, FLUX]] *= level / lasting
+        return blobs
 
 
 @compiled

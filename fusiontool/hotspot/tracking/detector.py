@@ -12,7 +12,7 @@ from fusiontool.hotspot.tracking.background import (
     bin_frame,
     estimate_background,
 )
-from fusiontool.hotspot.tracking.regions import AREA, NOISE, find_fragments, find_regions
+from fusiontool.hotspot.tracking.blobs import AREA, NOISE, find_blobs, find_fragments
 from fusiontool.runtime.errors import InputError
 
 
@@ -52,17 +52,17 @@ class Detector:
         binned = bin_frame(frame)
         background = estimate_background(frame, binned, config.background_size)
         seed = config.threshold / BINNED_NOISE_RATIO
-        regions = find_regions(frame, binned, background, self.watched, seed)
-        regions = regions[regions[:, AREA] >= config.min_area]
-        regions[:, NOISE] /= BINNED_NOISE_RATIO
-        kept = regions[: config.max_per_frame]
+        blobs = find_blobs(frame, binned, background, self.watched, seed)
+        blobs = blobs[blobs[:, AREA] >= config.min_area]
+        blobs[:, NOISE] /= BINNED_NOISE_RATIO
+        kept = blobs[: config.max_per_frame]
         return FrameEvents(
             detections=kept,
             is_fragment=find_fragments(kept),
             light=background.light,
             least_noise=background.least_noise,
             finite_pixels=frame,
-            capped=len(kept) < len(regions),
+            capped=len(kept) < len(blobs),
             seconds=time.thread_time() - started,
         )
 

@@ -12,10 +12,10 @@ import h5py
 import numpy as np
 
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.tracking.blobs import FIELDS
 from fusiontool.hotspot.tracking.crops import Patch, Reservoir, is_look
 from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.following import Follower, Observation
-from fusiontool.hotspot.tracking.regions import FIELDS
 from fusiontool.hotspot.tracking.store import FRAME, TrackWriter
 from fusiontool.hotspot.tracking.tracker import Track
 from fusiontool.hotspot.video.scale import Drops, full_scale

@@ -12,11 +12,7 @@ import numpy as np
 
 from fusiontool.hotspot.config import TrackConfig
 from fusiontool.hotspot.tracking.background import BIN
-from fusiontool.hotspot.tracking.boxes import covered, overlap
-from fusiontool.hotspot.tracking.change import ChangeChannel
-from fusiontool.hotspot.tracking.detector import Detector, FrameEvents
-from fusiontool.hotspot.tracking.heating import STRONG_HEATING, SUSPECT_HEATING, Heating
-from fusiontool.hotspot.tracking.regions import (
+from fusiontool.hotspot.tracking.blobs import (
     CHANGE_ONLY,
     FIELDS,
     FLUX,
@@ -26,6 +22,10 @@ from fusiontool.hotspot.tracking.regions import (
     PEAK,
     RISE,
 )
+from fusiontool.hotspot.tracking.boxes import covered, overlap
+from fusiontool.hotspot.tracking.change import ChangeChannel
+from fusiontool.hotspot.tracking.detector import Detector, FrameEvents
+from fusiontool.hotspot.tracking.heating import STRONG_HEATING, SUSPECT_HEATING, Heating
 from fusiontool.hotspot.tracking.scenery import QUIET_LIFE, Scenery
 from fusiontool.hotspot.tracking.tracker import FrameTracks, Track, Tracker
 from fusiontool.hotspot.tracking.view import View

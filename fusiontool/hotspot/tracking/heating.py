@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fusiontool.hotspot.tracking.blobs import AREA, LENGTH, RISE, X, Y
 from fusiontool.hotspot.tracking.change import Step
 from fusiontool.hotspot.tracking.light import LARGEST_FLICKER
-from fusiontool.hotspot.tracking.regions import AREA, LENGTH, RISE, X, Y
 
 # From this `heating` on, a track is suspect wherever nothing better is known.
 SUSPECT_HEATING = 8.0

@@ -12,9 +12,9 @@ from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
+from fusiontool.hotspot.tracking.blobs import AREA, LENGTH, PEAK, X, Y
 from fusiontool.hotspot.tracking.boxes import overlap
 from fusiontool.hotspot.tracking.light import LARGEST_FLICKER, LONGEST_ELM_FRAMES, Plasma
-from fusiontool.hotspot.tracking.regions import AREA, LENGTH, PEAK, X, Y
 from fusiontool.hotspot.tracking.tracker import SAME_PLACE, Track
 
 # A track is judged when it has had this many detections without a change.

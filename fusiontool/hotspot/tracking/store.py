@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from fusiontool import migrations
+from fusiontool.hotspot.tracking.blobs import Detection
 from fusiontool.hotspot.tracking.boxes import CORNERS
 from fusiontool.hotspot.tracking.crops import Patch
-from fusiontool.hotspot.tracking.regions import Detection
 from fusiontool.hotspot.tracking.view import View
 from fusiontool.hotspot.video.scale import brightest, frame_rate
 from fusiontool.runtime.hdf5 import open_hdf5, reading

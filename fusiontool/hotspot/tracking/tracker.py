@@ -9,8 +9,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from fusiontool.hotspot.config import TrackConfig
-from fusiontool.hotspot.tracking.boxes import covered, overlap
-from fusiontool.hotspot.tracking.regions import (
+from fusiontool.hotspot.tracking.blobs import (
     ANGLE,
     AREA,
     CHANGE_ONLY,
@@ -22,6 +21,7 @@ from fusiontool.hotspot.tracking.regions import (
     Y0,
     Y1,
 )
+from fusiontool.hotspot.tracking.boxes import covered, overlap
 from fusiontool.runtime.jit import compiled
 
 # Boxes with this intersection over union are the same object, however far its centre moved.

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from fusiontool.hotspot.tracking.regions import (
+from fusiontool.hotspot.tracking.blobs import (
     AREA,
     FLUX,
     HEATING,

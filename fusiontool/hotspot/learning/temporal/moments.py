@@ -10,8 +10,8 @@ import pandas as pd
 from fusiontool.hotspot.learning.temporal.appearance import FEATURES, Backbone, Impression
 from fusiontool.hotspot.learning.temporal.features import feature_matrix
 from fusiontool.hotspot.learning.temporal.history import STATE, Histories
+from fusiontool.hotspot.tracking.blobs import Detection
 from fusiontool.hotspot.tracking.crops import Patch
-from fusiontool.hotspot.tracking.regions import Detection
 from fusiontool.hotspot.tracking.store import VideoTracks
 
 # The numbers of detections at which training sees a track: each at first, then ever fewer.

@@ -1,4 +1,4 @@
-"""Group the bins that stand above the background into regions, and measure them."""
+"""Group the bins that stand above the background into blobs, and measure them."""
 
 from functools import partial
 from typing import NamedTuple
@@ -10,18 +10,18 @@ from fusiontool.runtime.jit import compiled
 
 # Two peaks are separate events if the light between them falls below this share of the lower one.
 SADDLE_RATIO = 0.5
-# A region ends where it meets another, or at this share of its peak: a halo is not in the box.
+# A blob ends where it meets another, or at this share of its peak: a halo is not in the box.
 EDGE_RATIO = 0.2
-# A region reaches down to this share of the height that starts one.
+# A blob reaches down to this share of the height that starts one.
 GROW_RATIO = 0.45
-# A fainter speck of at most this share of a compact region's area, at its edge, is part of it.
+# A fainter speck of at most this share of a compact blob's area, at its edge, is part of it.
 FRAGMENT_AREA = 0.15
 # Mean over peak. Glowing tiles are flat-topped; lobes of plasma light are not.
 FLAT_TOP = 0.45
 
 
 class Detection(NamedTuple):
-    """A bright region in one frame. Lengths are in pixels, and light in counts over background.
+    """A bright blob in one frame. Lengths are in pixels, and light in counts over background.
 
     `x1` and `y1` are exclusive. `length` and `width` are those of the bar with the same second
     moments, and `angle` is its direction in radians from the x axis. `rise` is how far it stands
@@ -55,10 +55,10 @@ X0, Y0, X1, Y1, X, Y, AREA, FLUX, PEAK, NOISE, LENGTH, WIDTH, ANGLE = range(13)
 RISE, HEATING, MIRRORING, CHANGE_ONLY, HEATED = range(13, FIELDS)
 
 
-def find_regions(
+def find_blobs(
     frame: np.ndarray, binned: np.ndarray, background: Background, watched: np.ndarray, seed: float
 ) -> np.ndarray:
-    """Return a row of `Detection` fields for each region with a peak of `seed` times its noise."""
+    """Return a row of `Detection` fields for each blob with a peak of `seed` times its noise."""
     level, rows, columns, noise, *_ = background
     find = partial(_bright_bins, binned, level, rows, columns, noise, watched, GROW_RATIO * seed)
     places, heights = find()
@@ -75,7 +75,7 @@ def group_bins(
     noise: np.ndarray,
     seed: float,
 ) -> np.ndarray:
-    """Group the bins at `places` into regions. Without a `frame`, whole bins are measured."""
+    """Group the bins at `places` into blobs. Without a `frame`, whole bins are measured."""
     if not len(heights):
         return np.zeros((0, FIELDS))
     order = np.argsort(-heights)
@@ -85,15 +85,15 @@ def group_bins(
 
 
 @compiled
-def find_fragments(regions: np.ndarray) -> np.ndarray:
-    """Flag the specks at the torn edge of a brighter, ragged spot. `regions` go brightest first.
+def find_fragments(blobs: np.ndarray) -> np.ndarray:
+    """Flag the specks at the torn edge of a brighter, ragged spot. `blobs` go brightest first.
 
     Arcs and slivers have no fragments: a hot spot may be starting beside them.
     """
-    flags = np.zeros(len(regions), np.bool_)
-    for index in range(len(regions)):
-        for spot in regions[:index]:
-            flags[index] |= _is_fragment_of(regions[index], spot)
+    flags = np.zeros(len(blobs), np.bool_)
+    for index in range(len(blobs)):
+        for spot in blobs[:index]:
+            flags[index] |= _is_fragment_of(blobs[index], spot)
     return flags
 
 
@@ -109,9 +109,9 @@ def _is_fragment_of(speck: np.ndarray, spot: np.ndarray) -> bool:
 
 
 @compiled
-def _is_compact(region: np.ndarray) -> bool:
-    bar = region[LENGTH] * region[WIDTH]
-    return region[LENGTH] < 3 * region[WIDTH] and region[AREA] > 0.7 * bar
+def _is_compact(blob: np.ndarray) -> bool:
+    bar = blob[LENGTH] * blob[WIDTH]
+    return blob[LENGTH] < 3 * blob[WIDTH] and blob[AREA] > 0.7 * bar
 
 
 @compiled
@@ -241,7 +241,7 @@ def _measure(
     noise: np.ndarray,
     seed: float,
 ) -> np.ndarray:
-    """Return a row of `Detection` fields per region, brightest first, at full resolution."""
+    """Return a row of `Detection` fields per blob, brightest first, at full resolution."""
     slots = np.full(len(peaks), -1, np.int32)
     count = 0
     for index in range(len(peaks)):
@@ -249,47 +249,47 @@ def _measure(
         if peaks[index] == index and heights[index] >= seed * noise[y // BLOCK, x // BLOCK]:
             slots[index] = count
             count += 1
-    regions, moments = np.zeros((count, FIELDS)), np.zeros((count, 5))
-    regions[:, :2] = np.inf
+    blobs, moments = np.zeros((count, FIELDS)), np.zeros((count, 5))
+    blobs[:, :2] = np.inf
     for index in range(len(peaks)):
         slot, peak = slots[peaks[index]], heights[peaks[index]]
         edge = max(EDGE_RATIO * peak, saddles[peaks[index]])
         if slot < 0 or heights[index] < edge:
             continue
         row, column = np.int64(places[index, 0]), np.int64(places[index, 1])
-        region, sums = regions[slot], moments[slot]
+        blob, sums = blobs[slot], moments[slot]
         if peaks[index] == index:
-            region[PEAK], region[NOISE] = peak, noise[row // BLOCK, column // BLOCK]
+            blob[PEAK], blob[NOISE] = peak, noise[row // BLOCK, column // BLOCK]
         base = binned[row, column] - heights[index]
-        edge = max(edge, GROW_RATIO * seed * region[NOISE])
+        edge = max(edge, GROW_RATIO * seed * blob[NOISE])
         for y in range(BIN * row, BIN * row + BIN):
             for x in range(BIN * column, BIN * column + BIN):
                 light = np.float64(heights[index])
                 if frame is not None:
-                    # Capping at the peak keeps a hot pixel inside the region from weighing in.
+                    # Capping at the peak keeps a hot pixel inside the blob from weighing in.
                     light = np.float64(min(frame[y, x] - base, peak))
                 if light >= edge:
-                    region[X0], region[Y0] = min(region[X0], x), min(region[Y0], y)
-                    region[X1], region[Y1] = max(region[X1], x + 1), max(region[Y1], y + 1)
-                    region[AREA] += 1
-                    region[FLUX] += light
+                    blob[X0], blob[Y0] = min(blob[X0], x), min(blob[Y0], y)
+                    blob[X1], blob[Y1] = max(blob[X1], x + 1), max(blob[Y1], y + 1)
+                    blob[AREA] += 1
+                    blob[FLUX] += light
                     sums[0] += light * x
                     sums[1] += light * y
                     sums[2] += light * x * x
                     sums[3] += light * y * y
                     sums[4] += light * x * y
     for slot in range(count):
-        _add_shape(regions[slot], moments[slot] / regions[slot, FLUX])
-    return regions
+        _add_shape(blobs[slot], moments[slot] / blobs[slot, FLUX])
+    return blobs
 
 
 @compiled
-def _add_shape(region: np.ndarray, means: np.ndarray) -> None:
+def _add_shape(blob: np.ndarray, means: np.ndarray) -> None:
     x, y = means[0], means[1]
     xx, yy, xy = means[2] - x * x, means[3] - y * y, means[4] - x * y
     middle, spread = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
-    region[X], region[Y] = x + 0.5, y + 0.5
+    blob[X], blob[Y] = x + 0.5, y + 0.5
     # A bar of n pixels has the variance (n² − 1) / 12.
-    region[LENGTH] = np.sqrt(12 * (middle + spread) + 1)
-    region[WIDTH] = np.sqrt(12 * max(middle - spread, 0) + 1)
-    region[ANGLE] = np.arctan2(2 * xy, xx - yy) / 2
+    blob[LENGTH] = np.sqrt(12 * (middle + spread) + 1)
+    blob[WIDTH] = np.sqrt(12 * max(middle - spread, 0) + 1)
+    blob[ANGLE] = np.arctan2(2 * xy, xx - yy) / 2
