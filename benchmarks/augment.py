@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from time import perf_counter
+from timeit import timeit
 from typing import Any
 
 import h5py
@@ -71,17 +71,21 @@ def _in_memory() -> Row:
 def _beside_par(folder: Path) -> Row:
     from deepecho import PARModel
 
+    from fusiontool.hotspot.learning.device import torch_on_one_thread
+
     rng = np.random.default_rng(0)
     shots = [simulate_discharge(rng, "disruptive", index) for index in range(11)]
-    table = pd.concat(pd.DataFrame(columns).assign(shot=shot) for shot, columns in shots)
+    table = pd.concat(pd.DataFrame(shot.columns).assign(shot=k) for k, shot in enumerate(shots))
     table.to_parquet(folder / "whole.parquet")
     config = write_config(folder / "whole.yaml", data={"path": "whole.parquet"})
     ours = sum(_time(command, config).seconds for command in ("fit", "sample"))
-    started, peer = perf_counter(), PARModel(cuda=False, verbose=False)
-    peer.fit(table.drop(columns="time_until_disrupt"), ["shot"], sequence_index="time")
-    peer.sample(USUAL["samples"])
+    peer, signals = PARModel(cuda=False, verbose=False), table.drop(columns="time_until_disrupt")
+    with torch_on_one_thread():
+        fitting = timeit(lambda: peer.fit(signals, ["shot"], sequence_index="time"), number=1)
+        # It draws one shot at a time, so a tenth of them tells the time of all.
+        drawing = 10 * timeit(lambda: peer.sample(USUAL["samples"] // 10), number=1)
     job = "`fit` to 11 simulated whole discharges, and `sample`"
-    return against(job, ours, "SDV's PAR", perf_counter() - started, 50)
+    return against(job, ours, "SDV's PAR", fitting + drawing, 50)
 
 
 def _others(folder: Path) -> Iterator[Row]:

@@ -22,10 +22,19 @@ One YAML file describes one experiment, and all commands of a group read the sam
 """
 
 
+def is_section(kind: object) -> bool:
+    return inspect.isclass(kind) and issubclass(kind, Section)
+
+
 def rows(section: type[Section], prefix: str = "") -> Iterator[str]:
     for name, field in section.model_fields.items():
-        if inspect.isclass(field.annotation) and issubclass(field.annotation, Section):
+        if is_section(field.annotation):
             yield from rows(field.annotation, f"{prefix}{name}.")
+            continue
+        if get_origin(field.annotation) is dict and is_section(
+            own := get_args(field.annotation)[1]
+        ):
+            yield from rows(own, f"{prefix}{name}.NAME.")
             continue
         meaning = " ".join((field.description or "").split())
         if get_origin(field.annotation) is Literal:

@@ -24,24 +24,33 @@ hotspot.add("sensitivity", "Test alarms on implanted spots; writes sensitivity.h
 hotspot.add("export", "Convert the labels to COCO; writes labels.coco.json.")
 hotspot.add("simulate", "Render labelled videos to try the other commands on.")
 
-LiveSource = Annotated[
-    Path | None,
-    typer.Argument(metavar="[FILE]", help="An HDF5 file being written. Default: raw stdin."),
+LiveSources = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[[CAMERA=]SOURCE]...",
+        help="HDF5 files being written, folders of them, or pipes of raw frames. Default: stdin.",
+    ),
+]
+_Replay = Annotated[bool, typer.Option("--replay", help="Also take files that are finished.")]
+_Record = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Keep the events, and video around each alarm.")
 ]
 
 
 @hotspot.app.command()
 def watch(
     config: ConfigFile,
-    source: LiveSource = None,
+    source: LiveSources = None,
     model: ModelFolder = None,
+    replay: _Replay = False,
+    record: _Record = None,
     overrides: Overrides = None,
     _as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
     _force: Annotated[bool, typer.Option("--force", hidden=True)] = False,
 ) -> None:
-    """Raise alarms on a live source; prints JSON lines."""
-    source = None if source == Path("-") else source
-    hotspot.call("watch", config, overrides, as_json=True, source=source, model=model)
+    """Raise alarms on live cameras; prints JSON lines."""
+    options = {"source": source, "model": model, "replay": replay, "record": record}
+    hotspot.call("watch", config, overrides, as_json=True, **options)
 
 
 @hotspot.app.command()

@@ -1,7 +1,7 @@
 """The keys of a hotspot config."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -10,11 +10,13 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    model_validator,
 )
 
 from fusiontool.runtime.config import ConfigPath, Experiment, OneOrMore, Section
 
 Rectangle = tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt, NonNegativeInt]
+Coordinate = Annotated[float, Field(ge=-100_000, le=100_000)]
 MethodName = Literal["temporal", "published"]
 Cue = Literal["timing", "appearance"]
 Augmentation = Literal["none", "RD5", "RR5", "RD5+RR5", "RD10+RR10", "RD10%+RR5"]
@@ -81,6 +83,31 @@ class TrackConfig(Section):
     """Fastest motion to follow, in pixels per frame."""
     max_gap: NonNegativeInt = 50
     """Frames for which a slow object may vanish and still keep its track."""
+
+
+class RegionConfig(Section):
+    box: Rectangle | None = None
+    """`[x0, y0, x1, y1]`, in the sensor's pixels."""
+    polygon: Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=3)] | None = None
+    """Corners `[[x, y], ...]`, in the sensor's pixels."""
+    mask: ConfigPath | None = None
+    """An image of the frames' or the sensor's size that is black outside the region."""
+    camera: str | None = None
+    """A word in the names of the videos or sources that have this region. Default: all have it."""
+    limit: float | None = None
+    """Level above which the region's peak alarms, in the video's own units."""
+    rise_limit: PositiveFloat | None = None
+    """Rate of rise above which it alarms, in those units per second."""
+    rise_seconds: Annotated[float, Field(gt=0, le=60)] = 0.1
+    """Time over which that rate is measured."""
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        if sum(each is not None for each in (self.box, self.polygon, self.mask)) != 1:
+            raise ValueError("a region needs exactly one of box, polygon and mask")
+        if self.box and (self.box[2] <= self.box[0] or self.box[3] <= self.box[1]):
+            raise ValueError(f"{list(self.box)} is not [x0, y0, x1, y1]")
+        return self
 
 
 class TrainConfig(Section):
@@ -168,17 +195,22 @@ class AlarmConfig(Section):
 
 class WatchConfig(Section):
     width: Annotated[int, Field(ge=16, le=8192)] | None = None
-    """Columns of the raw frames on stdin."""
+    """Columns of the raw frames in a pipe."""
     height: Annotated[int, Field(ge=16, le=8192)] | None = None
-    """Rows of the raw frames on stdin."""
+    """Rows of the raw frames in a pipe."""
     pixel_type: Literal["uint8", "uint16", "float32"] = "uint16"
-    """Of the raw frames on stdin, which are little-endian and row by row."""
+    """Of the raw frames in a pipe, which are little-endian and row by row."""
     lag: PositiveFloat = 0.1
     """Seconds from a frame's arrival to its decision beyond which `watch` says it is behind."""
     stall: PositiveFloat = 0.25
     """Seconds without a frame after which `watch` says that the source has stalled."""
     give_up: PositiveFloat | None = None
-    """Seconds without a frame after which `watch` exits with 1. Default: it waits."""
+    """Seconds without a frame after which a source has failed. Default: 10 for a file that has
+    frames, and 600 for one that is open but empty. For all else `watch` waits."""
+    heartbeat: PositiveFloat = 1.0
+    """Seconds between two `heartbeat` lines."""
+    record_seconds: Annotated[float, Field(gt=0, le=60)] = 1.0
+    """With `--record`: the video to keep before and after each alarm."""
 
 
 class SimulateConfig(Section):
@@ -215,6 +247,8 @@ class HotspotConfig(Experiment):
     """Frames per second of videos that have no clock. It overrides a movie's playback rate."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the network runs. `auto` takes a CUDA GPU if there is one."""
+    regions: dict[Annotated[str, Field(min_length=1)], RegionConfig] = {}
+    """Named parts of a view, with any limits."""
     video: VideoConfig = VideoConfig()
     detect: DetectConfig = DetectConfig()
     track: TrackConfig = TrackConfig()

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from fusiontool.hotspot.classes import CLASSES, HOT, HOT_SPOT
+from fusiontool.hotspot.guard.regions import Regions
+from fusiontool.hotspot.tracking.boxes import CORNERS
 from fusiontool.hotspot.tracking.heating import SURE_MIRROR
 from fusiontool.hotspot.tracking.store import VideoTracks
 
@@ -58,12 +60,36 @@ def with_alarms(
 
     unfamiliar = by_track(there["unfamiliar"]) > 0.5
     has_alarmed = events["track"].isin([] if alarms is None else alarms["track"])
-    is_hot = (by_track(is_over) > 0) & (events["p_hot_spot"] >= SURELY_HARMLESS)
+    is_hot = (by_track(is_over) > 0) & ~(events["p_hot_spot"] < SURELY_HARMLESS)
     is_hot |= by_track(is_over & there["unfamiliar"]) > 0
     is_hot |= has_alarmed & unfamiliar & (by_track(is_mirror) == 0)
     labels = events["label"].mask(is_hot, HOT_SPOT)
     alarm = labels.eq(HOT_SPOT).map({True: "raised", False: "withdrawn"}).where(has_alarmed)
     return events.assign(label=labels, unfamiliar=unfamiliar, alarm=alarm)
+
+
+def with_regions(
+    events: pd.DataFrame, video: VideoTracks, regions: Regions, limit_alarms: pd.DataFrame
+) -> pd.DataFrame:
+    """Add the `region` in which each of a video's tracks was brightest.
+
+    A track that took part in a limit's alarm is a hot spot, whatever the model says.
+    """
+    detections = video.detections
+    brightest = detections.sort_values("peak_level").groupby("track").last().loc[events["track"]]
+    events = events.assign(region=regions.names_at(brightest[CORNERS].to_numpy()))
+    boxes, limits = detections[CORNERS].to_numpy(), {r.name: r.config.limit for r in regions.all}
+    for alarm in limit_alarms.fillna({"cleared_frame": np.inf}).itertuples():
+        is_there = (boxes[:, :2] < (alarm.x1, alarm.y1)) & (boxes[:, 2:] > (alarm.x0, alarm.y0))
+        is_over = detections["frame"].between(alarm.frame, alarm.cleared_frame)
+        is_over &= is_there.all(axis=1)
+        if alarm.exceeds == "level":
+            is_over &= detections["peak_level"] > limits[alarm.region]
+        else:
+            is_over &= detections["rise"] > 0
+        is_hot = events["track"].isin(detections["track"][is_over])
+        events.loc[is_hot, ["label", "alarm"]] = HOT_SPOT, "raised"
+    return events
 
 
 def _describe(video: VideoTracks) -> pd.DataFrame:
@@ -78,9 +104,10 @@ def _describe(video: VideoTracks) -> pd.DataFrame:
         peak=("peak", "max"),
         heating=("heating", "max"),
         heated=("heated", "max"),
+        peak_level=("peak_level", "max"),
     )
     times = video.frames["time"].to_numpy()
     events.insert(0, "video", video.name)
     events = events.assign(start_time=times[events.first_frame], end_time=times[events.last_frame])
     events = events.assign(x_offset=video.offset[0], y_offset=video.offset[1])
-    return events.assign(heating=events.pop("heating"), heated=events.pop("heated"))
+    return events.assign(**{name: events.pop(name) for name in ("heating", "heated", "peak_level")})

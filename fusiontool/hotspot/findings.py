@@ -9,13 +9,17 @@ import pandas as pd
 
 from fusiontool.hotspot.classes import CLASSES
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.events import with_regions
+from fusiontool.hotspot.guard.readings import Readings
+from fusiontool.hotspot.guard.regions import Regions
 from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.scores import headline, score
 from fusiontool.hotspot.live.delays import AlarmScorer
 from fusiontool.hotspot.live.replay import Replay, timing
 from fusiontool.hotspot.recurrence import CameraMap, camera_maps
-from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
+from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS, CORNERS
 from fusiontool.hotspot.tracking.store import VideoTracks, per_minute
+from fusiontool.hotspot.trends import region_trends
 
 ALARM_HEADLINES = (
     "hot_spots",
@@ -48,25 +52,39 @@ class Findings:
     online: Online | None
     maps: list[CameraMap]
     unfamiliar: Mapping[str, str]
+    readings: Mapping[str, Readings]
+    trends: pd.DataFrame
 
     @classmethod
     def of(
         cls,
         config: HotspotConfig,
         labels: Mapping[str, pd.DataFrame],
+        readings: Mapping[str, Readings],
         videos: Sequence[VideoTracks],
         events: pd.DataFrame,
         replays: Mapping[str, Replay],
         unfamiliar: Mapping[str, str],
     ) -> Findings:
-        examples = outcomes = scores = None
+        regions = {v.name: Regions(config, v.name, v.frame_shape, v.offset) for v in videos}
+        parts = (
+            with_regions(events[events["video"] == v.name], v, regions[v.name], own.alarms)
+            for v, own in zip(videos, readings.values(), strict=True)
+        )
+        events, examples, outcomes, scores = pd.concat(parts), None, None, None
         if labelled := [video for video in videos if video.name in labels]:
             examples = Examples.match(labelled, labels, config, for_training=False)
             outcomes = examples.outcomes(examples.all_groups, events[events["video"].isin(labels)])
             scores = score(outcomes, config.seed)
-        online = _online(config, replays, examples) if replays else None
+        online = _online(config, replays, examples, readings, regions) if replays else None
         maps = camera_maps(videos, events, config.train.names)
-        return cls(videos, events, outcomes, scores, online, maps, unfamiliar)
+        trends = region_trends(videos, readings, config)
+        return cls(videos, events, outcomes, scores, online, maps, unfamiliar, readings, trends)
+
+    @property
+    def blind(self) -> pd.DataFrame:
+        """A row for each time that a camera was blind."""
+        return _by_video({name: each.blind for name, each in self.readings.items()})
 
     def labels_of(self, video: VideoTracks) -> dict[int, str]:
         return self._labels.get(video.name, {})
@@ -87,6 +105,13 @@ class Findings:
         videos = {name: {c: int(counts.get((name, c), 0)) for c in CLASSES} for name in names}
         summary: dict[str, Any] = {"videos": videos}
         summary["blank"] = {video.name: video.blank for video in self.videos if video.blank}
+        for key, table, column in (
+            ("blind", self.blind, "why"),
+            ("over_limit", self.trends.query("alarms > 0"), "region"),
+        ):
+            summary[key] = {
+                n: list(dict.fromkeys(rows)) for n, rows in table.groupby("video")[column]
+            }
         summary["unfamiliar"] = dict(self.unfamiliar)
         if self.scores:
             summary |= headline(self.scores, "scores")
@@ -103,11 +128,23 @@ class Findings:
         return summary
 
 
+def _by_video(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(tables, names=["video"]).reset_index("video").reset_index(drop=True)
+
+
 def _online(
-    config: HotspotConfig, replays: Mapping[str, Replay], examples: Examples | None
+    config: HotspotConfig,
+    replays: Mapping[str, Replay],
+    examples: Examples | None,
+    readings: Mapping[str, Readings],
+    regions: Mapping[str, Regions],
 ) -> Online:
-    by_video = pd.concat({name: replay.alarms for name, replay in replays.items()}, names=["video"])
-    alarms = by_video.reset_index("video").reset_index(drop=True)
+    def alarms_of(name: str) -> pd.DataFrame:
+        tracked = replays[name].alarms
+        tracked = tracked.assign(region=regions[name].names_at(tracked[CORNERS].to_numpy()))
+        return pd.concat([readings[name].alarms, tracked]).sort_values("frame", kind="stable")
+
+    alarms = _by_video({name: alarms_of(name) for name in replays})
     rule, scores = next(iter(replays.values())).rule, None
     if examples is not None:
         scores = AlarmScorer(examples, replays, rule).scores(config.alarm.deadline, config.seed)

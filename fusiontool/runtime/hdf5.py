@@ -15,6 +15,7 @@ from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.inputs import matches
 
 ROWS_PER_READ = 2**16
+SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
 @contextmanager
@@ -27,12 +28,26 @@ def reading(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_hdf5(path: Path) -> Iterator[h5py.File]:
+def open_hdf5(path: Path, swmr: bool = False) -> Iterator[h5py.File]:
     """Open a file read-only and without a lock, which cluster file systems often refuse."""
     with reading(path):
-        file = h5py.File(path, "r", locking=False)
+        file = h5py.File(path, "r", swmr=swmr, locking=False)
     with file:
         yield file
+
+
+def is_open_for_writing(path: Path) -> bool:
+    """Whether a writer has marked the file as open. One that dies leaves it so.
+
+    Only HDF5's latest format has the mark. It is in the superblock, which may follow a user block.
+    """
+    with suppress(OSError), path.open("rb", buffering=0) as file:
+        for start in (0, *(512 << power for power in range(12))):
+            file.seek(start)
+            if (block := file.read(12)).startswith(SIGNATURE) and len(block) == 12:
+                version, flags = block[8], block[11]
+                return version >= 3 and bool(flags & 1)
+    return False
 
 
 @contextmanager

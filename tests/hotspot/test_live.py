@@ -6,8 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from functools import partial
-from threading import Event, Timer
+from threading import Event
 
 import h5py
 import numpy as np
@@ -30,10 +29,10 @@ from fusiontool.hotspot.video.growing import growing_frames
 from fusiontool.runtime.config import load_config
 from fusiontool.runtime.errors import InputError
 from tests.conftest import Project
+from tests.hotspot.control_room import alarms_in, stored_alarms, until, watching
 from tests.hotspot.scenes import COLUMNS, LABEL_COLUMNS, ROWS, timed_scene, write_edicam
 
 FRAMES, LABELS = timed_scene("v", light_seed=20, seed=20)
-BOX = ["frame", "track", "x0", "y0", "x1", "y1"]
 
 
 @pytest.fixture(scope="module")
@@ -195,53 +194,20 @@ def test_latency_quantiles_match_numpys():
     )
 
 
-@contextmanager
-def watching(project, *arguments):
-    command = [sys.executable, "-m", "fusiontool", "hotspot", "watch", project.config, *arguments]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    command += ["--model", project.model]
-    # A shell's background job ignores Ctrl-C, and its children would too.
-    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(command, **pipes, preexec_fn=heed_ctrl_c) as process:
-        deadline = Timer(300, process.kill)
-        deadline.start()
-        try:
-            assert until(process, "ready")
-            yield process
-        finally:
-            deadline.cancel()
-            process.kill()
-
-
-def until(process, event):
-    """The lines that the process prints up to the first of this kind."""
-    lines = []
-    for line in process.stdout:
-        lines.append(json.loads(line))
-        if lines[-1].get("event") == event:
-            break
-    return lines
-
-
-def alarms_in(lines):
-    return pd.DataFrame([line for line in lines if line["event"] == "alarm"])[
-        [*BOX, "time", "p_hot_spot", "reason"]
-    ]
-
-
 def test_watch_gives_the_same_alarms_from_stdin_at_once_and_stops_on_ctrl_c(replayed):
-    with watching(replayed, "--set", "watch.lag=1e-6") as process:
+    with watching(replayed, "--model", replayed.model, "--set", "watch.lag=1e-6") as process:
         process.stdin.write(FRAMES.tobytes())
         process.stdin.flush()
         lines = until(process, "stalled")
         while lines[-1]["frames"] < 50:
             lines += until(process, "stalled")
         process.send_signal(signal.SIGINT)
-        (end,) = until(process, "end")
+        lines += until(process, "end")
+        end = lines[-1]
         assert process.wait() == 0
-    pd.testing.assert_frame_equal(alarms_in(lines), replayed.alarms.drop(columns="video"))
+    pd.testing.assert_frame_equal(alarms_in(lines), stored_alarms(replayed))
     assert (end["frames"], end["alarms"], end["times_behind"]) == (50, 3, 1)
-    assert lines[0]["event"] == "behind"
+    assert [line["event"] for line in lines if "camera" in line][:2] == ["started", "behind"]
 
 
 @pytest.mark.parametrize("layout", ["edicam", "plain"])
@@ -250,7 +216,7 @@ def test_watch_follows_a_file_until_its_writer_closes_it(replayed, tmp_path, lay
     names = ["ROIP/ROIP1/ROIP1Data", "ROIP/ROIP1/ROIP1W7XTime"] if axis else ["frames", "time"]
     stamps = 1538497174 * 10**9 + 10**7 * np.arange(50) if axis else 7 + np.arange(50) / 100
     source = tmp_path / "growing.h5"
-    with watching(replayed, source, "--set", "frame_rate=") as process:
+    with watching(replayed, source, "--model", replayed.model, "--set", "frame_rate=") as process:
         with h5py.File(source, "w", libver="latest") as file:
             shapes = [np.insert([ROWS, COLUMNS], axis, length).tolist() for length in (0, -1, 1)]
             most = [None if side < 0 else side for side in shapes[1]]
@@ -271,15 +237,13 @@ def test_watch_follows_a_file_until_its_writer_closes_it(replayed, tmp_path, lay
                     lines = until(process, "stalled")
         lines += until(process, "end")
         assert process.wait() == 0
-    pd.testing.assert_frame_equal(
-        alarms_in(lines), replayed.alarms.drop(columns="video"), atol=1e-4
-    )
+    pd.testing.assert_frame_equal(alarms_in(lines), stored_alarms(replayed), atol=1e-4)
     assert lines[-1]["frames"] == 50
     assert "no_longer_stalled" in [line["event"] for line in lines]
 
 
 def test_a_frame_cut_short_is_an_error_after_the_whole_ones_are_judged(replayed):
-    with watching(replayed) as process:
+    with watching(replayed, "--model", replayed.model) as process:
         output, _ = process.communicate(FRAMES.tobytes()[:-10])
     *lines, error = map(json.loads, output.splitlines())
     assert process.returncode == 2

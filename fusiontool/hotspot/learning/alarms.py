@@ -36,6 +36,10 @@ class AlarmRule(NamedTuple):
         return {**self._asdict(), "false_rate": meant_for}
 
 
+# The rule where there is no model.
+NEVER = AlarmRule(threshold=1.0, persistence=1, false_rate=float("nan"))
+
+
 def cautious(probabilities: np.ndarray, ages: np.ndarray, frame_rate: float | None) -> np.ndarray:
     """Turn probabilities into alarm scores by lowering young tracks' odds. `ages` are in frames."""
     # Frames are those of the model, which has this `frame_rate`.

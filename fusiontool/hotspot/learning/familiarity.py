@@ -56,6 +56,10 @@ class Familiarity:
         self._recent: deque[list[str]] = deque(maxlen=FRAMES_REMEMBERED)
         self.is_unfamiliar = False
 
+    @classmethod
+    def without_model(cls) -> Familiarity:
+        return cls({}, SUSPECT_HEATING, None)
+
     @property
     def heating_limit(self) -> float:
         return SUSPECT_HEATING if self.is_unfamiliar else self._familiar_limit

@@ -19,7 +19,7 @@ from fusiontool.hotspot.learning.temporal.features import ages, feature_matrix
 from fusiontool.hotspot.learning.temporal.history import Histories
 from fusiontool.hotspot.learning.temporal.model import TemporalModel
 from fusiontool.hotspot.learning.temporal.moments import model_time
-from fusiontool.hotspot.live.monitor import Judgement
+from fusiontool.hotspot.live.monitor import NO_TRACKS, Judgement
 from fusiontool.hotspot.tracking.blobs import FIELDS, NOISE, PEAK
 from fusiontool.hotspot.tracking.crops import Patch, Reservoir, is_look
 from fusiontool.hotspot.tracking.following import Observation
@@ -36,7 +36,6 @@ LONGEST_BETWEEN_LOOKS = 256
 MOST_FEATURES_HELD = 2048
 # The thesis alarms as soon as hot_spot is the likeliest class.
 LIKELIEST = AlarmRule(threshold=0.5, persistence=1, false_rate=float("nan"))
-NO_TRACKS = Judgement([], np.zeros((0, len(CLASSES))), np.zeros(0))
 
 
 class PublishedJudge:

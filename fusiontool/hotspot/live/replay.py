@@ -10,15 +10,15 @@ import h5py
 import numpy as np
 import pandas as pd
 
+from fusiontool.hotspot.guard.alarm import Alarm, Cleared
+from fusiontool.hotspot.guard.readings import read_alarms, write_alarms
 from fusiontool.hotspot.learning.alarms import AlarmRule
 from fusiontool.hotspot.live.latency import Latencies
-from fusiontool.hotspot.live.monitor import Alarm, LiveModel
+from fusiontool.hotspot.live.monitor import LiveModel
 from fusiontool.hotspot.tracking.following import Observation
 from fusiontool.hotspot.video.video import Video
 from fusiontool.runtime.hdf5 import open_hdf5, reading
 
-_TYPES = {"time": "f8", "p_hot_spot": "f8", "reason": "S16"}
-ALARM = np.dtype([(name, _TYPES.get(name, "i8")) for name in Alarm._fields])
 SCORE = np.dtype([("track", "i4"), ("frame", "i4"), ("score", "f8"), ("likeliest", "i1")])
 
 
@@ -34,8 +34,7 @@ class Replay(NamedTuple):
     @classmethod
     def read(cls, path: Path) -> Replay:
         with open_hdf5(path) as file, reading(path):
-            alarms, scores = (pd.DataFrame(file[name][()]) for name in ("alarms", "scores"))
-            alarms["reason"] = file["alarms"]["reason"].astype(str)
+            alarms, scores = read_alarms(file), pd.DataFrame(file["scores"][()])
             rule = AlarmRule(*(file.attrs[name].item() for name in AlarmRule._fields))
             return cls(rule, alarms, scores, file["frame_seconds"][()], file.attrs["seconds"])
 
@@ -45,14 +44,14 @@ def replaying(
     live: LiveModel, file: h5py.File, video: Video
 ) -> Iterator[Callable[[Observation], None]]:
     """Yield a function to give each frame to. `file` then gets what `Replay.read` reads."""
-    alarms: list[Alarm] = []
+    found: list[Alarm | Cleared] = []
     history, frame_seconds = bytearray(), np.zeros(video.length, np.float32)
 
     def observe(now: Observation) -> None:
         started = time.thread_time()
-        raised, (tracks, chances, scores, seconds_aside) = monitor(now)
+        raised, cleared, (tracks, chances, scores, seconds_aside) = monitor(now)
         frame_seconds[now.frame] = now.seconds + seconds_aside + time.thread_time() - started
-        alarms.extend(raised)
+        found.extend((*cleared, *raised))
         rows = np.empty(len(tracks), SCORE)
         rows["track"], rows["frame"] = [track.number for track in tracks], now.frame
         rows["score"], rows["likeliest"] = scores, chances.argmax(axis=1)
@@ -63,8 +62,8 @@ def replaying(
         monitor, started = live.monitor(video.frame_shape), time.perf_counter()
         yield observe
     file.attrs.update({"seconds": time.perf_counter() - started, **live.rule._asdict()})
-    file["alarms"], file["scores"] = np.array(alarms, ALARM), np.frombuffer(history, SCORE)
-    file["frame_seconds"] = frame_seconds
+    file["scores"], file["frame_seconds"] = np.frombuffer(history, SCORE), frame_seconds
+    write_alarms(file, found)
 
 
 def timing(replays: Sequence[Replay]) -> dict[str, Any]:

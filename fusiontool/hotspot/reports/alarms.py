@@ -11,7 +11,7 @@ from fusiontool.hotspot.reports.scores import confusion_table
 from fusiontool.report.page import Page
 from fusiontool.report.plots import COLOURS, as_png, panels, plot_style
 
-MOST_ALARMS_SHOWN = 200
+MOST_ROWS_SHOWN = 200
 
 
 def alarm_section(
@@ -26,9 +26,14 @@ def alarm_section(
     if scores is not None:
         _scores(page, scores)
     if len(alarms):
-        shown = alarms.head(MOST_ALARMS_SHOWN).astype(object)
-        rows = shown.where(shown.notna(), None).itertuples(index=False)
-        page.table(list(alarms), rows, f"{len(shown)} of the {len(alarms)} rows of alarms.csv.")
+        frame_table(page, alarms.astype({"cleared_frame": "Int64"}), "alarms.csv")
+
+
+def frame_table(page: Page, table: pd.DataFrame, file: str) -> None:
+    """Show the first rows of the table in a `file`."""
+    shown = table.head(MOST_ROWS_SHOWN).astype(object)
+    rows = shown.where(shown.notna(), None).itertuples(index=False)
+    page.table(list(table), rows, f"{len(shown)} of the {len(table)} rows of {file}.")
 
 
 def _scores(page: Page, scores: Mapping[str, Any]) -> None:

@@ -7,9 +7,10 @@ import pandas as pd
 from fusiontool.hotspot.classes import ANOMALY, CLASSES, HOT_SPOT
 from fusiontool.hotspot.events import PROBABILITY_COLUMNS
 from fusiontool.hotspot.findings import Findings
-from fusiontool.hotspot.reports.alarms import alarm_section
+from fusiontool.hotspot.reports.alarms import alarm_section, frame_table
 from fusiontool.hotspot.reports.maps import map_section
 from fusiontool.hotspot.reports.pictures import LEGEND, EventPictures
+from fusiontool.hotspot.reports.regions import region_section
 from fusiontool.hotspot.reports.scores import score_section
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.report.page import Marked, Page
@@ -23,8 +24,8 @@ def events_page(findings: Findings, map_pictures: Mapping[str, bytes]) -> Page:
     page, videos, events = Page("Bright events"), findings.videos, findings.events
     counts = events["label"].value_counts()
     page.paragraph(
-        f"Videos: {len(videos)}. Tracks: {len(events)}, of which the model calls "
-        f"{counts.get(HOT_SPOT, 0)} hot spots and {counts.get(ANOMALY, 0)} anomalies. "
+        f"Videos: {len(videos)}. Tracks: {len(events)}, of which "
+        f"{counts.get(HOT_SPOT, 0)} are hot spots and {counts.get(ANOMALY, 0)} anomalies. "
         "fusiontool is a research aid, not a certified machine-protection system."
     )
     note_faulty_videos(page, videos)
@@ -34,6 +35,10 @@ def events_page(findings: Findings, map_pictures: Mapping[str, bytes]) -> Page:
             "probabilities mean little, and whatever keeps brightening in one place counts as a "
             "hot spot. Train a model on that view, which needs no labels."
         )
+    if len(blind := findings.blind):
+        page.heading("Blind cameras")
+        frame_table(page, blind, "blind.csv")
+    region_section(page, findings)
     if online := findings.online:
         withdrawn = events[events["alarm"] == "withdrawn"][["video", "track"]]
         alarms = online.alarms.merge(withdrawn.assign(later="withdrawn"), how="left")
@@ -71,7 +76,8 @@ def event_section(
         return
     page.heading(title)
     has_truth = "truth" in events
-    priority = events["label"].map({HOT_SPOT: 2, ANOMALY: 1}).fillna(0) + events["p_hot_spot"]
+    priority = events["label"].map({HOT_SPOT: 2, ANOMALY: 1}).fillna(0)
+    priority += events["p_hot_spot"].fillna(0)
     if has_truth:
         is_wrong = events["truth"].notna() & (events["truth"] != events["label"])
         priority += 4 * is_wrong + 2 * (is_wrong & (events["truth"] == HOT_SPOT))
@@ -82,11 +88,12 @@ def event_section(
         pictures = EventPictures(by_name[name])
         patches_of = by_name[name].patches(group["track"].tolist())
         for event, patches in zip(group.itertuples(), patches_of, strict=True):
+            chances = (f"{getattr(event, column):.2f}" for column in PROBABILITY_COLUMNS)
             rows[event.Index] = [
                 f"{name}, track {event.track}, frames {event.first_frame}–{event.last_frame}",
                 *([None if pd.isna(event.truth) else event.truth] if has_truth else []),
                 Marked(event.label) if event.label == HOT_SPOT else event.label,
-                " / ".join(f"{getattr(event, column):.2f}" for column in PROBABILITY_COLUMNS),
+                None if pd.isna(event.p_hot_spot) else " / ".join(chances),
                 pictures.crops(patches),
                 pictures.light_curve(event.track, event.label),
                 pictures.place(event.track, event.label),

@@ -7,6 +7,8 @@ from urllib.parse import quote
 
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.findings import Findings
+from fusiontool.hotspot.guard.readings import Readings
+from fusiontool.hotspot.guard.regions import check_cameras
 from fusiontool.hotspot.labels.coco import write_coco
 from fusiontool.hotspot.labels.read import label_files
 from fusiontool.hotspot.recurrence import SITE_COLUMNS
@@ -14,17 +16,19 @@ from fusiontool.hotspot.reports.events import events_page
 from fusiontool.hotspot.reports.maps import draw_map
 from fusiontool.hotspot.tasks import tracks
 from fusiontool.hotspot.tasks.predictions import Predictor
-from fusiontool.hotspot.tasks.trained import TrainedModel
+from fusiontool.hotspot.tasks.readings import guarding, readings_recipe
+from fusiontool.hotspot.tasks.trained import TrainedModel, unseen_labels
 from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
 from fusiontool.hotspot.tracking.store import VideoTracks
+from fusiontool.hotspot.trends import PEAK_COLUMNS, peaks_over_time
 from fusiontool.hotspot.video.read import open_video
 from fusiontool.runner import Batch, Draft, Recipe, Result, Shard, Summary, ledger, run
 from fusiontool.runtime.outputs import refuse_to_overwrite, write_json
 from fusiontool.runtime.parallel import SameThread, thread_pool
-from fusiontool.runtime.progress import progress
+from fusiontool.runtime.progress import log, progress
 from fusiontool.runtime.tables.write import write_frames
 
-ALWAYS_WRITTEN = ("events.csv", "boxes.csv", "recurrence.csv", "events.html")
+ALWAYS_WRITTEN = ("events.csv", "boxes.csv", "recurrence.csv", "blind.csv", "events.html")
 
 
 def classify(
@@ -39,7 +43,7 @@ def classify(
     It extracts what is not yet extracted. `model` is the folder of any trained model, by default
     this config's own. `online` also replays the videos causally, and writes `alarms.csv` and
     `timing.json`. Videos that have labels are scored in `scores.json`, unless the model was trained
-    on their discharge.
+    on their discharge. With `online` or regions it needs no model.
     """
     return run(Classify, config, force, shard, model=model, online=online)
 
@@ -47,10 +51,11 @@ def classify(
 class Classify(tracks.VideoStage):
     def __init__(self, config: HotspotConfig, model: Path | None, online: bool) -> None:
         self.videos = tracks.videos_under(config, "classify.videos")
-        trained = TrainedModel.find(config, model)
-        self.config = config = trained.config
-        self.labels = trained.unseen_labels(self.videos)
-        self.predictor, self.replays = Predictor(trained, self.videos), online
+        check_cameras(config, self.videos)
+        trained = TrainedModel.if_any(config, model, not model and bool(online or config.regions))
+        self.config = config = trained.config if trained else config
+        self.labels = unseen_labels(config, trained, self.videos)
+        self.predictor, self.replays = Predictor(config, trained, self.videos), online
         kept = [] if online else self._replays_to_keep()
         self.has_alarms = online or bool(kept)
 
@@ -59,6 +64,8 @@ class Classify(tracks.VideoStage):
         if self.has_alarms:
             outputs += ["alarms.csv", "timing.json"]
             keys += ["alarm"]
+        if config.regions:
+            outputs += ["regions.csv", "region_trends.csv"]
         if self.labels:
             outputs += ["scores.json"]
             keys += ["seed", "train.unlabelled", "label_names"]
@@ -68,7 +75,7 @@ class Classify(tracks.VideoStage):
             outputs += [f"clips/{name}.mp4" for name in self.videos]
         refuse_to_overwrite([config.output / name for name in outputs], config.labels)
         files = label_files(config, required=False)
-        self.recipe = Recipe("hotspot classify", 1, config, outputs, keys, files, kept)
+        self.recipe = Recipe("hotspot classify", 2, config, outputs, keys, files, kept)
 
     def _replays_to_keep(self) -> list[Recipe]:
         """An online run's replays, if all are still current. A plain run then keeps its alarms."""
@@ -79,11 +86,17 @@ class Classify(tracks.VideoStage):
         return replays if all(map(ledger.current, replays)) else []
 
     def prepare(self) -> Iterable[Batch]:
-        return self.predictor.batches(self.replays)
+        return [guarding(self.config, self.videos), *self.predictor.batches(self.replays)]
 
     def gather(self, draft: Draft) -> Summary:
-        predictions = self.predictor.read(self.succeeded(self.videos), self.has_alarms)
-        findings = Findings.of(self.config, self.labels, *predictions)
+        config, videos = self.config, self.succeeded(self.videos)
+        readings = {n: Readings.read(readings_recipe(config, p).path) for n, p in videos.items()}
+        predictions = self.predictor.read(videos, self.has_alarms)
+        findings = Findings.of(config, self.labels, readings, *predictions)
+        for video, why, first, *_ in findings.blind.drop_duplicates("video").itertuples(
+            index=False
+        ):
+            log.warning("%s: the camera was %s at frame %d. See blind.csv.", video, why, first)
         self._write_tables(draft, findings)
         maps = {found.camera: draw_map(found) for found in findings.maps if len(found.sites)}
         names = [f"maps/{quote(camera, safe=' ()')}.png" for camera in maps]
@@ -99,6 +112,11 @@ class Classify(tracks.VideoStage):
         write_frames(draft / "events.csv", list(events), [events])
         write_frames(draft / "boxes.csv", [*BOX_COLUMNS, "label"], map(findings.boxes_of, videos))
         write_frames(draft / "recurrence.csv", SITE_COLUMNS, (each.sites for each in findings.maps))
+        write_frames(draft / "blind.csv", list(findings.blind), [findings.blind])
+        if self.config.regions:
+            peaks = (peaks_over_time(video, findings.readings[video.name]) for video in videos)
+            write_frames(draft / "regions.csv", PEAK_COLUMNS, peaks)
+            write_frames(draft / "region_trends.csv", list(findings.trends), [findings.trends])
         if self.config.classify.coco:
             boxes = ((video.name, video.frame_shape, findings.boxes_of(video)) for video in videos)
             write_coco(draft / "boxes.coco.json", boxes)
@@ -116,7 +134,7 @@ class Classify(tracks.VideoStage):
             alarms, target = {}, draft / f"clips/{found.name}.mp4"
             if online := findings.online:
                 own = online.alarms[online.alarms["video"] == found.name]
-                alarms = own.set_index("track")["frame"].to_dict()
+                alarms = own.groupby("track")["frame"].min().to_dict()
             with open_video(self.videos[found.name], config.video, config.frame_rate) as video:
                 frames = chain.from_iterable(video.batches(SameThread()))
                 write_clip(target, frames, found, findings.labels_of(found), alarms, advance)

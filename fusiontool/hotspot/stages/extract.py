@@ -6,9 +6,10 @@ from dataclasses import replace
 import pandas as pd
 
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.guard.regions import Regions
 from fusiontool.hotspot.labels.read import label_files
 from fusiontool.hotspot.tasks import tracks
-from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS
+from fusiontool.hotspot.tracking.boxes import BOX_COLUMNS, CORNERS
 from fusiontool.hotspot.tracking.store import DETECTION, VideoTracks
 from fusiontool.runner import Batch, Draft, Recipe, Result, Shard, Summary, ledger, run
 from fusiontool.runtime.outputs import refuse_to_overwrite
@@ -35,11 +36,13 @@ class Extract(tracks.VideoStage):
     def gather(self, draft: Draft) -> Summary:
         videos = self.succeeded(self.videos).items()
         recipes = {name: tracks.tracks_recipe(self.config, path) for name, path in videos}
-        write_frames(draft.path, TRACK_COLUMNS, _tables(recipes.values()))
+        write_frames(draft.path, [*TRACK_COLUMNS, "region"], _tables(self.config, recipes.values()))
         return {"videos": {name: ledger.require(each).summary for name, each in recipes.items()}}
 
 
-def _tables(recipes: Iterable[Recipe]) -> Iterator[pd.DataFrame]:
+def _tables(config: HotspotConfig, recipes: Iterable[Recipe]) -> Iterator[pd.DataFrame]:
     for video in (VideoTracks.read(recipe.path) for recipe in recipes):
         table = video.detections.sort_values(["frame", "track"])
+        regions = Regions(config, video.name, video.frame_shape, video.offset)
+        table["region"] = regions.names_at(table[CORNERS].to_numpy())
         yield table.assign(video=video.name, time=video.frames["time"].to_numpy()[table["frame"]])

@@ -31,11 +31,12 @@ class Review(tracks.VideoStage):
     def __init__(self, config: HotspotConfig, model: Path | None) -> None:
         self.videos, files = tracks.all_videos(config), label_files(config, required=False)
         self.labels = read_all_labels(files, self.videos, config.label_names)
-        self.config, self.predictor = config, None
+        self.config, self.predictor, self.model = config, None, None
         # A model that is older than the labels still makes good suggestions.
         if model or (config.output / "model" / "provenance.json").exists():
             trained = TrainedModel.find(config, model or config.output / "model")
-            self.config, self.predictor = trained.config, Predictor(trained, self.videos)
+            self.config, self.model = trained.config, str(trained.folder)
+            self.predictor = Predictor(self.config, trained, self.videos)
         keys, values = ("review", "label_names"), {"after_saving": _destination(config)}
         self.recipe = Recipe("hotspot review", 1, self.config, [PAGE], keys, files, values=values)
 
@@ -58,7 +59,7 @@ class Review(tracks.VideoStage):
             "tracks": len(events),
             "shown": len(sheet.tracks),
             "labelled": int(sheet.tracks["given"].notna().sum()),
-            "suggestions": self.predictor and str(self.predictor.trained.folder),
+            "suggestions": self.model,
             "after_saving": _destination(config),
         }
 

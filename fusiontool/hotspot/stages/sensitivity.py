@@ -8,10 +8,11 @@ import pandas as pd
 
 from fusiontool.hotspot.classes import HOT_SPOT
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.guard.alarm import Alarm
 from fusiontool.hotspot.labels.read import label_files, read_labels
 from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.implanted import survey_wall
-from fusiontool.hotspot.live.monitor import Alarm, LiveModel
+from fusiontool.hotspot.live.monitor import LiveModel
 from fusiontool.hotspot.live.replay import Replay
 from fusiontool.hotspot.recurrence import by_camera
 from fusiontool.hotspot.reports.sensitivity import IMPLANTED, sensitivity_page
@@ -52,9 +53,10 @@ def sensitivity(config: HotspotConfig, force: bool = False, model: Path | None =
 class Sensitivity(VideoStage):
     def __init__(self, config: HotspotConfig, model: Path | None) -> None:
         videos, trained = videos_under(config, "classify.videos"), TrainedModel.find(config, model)
-        self.config, self.predictor = trained.config, Predictor(trained, videos)
+        self.config, self.predictor = trained.config, Predictor(trained.config, trained, videos)
+        self.card = trained.card
         files = label_files(config, required=False)
-        self.recipe = Recipe("hotspot sensitivity", 1, self.config, OUTPUTS, KEYS, files)
+        self.recipe = Recipe("hotspot sensitivity", 2, self.config, OUTPUTS, KEYS, files)
 
     def prepare(self) -> Iterable[Batch]:
         return self.predictor.batches(online=True)
@@ -69,7 +71,7 @@ class Sensitivity(VideoStage):
         ]
         labels = read_labels(self.recipe.inputs, paths, config.label_names, required=False)
         count = sum(_false_alarms(video, replays[video.name], labels, config) for video in videos)
-        card = predictor.trained.card
+        card = self.card
         harmless = {
             "false_alarms": count,
             "false_alarms_per_minute": per_minute(count, videos),

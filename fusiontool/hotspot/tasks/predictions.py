@@ -5,10 +5,13 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from fusiontool.hotspot.classes import CLASSES
+from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.events import event_table, with_alarms, with_labels
-from fusiontool.hotspot.learning.familiarity import follow_familiarity
+from fusiontool.hotspot.learning.familiarity import Familiarity, follow_familiarity
 from fusiontool.hotspot.live.monitor import LiveModel
 from fusiontool.hotspot.live.replay import Replay, replaying
 from fusiontool.hotspot.methods import METHODS
@@ -40,15 +43,20 @@ class Predictions(NamedTuple):
 
 
 class Predictor:
-    """Makes and reads a model's predictions for the `videos`. Each process loads it once."""
+    """Makes and reads a model's predictions for the `videos`. Each process loads it once.
 
-    def __init__(self, trained: TrainedModel, videos: Mapping[str, Path]) -> None:
-        self.trained, self.videos, self._config = trained, videos, trained.config
-        self._files = trained.files
+    Without a model there are no probabilities, and heating alone makes a hot spot.
+    """
+
+    def __init__(
+        self, config: HotspotConfig, trained: TrainedModel | None, videos: Mapping[str, Path]
+    ) -> None:
+        self._trained, self.videos, self._config = trained, videos, config
+        self._files = trained.files if trained else []
 
     @cached_property
-    def model(self) -> Model:
-        return self.trained.load(library_threads())
+    def model(self) -> Model | None:
+        return self._trained.load(library_threads()) if self._trained else None
 
     @cached_property
     def live(self) -> LiveModel:
@@ -56,7 +64,8 @@ class Predictor:
 
     def batches(self, online: bool) -> list[Batch]:
         """The tasks that `read` needs. A replay extracts its video on the way."""
-        seconds = METHODS[self.trained.card.method].classifying_seconds_per_video
+        method = self._trained and METHODS[self._trained.card.method]
+        seconds = method.classifying_seconds_per_video if method else tracks.SECONDS_PER_VIDEO
         replays, predictions = [], []
         for name, path in self.videos.items():
             recipe, longer = self._prediction_recipe(name), seconds + tracks.reading_seconds(path)
@@ -92,25 +101,35 @@ class Predictor:
             make(self._tracks_recipe(name), write, draft.cpus, force=True)
 
     def _predict(self, name: str, draft: Draft) -> None:
-        found = self.trained.read_tracks(self._tracks_recipe(name).path)
+        found = self._read_tracks(name)
         with create_hdf5(draft.path) as file, progress(f"Classifying {found.name}", 1) as advance:
-            file["probabilities"] = self.model.probabilities(found)
+            unknown = np.full((len(found.numbers), len(CLASSES)), np.nan)
+            file["probabilities"] = self.model.probabilities(found) if self.model else unknown
             advance(1)
 
+    def _read_tracks(self, name: str) -> VideoTracks:
+        path = self._tracks_recipe(name).path
+        return self._trained.read_tracks(path) if self._trained else VideoTracks.read(path)
+
     def read(self, names: Iterable[str], online: bool) -> Predictions:
-        card, videos, tables, replays, unfamiliar = self.trained.card, [], [], {}, {}
+        card = self._trained.card if self._trained else None
+        videos, tables, replays, unfamiliar = [], [], {}, {}
         for name in names:
-            videos.append(video := self.trained.read_tracks(self._tracks_recipe(name).path))
-            card.check_rate(name, video.frame_rate)
+            videos.append(video := self._read_tracks(name))
+            if card:
+                card.check_rate(name, video.frame_rate)
             with open_hdf5(path := self._prediction_recipe(name).path) as file, reading(path):
                 probabilities, alarms = file["probabilities"][()], None
             if online:
                 replays[name] = Replay.read(self.replay_recipe(name).path)
                 alarms = replays[name].alarms
-            frames = follow_familiarity(video, card.familiarity())
+            familiarity = card.familiarity() if card else Familiarity.without_model()
+            frames = follow_familiarity(video, familiarity)
             if frames["unfamiliar"].mean() > UNFAMILIAR_SHARE:
                 unfamiliar[name] = how = frames["differences"].mode()[0]
                 log.warning("%s is unlike the model's training: it has %s.", name, how)
-            events = with_labels(event_table([video]), probabilities, card.threshold)
+            events = with_labels(
+                event_table([video]), probabilities, card.threshold if card else None
+            )
             tables.append(with_alarms(events, video, frames, alarms))
         return Predictions(videos, pd.concat(tables, ignore_index=True), replays, unfamiliar)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.guard.regions import region_inputs
 from fusiontool.hotspot.labels.read import label_files
 from fusiontool.hotspot.tracking.extraction import extract_video
 from fusiontool.hotspot.tracking.following import Observation, detection_pool
@@ -18,9 +19,10 @@ from fusiontool.runtime.hdf5 import create_hdf5
 from fusiontool.runtime.progress import log, progress
 
 TRACKS_KEYS = ("video", "frame_rate", "detect", "track", "train.crops")
-TRACKS_REVISION = 1
+TRACKS_REVISION = 2
 # Each holds a file VIDEO.h5 for each video.
-TRACKS, PREDICTIONS, REPLAYS = "tracks", f"{PRIVATE}/predictions", f"{PRIVATE}/replays"
+TRACKS = "tracks"
+PREDICTIONS, REPLAYS, READINGS = (f"{PRIVATE}/{n}" for n in ("predictions", "replays", "readings"))
 SECONDS_PER_VIDEO, BYTES_PER_SECOND = 0.3, 300e6
 
 Observer = Callable[[Video], AbstractContextManager[Callable[[Observation], object] | None]]
@@ -45,7 +47,8 @@ def tracks_recipe(config: HotspotConfig, video: Path, folder: str = TRACKS) -> R
 
 
 def table_recipe(config: HotspotConfig) -> Recipe:
-    return Recipe("hotspot extract", 1, config, ["tracks.csv"])
+    values, masks = region_inputs(config.regions)
+    return Recipe("hotspot extract", 2, config, ["tracks.csv"], inputs=masks, values=values)
 
 
 def extraction(config: HotspotConfig, videos: Mapping[str, Path], folder: str = TRACKS) -> Batch:
@@ -102,7 +105,8 @@ class VideoStage(Stage):
             stems = {path.stem for path in found if not path.parent.is_symlink()}
             for name in sorted(stems - all_videos(config).keys()):
                 yield recipe(f"{TRACKS}/{name}.h5")
-                yield from (recipe(f"{f}/{name}.h5", "classify") for f in (PREDICTIONS, REPLAYS))
+                for folder in (PREDICTIONS, REPLAYS, READINGS):
+                    yield recipe(f"{folder}/{name}.h5", "classify")
         table = table_recipe(config)
         if (record := ledger.stored(table)) and table.path not in label_files(config, False):
             now = {name: ledger.stored(recipe(name)) for name in record.upstream}

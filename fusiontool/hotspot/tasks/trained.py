@@ -18,6 +18,7 @@ from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.runner import ledger
 from fusiontool.runner.records import FOLDER_STAMP, read_fields
 from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.fingerprints import checksum, short_name
 from fusiontool.runtime.progress import log
 
 if TYPE_CHECKING:
@@ -49,6 +50,22 @@ class TrainedModel:
             card = ModelCard.read(folder, stamp)
         return cls(folder, card, card.applied_to(config))
 
+    @classmethod
+    def if_any(
+        cls, config: HotspotConfig, given: Path | None, may_lack: bool
+    ) -> TrainedModel | None:
+        """Like `find`, but if it `may_lack` one, a config that has no model gets None."""
+        if may_lack and not (config.output / "model").exists():
+            log.warning("There is no model in %s, so only limits and heating count.", config.output)
+            return None
+        return cls.find(config, given)
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """Where the model lies, and a digest of its files that any copy of it shares."""
+        digest = short_name(*(checksum(path).split()[0] for path in self.files))
+        return {"folder": str(self.folder), "method": self.card.method, "digest": digest}
+
     @property
     def files(self) -> list[Path]:
         files = (path for path in self.folder.glob("[!.]*") if path.is_file())
@@ -62,20 +79,23 @@ class TrainedModel:
         with _reading(self.folder):
             return imported(METHODS[self.card.method].model).load(self.folder, self.card, compute)
 
-    def unseen_labels(self, videos: Mapping[str, Path]) -> dict[str, pd.DataFrame]:
-        """The labels of those `videos` whose discharge the model was not trained on."""
-        config = self.config
-        unseen = {n: p for n, p in videos.items() if not self.card.has_seen(n, config.train.names)}
-        files = label_files(config, required=False) if unseen else []
-        if unseen and config.labels and not (files or config.labels_optional):
-            log.warning("There is no %s yet, so nothing is scored.", listing(config.labels))
-        return read_labels(files, unseen, config.label_names, required=False)
-
     def read_tracks(self, path: Path) -> VideoTracks:
         """Read a tracks file, on the scale that the model expects."""
         video = VideoTracks.read(path)
         scale = self.card.full_scale(video.pixel_type, video.brightest, self.config)
         return replace(video, full_scale=scale)
+
+
+def unseen_labels(
+    config: HotspotConfig, trained: TrainedModel | None, videos: Mapping[str, Path]
+) -> dict[str, pd.DataFrame]:
+    """The labels of those `videos` whose discharge the model was not trained on."""
+    names = config.train.names
+    unseen = {n: p for n, p in videos.items() if not (trained and trained.card.has_seen(n, names))}
+    files = label_files(config, required=False) if unseen else []
+    if unseen and config.labels and not (files or config.labels_optional):
+        log.warning("There is no %s yet, so nothing is scored.", listing(config.labels))
+    return read_labels(files, unseen, config.label_names, required=False)
 
 
 @contextmanager

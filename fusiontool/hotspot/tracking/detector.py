@@ -3,7 +3,6 @@
 import time
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from fusiontool.hotspot.config import DetectConfig
@@ -13,6 +12,7 @@ from fusiontool.hotspot.tracking.background import (
     estimate_background,
 )
 from fusiontool.hotspot.tracking.blobs import AREA, NOISE, find_blobs, find_fragments
+from fusiontool.hotspot.video.masks import read_mask
 from fusiontool.runtime.errors import InputError
 
 
@@ -73,17 +73,7 @@ def watched_pixels(
     """1 where neither `detect.mask` nor `detect.ignore` hides a pixel of the frames, else 0."""
     watched, (left, top) = np.ones(shape, np.uint8), offset
     if config.mask is not None:
-        image = cv2.imread(str(config.mask), cv2.IMREAD_ANYDEPTH)
-        if image is None:
-            raise InputError(f"detect.mask: {config.mask} is not an image, such as a PNG.")
-        is_of_sensor = any(offset) and image.shape != shape
-        part = image[top : top + shape[0], left : left + shape[1]] if is_of_sensor else image
-        if part.shape != shape:
-            raise InputError(
-                f"detect.mask: {config.mask} has {image.shape[1]} x {image.shape[0]} pixels, "
-                f"but the frames have {shape[1]} x {shape[0]}, at ({left}, {top}) on the sensor."
-            )
-        watched[part == 0] = 0
+        watched *= read_mask("detect.mask", config.mask, shape, offset)
     for x0, y0, x1, y1 in config.ignore:
         if x1 <= x0 or y1 <= y0:
             raise InputError(f"detect.ignore: {[x0, y0, x1, y1]} is not [x0, y0, x1, y1].")

@@ -12,20 +12,19 @@ import h5py
 import numpy as np
 
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.guard.pixels import peak_in
 from fusiontool.hotspot.tracking.blobs import FIELDS
 from fusiontool.hotspot.tracking.crops import Patch, Reservoir, is_look
 from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.following import Follower, Observation
 from fusiontool.hotspot.tracking.store import FRAME, TrackWriter
 from fusiontool.hotspot.tracking.tracker import Track
-from fusiontool.hotspot.video.scale import Drops, full_scale
+from fusiontool.hotspot.video.scale import Drops, darkest_scene, full_scale
 from fusiontool.hotspot.video.video import Video
 from fusiontool.runtime.parallel import one_ahead
 from fusiontool.runtime.progress import Advance
 
 MOST_PATCHES_HELD = 32
-# A frame is black if its mean is below this share of 8 bits, or of 10 in a 16-bit file.
-BLACK_SHARE = 0.01
 
 
 @dataclass
@@ -48,6 +47,7 @@ class _Recorder:
             history.rows.append(now.frame)
             history.rows.frombytes(track.detection.tobytes())
             history.patches.add(patch := Patch.cut(now.frame, now.pixels, track.detection))
+            history.rows.append(peak_in(now.pixels, patch.box))
             if is_look(track.hits):
                 history.looks.append(patch)
 
@@ -58,7 +58,7 @@ class _Recorder:
         for track in tracks:
             history = self._histories.pop(track)
             if track.number is not None and not track.is_scenery:
-                rows = np.frombuffer(history.rows).reshape(-1, 1 + FIELDS)
+                rows = np.frombuffer(history.rows).reshape(-1, 2 + FIELDS)
                 crops = history.patches.equispaced(self._crops)
                 self._writer.add(track.number, rows, crops, history.looks)
 
@@ -82,8 +82,7 @@ class _Blankness:
         pixels, self._frames = np.nan_to_num(frame[::3, ::3]), self._frames + 1
         self._first = pixels.copy() if self._first is None else self._first
         self.varies |= not np.array_equal(pixels, self._first)
-        white = 0 if frame.dtype.kind == "f" else 255 if frame.itemsize == 1 else 1023
-        self._is_black &= bool(np.abs(pixels.mean()) <= BLACK_SHARE * white)
+        self._is_black &= bool(np.abs(pixels.mean()) <= darkest_scene(frame.dtype))
 
 
 def observations(video: Video, config: HotspotConfig, pool: Executor) -> Iterator[Observation]:

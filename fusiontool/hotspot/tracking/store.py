@@ -19,9 +19,8 @@ from fusiontool.hotspot.video.scale import brightest, frame_rate
 from fusiontool.runtime.hdf5 import open_hdf5, reading
 
 _INTEGERS = ["track", "frame", *CORNERS, "area", "change_only"]
-DETECTION = np.dtype(
-    [(name, "i4" if name in _INTEGERS else "f4") for name in ("track", "frame", *Detection._fields)]
-)
+_DETECTION_FIELDS = ("track", "frame", *Detection._fields, "peak_level")
+DETECTION = np.dtype([(name, "i4" if name in _INTEGERS else "f4") for name in _DETECTION_FIELDS])
 _CROP_FIELDS = ("track", "frame", "left", "top", *CORNERS, "rows", "columns", "offset")
 CROP = np.dtype([(name, "i8") for name in _CROP_FIELDS])
 _SCENE_FIELDS = ("shift_x", "shift_y", *View._fields)
@@ -47,7 +46,7 @@ class TrackWriter:
     def add(
         self, number: int, rows: np.ndarray, crops: Sequence[Patch], looks: Sequence[Patch]
     ) -> None:
-        """Append a track, whose `rows` hold the frame and then the `Detection` fields."""
+        """Append a track, whose `rows` hold the frame, the `Detection` and its peak level."""
         columns = [np.full(len(rows), number), *rows.T]
         _append(self._detections, np.rec.fromarrays(columns, dtype=DETECTION))
         by_frame = {patch.frame: patch.pixels.ravel() for patch in (*crops, *looks)}

@@ -34,8 +34,17 @@ def buffers(
     return ((start, next(turns)[: length - start]) for start in range(0, length, frames))
 
 
-def read_batches(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Iterator[np.ndarray]:
-    """Yield consecutive batches (frame, row, column)."""
+def read_batches(
+    dataset: h5py.Dataset, time_last: bool, pool: Executor, length: int
+) -> Iterator[np.ndarray]:
+    """Yield the first `length` frames in consecutive batches (frame, row, column)."""
+    for batch in _all_batches(dataset, time_last, pool):
+        if length > 0:
+            yield batch[:length]
+        length -= len(batch)
+
+
+def _all_batches(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Iterator[np.ndarray]:
     axis = 2 if time_last else 0
     shape = dataset.shape[:2] if time_last else dataset.shape[1:]
     dtype = usual_type(dataset.dtype)

@@ -25,11 +25,13 @@ from fusiontool.hotspot.video.stack import (
     find_frames,
     sensor_offset,
 )
-from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.errors import FusiontoolError, InputError
 from fusiontool.runtime.hdf5 import reading
 from fusiontool.runtime.progress import log
 
 POLL_SECONDS = 0.001
+# A writer that dies leaves its file open. One may open it long before the discharge, though.
+PATIENCE_SECONDS, PATIENCE_SECONDS_IF_EMPTY = 10.0, 600.0
 # How long a new file may take to become readable.
 OPENING_SECONDS = 5.0
 # In version 3 of the HDF5 superblock, the byte whose lowest bit says that a writer has it open.
@@ -39,8 +41,13 @@ CLOCK_SHOWS_BY = 64
 NEEDS_SWMR = "Its writer must open it with libver='latest' and set swmr_mode"
 
 
-def growing_frames(path: Path, config: HotspotConfig, stop: Event) -> Iterator[Arrival]:
-    """Wait for the file, and follow it until its writer closes it or `stop` is set."""
+def growing_frames(
+    path: Path, config: HotspotConfig, stop: Event, must_grow: bool = False
+) -> Iterator[Arrival]:
+    """Wait for the file, and follow it until its writer closes it or `stop` is set.
+
+    If it `must_grow`, the frames that it has are held back until its writer shows that it lives.
+    """
     with reading(path):
         if (file := _open_when_ready(path, stop)) is None:
             return
@@ -48,13 +55,17 @@ def growing_frames(path: Path, config: HotspotConfig, stop: Event) -> Iterator[A
             writer = _Writer(file, raw)
             stack = _find_stack(path, file, config.video, writer.is_active())
             stamps, done = _Stamps(path, stack, config), 0
-            offset = sensor_offset(stack.dataset)
+            offset, length, grew = sensor_offset(stack.dataset), stack.length, time.perf_counter()
             while not stop.is_set():
                 # Asked first, so that the frames written just before closing are not lost.
                 is_active = writer.is_active()
                 stack.dataset.refresh()
                 arrived = time.perf_counter()
-                for seconds in stamps.of(range(done, stack.length), last_may_wait=is_active):
+                if stack.length > length or not is_active:
+                    length, grew, must_grow = stack.length, arrived, False
+                if not config.watch.give_up:
+                    _check_patience(path, arrived - grew, length, must_grow)
+                for seconds in stamps.of(range(done, 0 if must_grow else length), is_active):
                     pixels = read_frame(stack.dataset, done, stack.time_last)
                     yield Arrival(pixels, seconds, arrived, offset)
                     done += 1
@@ -63,6 +74,14 @@ def growing_frames(path: Path, config: HotspotConfig, stop: Event) -> Iterator[A
                     writer.is_active()
                     return
                 stop.wait(POLL_SECONDS)
+
+
+def _check_patience(path: Path, silence: float, frames: int, is_unread: bool) -> None:
+    if silence > (patience := PATIENCE_SECONDS if frames else PATIENCE_SECONDS_IF_EMPTY):
+        remedy = " To go through its frames, give --replay." if is_unread and frames else ""
+        raise FusiontoolError(
+            f"{path} has not grown for {patience:g} s, so its writer is taken for dead.{remedy}"
+        )
 
 
 def _open_when_ready(path: Path, stop: Event) -> h5py.File | None:

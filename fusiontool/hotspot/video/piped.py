@@ -32,7 +32,7 @@ def nominal_time(frame: int, config: HotspotConfig) -> float:
     return frame / config.frame_rate if config.frame_rate else float("nan")
 
 
-def raw_frames(stream: io.RawIOBase, config: HotspotConfig) -> Iterator[Arrival]:
+def raw_frames(stream: io.RawIOBase, name: str, config: HotspotConfig) -> Iterator[Arrival]:
     settings = config.watch
     assert settings.height
     assert settings.width
@@ -51,7 +51,7 @@ def raw_frames(stream: io.RawIOBase, config: HotspotConfig) -> Iterator[Arrival]
             return
         if unfilled:
             raise InputError(
-                f"stdin ended {len(unfilled)} bytes before the end of frame {frame}. Check "
+                f"{name} ended {len(unfilled)} bytes before the end of frame {frame}. Check "
                 "watch.width, watch.height and watch.pixel_type."
             )
         yield Arrival(pixels, nominal_time(frame, config), time.perf_counter())

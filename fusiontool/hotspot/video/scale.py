@@ -1,6 +1,7 @@
 """A video's scales: the value that counts as white, its frame rate and its dropped frames."""
 
 from collections import deque
+from math import log2
 from statistics import median
 
 import numpy as np
@@ -29,6 +30,16 @@ def full_scale(
         return 1.0 if pixel_type.kind == "f" and top <= 1 else 255.0
     known = [expected] if expected is not None and expected > 255 else []
     return next((scale for scale in (*known, 4095.0, 16383.0) if top <= scale), 65535.0)
+
+
+def is_full_scale(value: float) -> bool:
+    """Whether a value is about the highest that some number of bits, from 8 on, can hold."""
+    return value > 250 and 0.98 <= (value + 1) / 2 ** round(log2(value)) <= 1
+
+
+def darkest_scene(pixel_type: np.dtype) -> float:
+    """The value up to which a pixel counts as black: 1% of 8 bits, or of 10 in a 16-bit file."""
+    return 0.01 * (0 if pixel_type.kind == "f" else 255 if pixel_type.itemsize == 1 else 1023)
 
 
 def frame_rate(times: np.ndarray) -> float | None:

@@ -19,12 +19,13 @@ from fusiontool.hotspot.video.video import (
     check_frame_shape,
 )
 from fusiontool.runtime.errors import InputError, listing, suggestion
-from fusiontool.runtime.hdf5 import open_hdf5, reading, text_attribute
+from fusiontool.runtime.hdf5 import is_open_for_writing, open_hdf5, reading, text_attribute
 from fusiontool.runtime.names import match_column
 from fusiontool.runtime.progress import log
 from fusiontool.runtime.units import SECONDS_PER_UNIT, seconds_per, split_unit
 
 CLOCK_NAMES = ("time", "times", "timestamps", "timestamp", "t")
+OFFSET_ATTRIBUTE = "sensor_offset"
 EDICAM_CLOCKS = {"W7XTime": 1e-9, "ETU": 1e-7}
 MOST_VALUES_PROBED, PLACES_PROBED, CHUNKS_PROBED, ROWS_PROBED = 2**23, 24, 8, 32
 # The time axis is in doubt if detail correlates this much more along the last axis than the first.
@@ -72,9 +73,10 @@ class Clock(NamedTuple):
 def open_stack(path: Path, config: VideoConfig) -> Iterator[Video]:
     def batches(pool: Executor) -> Iterator[np.ndarray]:
         with reading(path):
-            yield from read_batches(stack.dataset, stack.time_last, pool)
+            yield from read_batches(stack.dataset, stack.time_last, pool, length)
 
-    with open_hdf5(path) as file:
+    is_unfinished = is_open_for_writing(path)
+    with open_hdf5(path, swmr=is_unfinished) as file:
         with reading(path):
             dataset = find_frames(path, file, config.dataset)
             if max(dataset.shape) > MOST_FRAMES or sorted(dataset.shape)[1] > LARGEST_SIDE:
@@ -89,13 +91,26 @@ def open_stack(path: Path, config: VideoConfig) -> Iterator[Video]:
                 )
             stack = Stack.of(path, dataset, clock, config)
             times, offset = clock.seconds() if clock else None, sensor_offset(dataset)
+        length = stack.length
+        if is_unfinished:
+            log.warning("%s was not closed by its writer. It is read as far as it goes.", path)
+            # A writer may have died between a frame and its stamp.
+            length = length if times is None else min(length, _stamped_frames(times))
+            times = None if times is None else times[:length]
         layout = f"{dataset.name} with time {'last' if stack.time_last else 'first'}"
-        frames = (stack.length, stack.frame_shape, usual_type(dataset.dtype), batches)
+        frames = (length, stack.frame_shape, usual_type(dataset.dtype), batches)
         yield Video(path, layout, *frames, times, clock.stamps.name if clock else None, offset)
 
 
+def _stamped_frames(times: np.ndarray) -> int:
+    """The number of frames before any last stamps that were made room for, but not written."""
+    return int(np.flatnonzero(times >= np.fmax.accumulate(times))[-1]) + 1
+
+
 def sensor_offset(frames: h5py.Dataset) -> tuple[int, int]:
-    """Where EDICAM's region of interest begins on the sensor, or (0, 0) if the file is silent."""
+    """Where the frames begin on the sensor, by a clip of `watch` or by EDICAM. Else (0, 0)."""
+    if np.shape(stated := frames.attrs.get(OFFSET_ATTRIBUTE)) == (2,):
+        return int(stated[0]), int(stated[1])
     settings = frames.file.get(f"/Settings{frames.parent.name}") if _is_edicam(frames) else None
     if not isinstance(settings, h5py.Group):
         return 0, 0

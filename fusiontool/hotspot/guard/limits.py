@@ -1,0 +1,75 @@
+"""Compare a region's peak with its limits, frame by frame."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from math import isnan, nan
+
+import cv2
+import numpy as np
+
+from fusiontool.hotspot.guard.alarm import LIMIT, NO_TRACK, Alarm, Cleared, Lasting, Moment
+from fusiontool.hotspot.guard.pixels import NO_VALUE, despeckled, finite, with_rim
+from fusiontool.hotspot.guard.regions import Region
+
+# A peak that hovers at its limit would otherwise alarm in every other frame.
+CLEAR_AFTER_SECONDS = 0.1
+
+
+class Limits:
+    """Follows one region. `peak` is its latest, and `active` holds its alarms by what they exceed.
+
+    A value counts once it has lasted two frames, which a neutron hit does not.
+    """
+
+    def __init__(self, region: Region) -> None:
+        self._region, self._previous = region, np.empty(0)
+        self._outer, self._inner = with_rim(region.box)
+        self._history: deque[tuple[float, float]] = deque()
+        self._states: dict[str, Lasting] = defaultdict(Lasting)
+        self.peak = nan
+        self.active: dict[str, Alarm] = {}
+
+    def __call__(
+        self, frame: np.ndarray, moment: Moment, is_sound: bool
+    ) -> Iterator[Alarm | Cleared]:
+        """Yield what begins and ends. A frame that is not sound may alarm, but clears nothing."""
+        pixels, config = finite(frame[self._outer]), self._region.config
+        previous, self._previous = self._previous, pixels.copy()
+        if not previous.size:
+            return
+        image = despeckled(np.minimum(previous, pixels))[self._inner]
+        _, peak, _, place = cv2.minMaxLoc(image, self._region.inside)
+        self.peak = peak if peak > NO_VALUE else nan
+        levels = {"level": config.limit, "rise": self._level_of_rise(moment, is_sound)}
+        for name, level in levels.items():
+            is_over = level is not None and self.peak > level
+            is_calm = is_sound and not is_over and not isnan(self.peak)
+            seconds = self._states[name].update(is_calm, moment)
+            if is_over and name not in self.active:
+                box = self._box_around(place, image > level)
+                alarm = Alarm(moment.frame, NO_TRACK, *box, moment.stamp, None, LIMIT, self.peak)
+                self.active[name] = alarm._replace(region=self._region.name, exceeds=name)
+                yield self.active[name]
+            elif is_calm and name in self.active and seconds >= CLEAR_AFTER_SECONDS:
+                yield Cleared(self.active.pop(name), moment, "cooled")
+
+    def _level_of_rise(self, moment: Moment, is_sound: bool) -> float | None:
+        """The peak above which the region has risen too fast."""
+        config, history = self._region.config, self._history
+        if config.rise_limit is None:
+            return None
+        while len(history) > 1 and 1.001 * (moment.time - history[1][0]) >= config.rise_seconds:
+            history.popleft()
+        time, earlier = history[0] if history else (moment.time, self.peak)
+        # The picture's return after a black frame is no rise.
+        if is_sound and not isnan(self.peak):
+            history.append((moment.time, self.peak))
+        return earlier + config.rise_limit * max(moment.time - time, config.rise_seconds)
+
+    def _box_around(self, place: Sequence[int], is_over: np.ndarray) -> tuple[int, int, int, int]:
+        """The box of the pixels over the limit that hang together with the peak's `place`."""
+        *_, (x, y, width, height) = cv2.floodFill(
+            self._region.inside * is_over, None, place, 2, flags=8
+        )
+        x, y = x + self._region.box[0], y + self._region.box[1]
+        return x, y, x + width, y + height
