@@ -13,7 +13,7 @@ from fusiontool.runtime.parallel import cpu_budget
 
 SUITES = (
     *("augment", "inputs", "statespace", "metrics"),
-    *("hotspot", "frames", "extract", "workers", "network", "live", "review"),
+    *("hotspot", "frames", "extract", "workers", "network", "live", "cameras", "review"),
 )
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 START, END = "<!-- table -->", "<!-- end -->"

@@ -1,10 +1,12 @@
 """The methods that a config can name. Their code is imported on use, since it needs torch."""
 
 from collections.abc import Callable
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.runtime.progress import log
 
 
 def _in_train(*names: str) -> tuple[str, ...]:
@@ -64,6 +66,13 @@ METHODS = {
         rounds=1,
     ),
 }
+
+
+def lacks_model(config: HotspotConfig, given: Path | None) -> bool:
+    """Whether no model is `given` or trained. That is said, since alarms then do without."""
+    if is_lacking := not given and not (config.output / "model").exists():
+        log.warning("There is no model in %s, so only limits and heating count.", config.output)
+    return is_lacking
 
 
 def imported(name: str) -> Any:

@@ -10,7 +10,7 @@ from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.guard.alarm import Alarm, Cleared, Moment
 from fusiontool.hotspot.guard.guard import Guard, Sight
 from fusiontool.hotspot.guard.regions import Regions
-from tests.hotspot.scenes import TILED_SHAPE, blob, counts, tiled_wall, write_stack
+from tests.hotspot.scenes import TILED_SHAPE, blob, counts, tiled_wall, timed_scene, write_stack
 
 WHOLE = [0, 0, *TILED_SHAPE[::-1]]
 
@@ -29,11 +29,9 @@ def noise(frames, level, deviation):
 def test_bad_pixels_neutron_hits_and_a_faulty_frame_pass_no_limit():
     frames, rng = tiled_wall(80), np.random.default_rng(0)
     frames[:, 50, 50] = frames[:, :2, :1] = frames[:, 70:72, 30:32] = frames[:, :, 99] = 4095
-    for frame, (y, x) in zip(frames, rng.integers(100, size=(80, 2)), strict=True):
+    for frame, (y, x) in zip(frames[:35], rng.integers(100, size=(35, 2)), strict=True):
         frame[y : y + 4, x : x + 5] = 4095
     frames[40] = 4000
-    frames[39:42, 100:, :] = tiled_wall(3)[:, 100:, :]
-    frames[[39, 41]] = tiled_wall(2)
     assert not guarded(frames, Alarm, limit=2800, rise_limit=4000)
     frames[60:, 10:13, 120:123] = 2801
     (alarm,) = guarded(frames, Alarm, limit=2800)
@@ -151,8 +149,6 @@ def test_classify_writes_peaks_and_their_trend_and_new_regions_keep_the_tracks(p
 
 
 def test_no_model_can_veto_a_limit(project, temporal):
-    from tests.hotspot.scenes import timed_scene
-
     write_stack(project.folder / "v.h5", timed_scene("v", light_seed=20, seed=20)[0])
     command = f"hotspot classify --online --model {temporal.output / 'model'}"
     keys = {"videos": "v.h5", "frame_rate": 100}

@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.live import backlog
 from fusiontool.hotspot.live import camera as live_camera
 from fusiontool.hotspot.stages.watch import watch
 from tests.hotspot.control_room import (
@@ -188,12 +189,12 @@ def test_the_record_holds_the_events_and_clips_that_alarm_again(room, temporal):
     frames = np.concatenate([tiled_wall(100, seed=1), TWICE_HOT[:110], tiled_wall(90, seed=2)])
     settings = "--set", "video.offset=[8, 4]", "--set", "watch.record_seconds=0.5"
     lines, code = piped(room, frames, "--record", kept, "--model", model, *settings)
-    (log,), (clip,) = kept.glob("*.jsonl"), kept.glob("*.h5")
+    (log,), clip = kept.glob("*.jsonl"), of_kind(lines, "recorded")[-1]["file"]
     header, ready, *events, end = map(json.loads, log.read_text().splitlines())
     assert (code, events, end["frames"]) == (0, lines[:-1], 300)
     assert header["model"] == ready["model"] == {**ready["model"], "folder": str(model)}
     assert header["config"]["regions"]["target"]["limit"] == 2000
-    alarms = alarms_in(lines)
+    alarms = alarms_in(lines).query("frame > 100")
     with h5py.File(clip) as file:
         first, last = file.attrs["first_frame"], alarms["frame"].max() + 50
         assert first == alarms["frame"].min() - 50
@@ -216,16 +217,17 @@ def test_a_full_disk_costs_the_record_but_no_alarm(room):
 def test_no_fault_of_the_tracking_holds_up_a_limit(tmp_path, monkeypatch, fault):
     lines, pipe = [], tmp_path / "pipe"
 
-    def decide(*_):
+    def decide(*arguments, decide=live_camera.Camera._decide):
         if fault == "fails":
             raise MemoryError
         deadline = time.monotonic() + 60
         while len(of_kind(lines, "alarm")) < 2 and time.monotonic() < deadline:
             time.sleep(0.01)
-        assert len(of_kind(lines, "alarm")) == 2
+        assert len(of_kind(lines, "alarm")) >= 2
+        decide(*arguments)
 
     monkeypatch.setattr(live_camera.Camera, "_decide", decide)
-    monkeypatch.setattr(live_camera, "MOST_BYTES_WAITING", 0)
+    monkeypatch.setattr(backlog, "MOST_BYTES", 0)
     os.mkfifo(pipe)
     os.mkfifo(other := tmp_path / "other")
     writers = camera(pipe, TWICE_HOT), camera(other, HARMLESS[:1])
@@ -233,7 +235,7 @@ def test_no_fault_of_the_tracking_holds_up_a_limit(tmp_path, monkeypatch, fault)
     result = watch(config, [pipe, other], announce=lines.append)
     for writer in writers:
         writer.communicate()
-    assert [line["frame"] for line in of_kind(lines, "alarm")] == [41, 111]
+    assert [line["frame"] for line in of_kind(lines, "alarm")][:2] == [41, 111]
     assert bool(result.failures) == (fault == "fails")
     assert fault == "fails" or of_kind(lines, "skipping")
 

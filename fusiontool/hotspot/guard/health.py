@@ -9,6 +9,7 @@ import numpy as np
 
 from fusiontool.hotspot.guard.alarm import Lasting, Moment
 from fusiontool.hotspot.video.scale import darkest_scene, is_full_scale
+from fusiontool.runtime.jit import compiled
 
 BLIND_AFTER_SECONDS, SEEING_AFTER_SECONDS = 0.15, 0.05
 SAMPLED_PIXELS = 2000
@@ -25,8 +26,8 @@ class Health:
     """
 
     def __init__(self) -> None:
-        self._previous, self._lasting = np.empty(0), Lasting()
-        self._dark_frame, self._usual_level = np.empty(0), np.nan
+        self._sample, self._step, self._lasting = np.empty(0), 1, Lasting()
+        self._dark_frame, self._usual_level, self._top = np.empty(0), np.nan, np.nan
         self.why: str | None = None
         self.fault: str | None = None
 
@@ -39,26 +40,40 @@ class Health:
         return self.why != before
 
     def _fault_of(self, frame: np.ndarray) -> str | None:
-        # An odd step does not fall in with the sensor's stripes.
-        step = isqrt(frame.size // SAMPLED_PIXELS) | 1
-        pixels = _numbers(frame[::step, ::step]).flatten()
-        previous, self._previous = self._previous, pixels
-        changing = np.count_nonzero(pixels != previous) if previous.size else pixels.size
-        ranked, dark = np.sort(pixels), darkest_scene(frame.dtype)
-        shares = 0.5, 1 - BRIGHTEST_IGNORED - LEAST_SATURATED, 1 - BRIGHTEST_IGNORED
-        level, plateau, top = (float(ranked[int(share * len(ranked))]) for share in shares)
-        is_flat = plateau == top
+        if not self._sample.size:
+            # An odd step does not fall in with the sensor's stripes.
+            self._step = isqrt(frame.size // SAMPLED_PIXELS) | 1
+            self._sample = np.full(frame[:: self._step, :: self._step].size, np.nan, np.float32)
+        changing, level, top, at_top = _survey(frame, self._step, self._sample)
+        dark, is_flat = darkest_scene(frame.dtype), at_top >= LEAST_SATURATED
+        top_before, self._top = self._top, top
         if is_flat and (is_full_scale(top) or top > max(2 * self._usual_level, dark)):
             return "saturated"
-        if changing > MOST_CHANGING_IF_STILL * pixels.size:
+        # Whether it goes on to show noise, only the next frame will tell.
+        if is_flat and top < top_before / 2:
+            return "black"
+        if changing > MOST_CHANGING_IF_STILL:
             self._usual_level = self._usual_level if is_flat else level
             return None
         if top > dark:
             return "black" if is_flat and top < self._usual_level / 2 else "frozen"
         # Where the dark level is clipped to zero, only a few pixels show the noise.
-        earlier, self._dark_frame = self._dark_frame, _numbers(frame).copy()
+        earlier, self._dark_frame = self._dark_frame, np.nan_to_num(frame)
         return "black" if not earlier.size or np.array_equal(earlier, self._dark_frame) else None
 
 
-def _numbers(pixels: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(pixels) if pixels.dtype.kind == "f" else pixels
+@compiled
+def _survey(frame: np.ndarray, step: int, sample: np.ndarray) -> tuple[float, float, float, float]:
+    """Renew the `sample` of every `step`th pixel each way, with 0 for NaN.
+
+    Return the share of it that changed, its mean, its top value, and the share at that value.
+    """
+    changed = index = 0
+    for y in range(0, frame.shape[0], step):
+        for x in range(0, frame.shape[1], step):
+            value = np.float32(frame[y, x] if frame[y, x] == frame[y, x] else 0)
+            changed += value != sample[index]
+            sample[index], index = value, index + 1
+    rank = int((1 - BRIGHTEST_IGNORED) * index)
+    top = np.partition(sample, rank)[rank]
+    return changed / index, sample.mean(), top, np.sum(sample == top) / index

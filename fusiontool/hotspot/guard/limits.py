@@ -1,14 +1,14 @@
 """Compare a region's peak with its limits, frame by frame."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from math import isnan, nan
 
 import cv2
 import numpy as np
 
 from fusiontool.hotspot.guard.alarm import LIMIT, NO_TRACK, Alarm, Cleared, Lasting, Moment
-from fusiontool.hotspot.guard.pixels import NO_VALUE, despeckled, finite, with_rim
+from fusiontool.hotspot.guard.pixels import NO_VALUE, Box, blank_memory, lasting_peak
 from fusiontool.hotspot.guard.regions import Region
 
 # A peak that hovers at its limit would otherwise alarm in every other frame.
@@ -22,8 +22,8 @@ class Limits:
     """
 
     def __init__(self, region: Region) -> None:
-        self._region, self._previous = region, np.empty(0)
-        self._outer, self._inner = with_rim(region.box)
+        self._region, self._memory = region, blank_memory(region.box)
+        self._was_sound: bool | None = None
         self._history: deque[tuple[float, float]] = deque()
         self._states: dict[str, Lasting] = defaultdict(Lasting)
         self.peak = nan
@@ -33,20 +33,21 @@ class Limits:
         self, frame: np.ndarray, moment: Moment, is_sound: bool
     ) -> Iterator[Alarm | Cleared]:
         """Yield what begins and ends. A frame that is not sound may alarm, but clears nothing."""
-        pixels, config = finite(frame[self._outer]), self._region.config
-        previous, self._previous = self._previous, pixels.copy()
-        if not previous.size:
+        region, config, is_first = self._region, self._region.config, self._was_sound is None
+        image, peak = lasting_peak(frame, region.box, self._memory, region.inside)
+        is_sound, self._was_sound = is_sound and bool(self._was_sound), is_sound
+        if is_first:
             return
-        image = despeckled(np.minimum(previous, pixels))[self._inner]
-        _, peak, _, place = cv2.minMaxLoc(image, self._region.inside)
         self.peak = peak if peak > NO_VALUE else nan
         levels = {"level": config.limit, "rise": self._level_of_rise(moment, is_sound)}
         for name, level in levels.items():
-            is_over = level is not None and self.peak > level
+            if level is None:
+                continue
+            is_over = self.peak > level
             is_calm = is_sound and not is_over and not isnan(self.peak)
             seconds = self._states[name].update(is_calm, moment)
             if is_over and name not in self.active:
-                box = self._box_around(place, image > level)
+                box = self._box_around_peak(image, level)
                 alarm = Alarm(moment.frame, NO_TRACK, *box, moment.stamp, None, LIMIT, self.peak)
                 self.active[name] = alarm._replace(region=self._region.name, exceeds=name)
                 yield self.active[name]
@@ -66,10 +67,9 @@ class Limits:
             history.append((moment.time, self.peak))
         return earlier + config.rise_limit * max(moment.time - time, config.rise_seconds)
 
-    def _box_around(self, place: Sequence[int], is_over: np.ndarray) -> tuple[int, int, int, int]:
-        """The box of the pixels over the limit that hang together with the peak's `place`."""
-        *_, (x, y, width, height) = cv2.floodFill(
-            self._region.inside * is_over, None, place, 2, flags=8
-        )
+    def _box_around_peak(self, image: np.ndarray, level: float) -> Box:
+        """The box of the pixels over the `level` that hang together with the highest."""
+        is_over, place = (image > np.float64(level)).view(np.uint8), cv2.minMaxLoc(image)[3]
+        *_, (x, y, width, height) = cv2.floodFill(is_over, None, place, 2, flags=8)
         x, y = x + self._region.box[0], y + self._region.box[1]
         return x, y, x + width, y + height

@@ -1,10 +1,13 @@
 """When a run of live probabilities raises an alarm, and which rule does so soonest."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import pandas as pd
+
+# `watch` starts sooner without pandas.
+if TYPE_CHECKING:
+    import pandas as pd
 
 # In detections at 100 frames/s or more. For a slower camera they shrink in proportion, down to 2.
 PERSISTENCES = (5, 8, 12)
@@ -55,7 +58,7 @@ def sustained_peaks(scores: pd.DataFrame, persistence: int) -> pd.DataFrame:
     """
     tracks = scores.groupby("track")["score"]
     lowest = np.minimum.reduce([tracks.shift(k, fill_value=0) for k in range(persistence)])
-    peaks = scores.assign(peak=pd.Series(lowest, scores.index).groupby(scores["track"]).cummax())
+    peaks = scores.assign(peak=scores.assign(peak=lowest).groupby("track")["peak"].cummax())
     return peaks.drop_duplicates(["track", "peak"])
 
 

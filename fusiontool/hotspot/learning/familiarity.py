@@ -7,13 +7,18 @@ alarms.
 
 from collections import deque
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from fusiontool.hotspot.tracking.heating import SUSPECT_HEATING
-from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.hotspot.tracking.view import View
+
+# `watch` starts sooner without pandas.
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from fusiontool.hotspot.tracking.store import VideoTracks
 
 # A measure is unusual if it lies this factor outside the training's range.
 MARGIN = 1.7
@@ -30,8 +35,8 @@ Ranges = dict[str, tuple[float, float]]
 
 def view_ranges(videos: Sequence[VideoTracks]) -> Ranges:
     """The range of each measure of `View`, without each video's rare frames."""
-    ends = pd.concat(video.frames[list(View._fields)].quantile([0.02, 0.98]) for video in videos)
-    return {name: (float(values.min()), float(values.max())) for name, values in ends.items()}
+    ends = {n: [video.frames[n].quantile([0.02, 0.98]) for video in videos] for n in View._fields}
+    return {name: (float(np.min(values)), float(np.max(values))) for name, values in ends.items()}
 
 
 def heating_limits(harmless: pd.DataFrame) -> dict[str, float]:
@@ -87,5 +92,7 @@ def follow_familiarity(video: VideoTracks, familiarity: Familiarity) -> pd.DataF
     for view in video.frames[list(View._fields)].itertuples(index=False):
         familiarity.update(view)
         rows.append((familiarity.is_unfamiliar, familiarity.differences, familiarity.heating_limit))
-    table = pd.DataFrame(rows, columns=["unfamiliar", "differences", "heating_limit"])
-    return table.assign(heated_limit=familiarity.heated_limit)
+    columns = zip(
+        ("unfamiliar", "differences", "heating_limit"), zip(*rows, strict=True), strict=True
+    )
+    return video.frames[[]].assign(**dict(columns), heated_limit=familiarity.heated_limit)

@@ -6,13 +6,14 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from functools import partial
 from math import isnan
-from threading import Event, Lock, Semaphore, Thread
+from threading import Event, Lock, Thread
 from typing import Any
 
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.guard.alarm import Alarm, Cleared, Moment
 from fusiontool.hotspot.guard.guard import Guard, Sight
 from fusiontool.hotspot.live.announcer import Announcer
+from fusiontool.hotspot.live.backlog import Backlog, Waiting
 from fusiontool.hotspot.live.latency import Latencies
 from fusiontool.hotspot.live.monitor import LiveModel
 from fusiontool.hotspot.live.record import Record
@@ -22,9 +23,7 @@ from fusiontool.hotspot.tracking.following import Follower
 from fusiontool.hotspot.video.piped import Arrival
 from fusiontool.runtime.errors import FusiontoolError, describe
 
-# Of each camera, while they wait to be tracked.
-LEAST_FRAMES_WAITING, MOST_BYTES_WAITING = 64, 2**26
-CHECK_SECONDS = 0.02
+MOST_SECONDS_TO_STOP = 1.0
 RATE_SHOWS_BY = 16
 
 
@@ -37,6 +36,7 @@ class Shared:
     pool: Executor
     announce: Announcer
     later: Callable[[Callable[[], None]], None]
+    cameras: Callable[[], int]
     latencies: Latencies
     record: Record | None
     is_replay: bool
@@ -58,6 +58,7 @@ class Camera:
         self._active: set[Alarm] = set()
         self._latest = Moment(0, float("nan"))
         self._clips = shared.record and shared.record.clips_of(source)
+        self._backlog = Backlog(shared.cameras, partial(shared.later, self._turn))
         # A daemon, because nothing can interrupt a read from a silent pipe.
         self._reader = Thread(target=self._read, daemon=True)
 
@@ -67,6 +68,7 @@ class Camera:
     def stop(self) -> None:
         """Read no further frame. Those that wait are recorded, but not tracked."""
         self._stop.set()
+        self._backlog.close()
 
     def state(self) -> dict[str, Any]:
         with self._lock:
@@ -75,7 +77,7 @@ class Camera:
 
     def check_silence(self) -> None:
         silence, settings = time.perf_counter() - self._silent_since, self._settings
-        if self.frames < self._read_frames or self._stop.is_set():
+        if not self._backlog.is_empty or self._stop.is_set():
             return
         # Before its first frame a source has not stalled: the discharge has not begun.
         if self.frames and silence > settings.stall:
@@ -89,7 +91,7 @@ class Camera:
             return
         self.stop()
         # HDF5 must not be in use when the process ends.
-        self._reader.join(0 if self.source.is_pipe else 50 * CHECK_SECONDS)
+        self._reader.join(0 if self.source.is_pipe else MOST_SECONDS_TO_STOP)
         self._fail(error)
         with self._lock:
             for alarm in sorted(self._active, key=lambda alarm: alarm[:6]):
@@ -111,18 +113,17 @@ class Camera:
                 raise FusiontoolError(f"{self.source.name} ended before its first frame.")
         except Exception as raised:  # No fault of one camera may stop the others.
             error = raised
-        self._shared.later(partial(self.finish, error))
+        self._shared.later(partial(self._finish_in_turn, error))
 
     def _begin(self, first: Arrival) -> None:
         config, shape = self._shared.config, first.pixels.shape
-        self._offset, self._first_arrived = config.video.offset or first.offset, first.arrived
+        self._offset = config.video.offset or first.offset
         has_clock = not isnan(first.time)
         self._guard = Guard(config, self.source.name, first.pixels, self._offset, has_clock)
         self._detect = Detector(config.detect, shape, self._offset)
         self._follow = Follower(self._detect, config.track)
         self._monitor = self._shared.live.monitor(shape)
-        room = max(MOST_BYTES_WAITING // first.pixels.nbytes, LEAST_FRAMES_WAITING)
-        self._room, self._most_waiting = Semaphore(room), room
+        self._backlog.may_skip = self._guard.has_limits and not self._shared.is_replay
         size, regions = shape[::-1], list(self._guard.limits)
         self._announce("started", source=str(self.source.path), size=size, regions=regions)
 
@@ -134,39 +135,39 @@ class Camera:
             self._latest, self._read_frames = moment, moment.frame + 1
             for found in self._guard(arrival.pixels, moment):
                 self._report(found)
-        has_room = self._wait_for_room(moment)
-        if not has_room or self._read_frames - self.frames < self._most_waiting / 2:
-            self._set("skipping", not has_room and not self._stop.is_set())
-        if has_room:
-            detecting = self._shared.pool.submit(self._detect, arrival.pixels)
-            self._shared.later(partial(self._track, arrival, moment, detecting))
-        else:
-            self._shared.later(partial(setattr, self, "frames", moment.frame + 1))
+        is_wanted = not (self._backlog.is_skipping or self.error)
+        detecting = self._shared.pool.submit(self._detect, arrival.pixels) if is_wanted else None
+        self._backlog.put(Waiting(arrival, moment, detecting))
 
-    def _wait_for_room(self, moment: Moment) -> bool:
-        """Hold up the source until the frame can be queued, unless that would make a limit late."""
-        may_skip = self._guard.has_limits and not self._shared.is_replay
-        due = self._first_arrived + moment.seconds
-        while not self._room.acquire(blocking=False):
-            if (may_skip and time.perf_counter() > due) or self._stop.wait(CHECK_SECONDS / 10):
-                return False
-        return True
-
-    def _track(self, arrival: Arrival, moment: Moment, detecting: Future[FrameEvents]) -> None:
+    def _turn(self) -> None:
+        *skipped, newest = frames = self._backlog.take()
+        for detecting in filter(None, (each.detecting for each in skipped)):
+            detecting.cancel()
         if not self.error and not self._stop.is_set():
             try:
-                self._decide(arrival, moment, detecting.result())
+                self._decide(*newest)
             except Exception as error:  # The limits and the other cameras go on.
                 self._fail(error)
                 if not self._guard.has_limits:
                     self.finish()
-        if self._clips and not self.is_finished:
-            self._clips.add(arrival.pixels, moment, self._offset)
-        self.frames = moment.frame + 1
-        self._room.release()
+        for arrival, moment, _ in frames if not self.is_finished else []:
+            if self._clips:
+                self._clips.add(arrival.pixels, moment, self._offset)
+            self.frames = moment.frame + 1
+        self._backlog.end_turn()
 
-    def _decide(self, arrival: Arrival, moment: Moment, events: FrameEvents) -> None:
+    def _finish_in_turn(self, error: Exception | None) -> None:
+        if self._backlog.is_empty:
+            self.finish(error)
+        else:
+            self._shared.later(partial(self._finish_in_turn, error))
+
+    def _decide(
+        self, arrival: Arrival, moment: Moment, detecting: Future[FrameEvents] | None
+    ) -> None:
         self._set("stalled", False)
+        self._set("skipping", self._backlog.is_skipping)
+        events = detecting.result() if detecting else self._detect(arrival.pixels)
         now = self._follow(arrival.pixels, arrival.time, events)._replace(frame=moment.frame)
         decisions, familiarity = self._monitor(now), self._monitor.familiarity
         self.frames = moment.frame + 1
@@ -180,8 +181,8 @@ class Camera:
         lag, most = time.perf_counter() - arrival.arrived, self._settings.lag
         self._shared.latencies.add(lag)
         # With a full queue the source is being held up, and its frames are older than they seem.
-        fill = (self._read_frames - self.frames + 1) / self._most_waiting
-        if (is_late := lag > most or fill >= 1) or (lag < most / 2 and fill < 0.5):
+        fill = self._backlog.fill
+        if (is_late := lag > most or fill > 0.9) or (lag < most / 2 and fill < 0.5):
             self._set("behind", is_late, seconds=round(lag, 3))
         if self.frames == RATE_SHOWS_BY and arrival.time > 0 and (card := self._shared.live.card):
             card.check_rate(self.source.name, (RATE_SHOWS_BY - 1) / arrival.time)

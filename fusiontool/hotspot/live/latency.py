@@ -11,6 +11,10 @@ class Latencies:
         self._counts = np.zeros(len(EDGES), int)
         self._longest = 0.0
 
+    @property
+    def count(self) -> int:
+        return int(self._counts.sum())
+
     def add(self, seconds: float | np.ndarray) -> None:
         np.add.at(self._counts, EDGES[:-1].searchsorted(seconds), 1)
         self._longest = max(self._longest, float(np.max(seconds)))

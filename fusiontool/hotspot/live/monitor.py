@@ -5,23 +5,26 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fusiontool.hotspot.classes import CLASSES, HOT, HOT_SPOT
-from fusiontool.hotspot.config import DetectConfig, HotspotConfig, TrackConfig
+from fusiontool.hotspot.config import DetectConfig, HotspotConfig, RegionConfig, TrackConfig
 from fusiontool.hotspot.guard.alarm import Alarm, Cleared, Lasting, Moment
+from fusiontool.hotspot.guard.guard import Guard
 from fusiontool.hotspot.guard.pixels import peak_in
 from fusiontool.hotspot.learning.alarms import NEVER, AlarmRule
 from fusiontool.hotspot.learning.familiarity import Familiarity
-from fusiontool.hotspot.learning.protocols import Model
 from fusiontool.hotspot.methods import METHODS, imported
 from fusiontool.hotspot.tracking.blobs import HEATED, HEATING, PEAK
 from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.following import Follower, Observation
 from fusiontool.hotspot.tracking.tracker import Track
 from fusiontool.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from fusiontool.hotspot.learning.protocols import Model
 
 # An alarm is cleared once its track has stayed under this share of its highest peak for so long.
 COOLED_SHARE, COOLED_SECONDS = 1 / 3, 0.2
@@ -170,10 +173,14 @@ class LiveModel:
         self._warm_types.add(pixel_type)
         shape = (128, 416)
         follow = Follower(detect := Detector(DetectConfig(), shape), TrackConfig())
-        monitor = self.monitor(shape)
+        monitor, config = self.monitor(shape), self._config.with_defaults()
+        config = config.model_copy(update={"regions": {"all": RegionConfig(box=(0, 0, 9, 9))}})
+        guard = Guard(config, "", np.empty(shape, pixel_type), (0, 0), has_clock=True)
         for frame in range(20):
             pixels = np.full(shape, 20, pixel_type)
             pixels[50:60, 300:310] = 200 if frame > 9 else 20
             pixels[20:36, 20:36] = pixels[20:30, 100:110] = pixels[50:60, 200:220] = 200
             pixels[90:94, 20 * frame : 20 * frame + 16] = 200 if frame else 20
             monitor(follow(pixels, frame / 100, detect(pixels)))
+            list(guard(pixels, Moment(frame, frame / 100)))
+        peak_in(pixels, (0, 0, 9, 9))

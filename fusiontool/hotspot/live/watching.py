@@ -12,7 +12,8 @@ from typing import Any
 
 from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.live.announcer import Announcer
-from fusiontool.hotspot.live.camera import CHECK_SECONDS, Camera, Shared
+from fusiontool.hotspot.live.backlog import CHECK_SECONDS
+from fusiontool.hotspot.live.camera import Camera, Shared
 from fusiontool.hotspot.live.latency import Latencies
 from fusiontool.hotspot.live.monitor import LiveModel
 from fusiontool.hotspot.live.record import Record
@@ -22,7 +23,7 @@ CONDITIONS = ("blind", "behind", "skipping", "stalled", "crowded", "unfamiliar")
 
 
 class Watch:
-    """The thread that calls `run` tracks all cameras' frames, in the order in which they came.
+    """The thread that calls `run` tracks all cameras' frames, a camera at a time.
 
     `errors` holds the error of each source that failed.
     """
@@ -37,9 +38,11 @@ class Watch:
         is_replay: bool,
     ) -> None:
         self._work: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        later, latencies = self._work.put, Latencies()
-        self._shared = Shared(config, live, pool, announce, later, latencies, record, is_replay)
         self._cameras: dict[Path, Camera] = {}
+        later, count = self._work.put, lambda: max(len(self._cameras), 1)
+        self._shared = Shared(
+            config, live, pool, announce, later, count, Latencies(), record, is_replay
+        )
         self._lock, self._frames = Lock(), 0
         self.errors: dict[str, Exception] = {}
 
@@ -73,6 +76,7 @@ class Watch:
         return {
             "frames": self._frames,
             "alarms": counts["alarm"],
+            "frames_tracked": self._shared.latencies.count,
             **{f"times_{condition}": counts[condition] for condition in CONDITIONS},
             **self._shared.latencies.summary(),
         }

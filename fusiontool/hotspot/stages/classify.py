@@ -11,6 +11,7 @@ from fusiontool.hotspot.guard.readings import Readings
 from fusiontool.hotspot.guard.regions import check_cameras
 from fusiontool.hotspot.labels.coco import write_coco
 from fusiontool.hotspot.labels.read import label_files
+from fusiontool.hotspot.methods import lacks_model
 from fusiontool.hotspot.recurrence import SITE_COLUMNS
 from fusiontool.hotspot.reports.events import events_page
 from fusiontool.hotspot.reports.maps import draw_map
@@ -52,12 +53,12 @@ class Classify(tracks.VideoStage):
     def __init__(self, config: HotspotConfig, model: Path | None, online: bool) -> None:
         self.videos = tracks.videos_under(config, "classify.videos")
         check_cameras(config, self.videos)
-        trained = TrainedModel.if_any(config, model, not model and bool(online or config.regions))
+        does_without = (online or config.regions) and lacks_model(config, model)
+        trained = None if does_without else TrainedModel.find(config, model)
         self.config = config = trained.config if trained else config
         self.labels = unseen_labels(config, trained, self.videos)
-        self.predictor, self.replays = Predictor(config, trained, self.videos), online
-        kept = [] if online else self._replays_to_keep()
-        self.has_alarms = online or bool(kept)
+        self.predictor = Predictor(config, trained, self.videos)
+        self.has_alarms = online or self._has_current_replays()
 
         outputs = [*ALWAYS_WRITTEN]
         keys = ["train.names", "classify.clips", "classify.coco"]
@@ -75,18 +76,17 @@ class Classify(tracks.VideoStage):
             outputs += [f"clips/{name}.mp4" for name in self.videos]
         refuse_to_overwrite([config.output / name for name in outputs], config.labels)
         files = label_files(config, required=False)
-        self.recipe = Recipe("hotspot classify", 2, config, outputs, keys, files, kept)
+        self.recipe = Recipe("hotspot classify", 2, config, outputs, keys, files)
 
-    def _replays_to_keep(self) -> list[Recipe]:
-        """An online run's replays, if all are still current. A plain run then keeps its alarms."""
+    def _has_current_replays(self) -> bool:
+        """Whether an online run's replays are all current. A plain run then keeps its alarms."""
         earlier = ledger.stored(Recipe("hotspot classify", 0, self.config, ALWAYS_WRITTEN))
         if not earlier or "alarms.csv" not in earlier.outputs:
-            return []
-        replays = list(map(self.predictor.replay_recipe, self.videos))
-        return replays if all(map(ledger.current, replays)) else []
+            return False
+        return all(ledger.current(self.predictor.replay_recipe(name)) for name in self.videos)
 
     def prepare(self) -> Iterable[Batch]:
-        return [guarding(self.config, self.videos), *self.predictor.batches(self.replays)]
+        return [guarding(self.config, self.videos), *self.predictor.batches(self.has_alarms)]
 
     def gather(self, draft: Draft) -> Summary:
         config, videos = self.config, self.succeeded(self.videos)

@@ -20,7 +20,7 @@ from fusiontool.hotspot.live.monitor import LiveModel
 from fusiontool.hotspot.live.record import Record
 from fusiontool.hotspot.live.sources import STDIN, Source, Sources
 from fusiontool.hotspot.live.watching import Watch
-from fusiontool.hotspot.tasks.trained import TrainedModel
+from fusiontool.hotspot.methods import lacks_model
 from fusiontool.hotspot.tracking.detector import Detector
 from fusiontool.hotspot.tracking.following import detection_pool
 from fusiontool.hotspot.video.batches import NATIVE_TYPES
@@ -52,9 +52,7 @@ def watch(
         stop, announcer = stack.enter_context(_stopped_by_signals()), Announcer(announce)
         sources, folders = Sources(config, replay, record).named(words)
         _check_views(config, sources, are_all=not folders)
-        trained = TrainedModel.if_any(config, model or config.output / "model", model is None)
-        config, identity = (trained.config, trained.identity) if trained else (config, None)
-        live, keeper = LiveModel(trained.load() if trained else None, config), None
+        (config, live, identity), keeper = _load(config, model), None
         if record:
             origin = {"model": identity, "version": __version__}
             origin["config"] = config.model_dump(mode="json")
@@ -83,6 +81,19 @@ def watch(
             failures |= keeper.failures
             keeper.note(end | {"failures": failures})
     return Result([keeper.log_path] if keeper else [], end, failures=failures)
+
+
+def _load(
+    config: HotspotConfig, folder: Path | None
+) -> tuple[HotspotConfig, LiveModel, dict[str, str] | None]:
+    """Return the config with the model's detector, the model and its identity."""
+    if lacks_model(config, folder):
+        return config, LiveModel(None, config), None
+    # Its libraries take seconds to import.
+    from fusiontool.hotspot.tasks.trained import TrainedModel
+
+    trained = TrainedModel.find(config, folder or config.output / "model")
+    return trained.config, LiveModel(trained.load(), trained.config), trained.identity
 
 
 def _check_views(config: HotspotConfig, sources: Sequence[Source], are_all: bool) -> None:

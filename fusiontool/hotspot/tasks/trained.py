@@ -50,16 +50,6 @@ class TrainedModel:
             card = ModelCard.read(folder, stamp)
         return cls(folder, card, card.applied_to(config))
 
-    @classmethod
-    def if_any(
-        cls, config: HotspotConfig, given: Path | None, may_lack: bool
-    ) -> TrainedModel | None:
-        """Like `find`, but if it `may_lack` one, a config that has no model gets None."""
-        if may_lack and not (config.output / "model").exists():
-            log.warning("There is no model in %s, so only limits and heating count.", config.output)
-            return None
-        return cls.find(config, given)
-
     @property
     def identity(self) -> dict[str, str]:
         """Where the model lies, and a digest of its files that any copy of it shares."""

@@ -34,7 +34,7 @@ def full_scale(
 
 def is_full_scale(value: float) -> bool:
     """Whether a value is about the highest that some number of bits, from 8 on, can hold."""
-    return value > 250 and 0.98 <= (value + 1) / 2 ** round(log2(value)) <= 1
+    return 250 < value < 2**17 and 0.98 <= (value + 1) / 2 ** round(log2(value)) <= 1
 
 
 def darkest_scene(pixel_type: np.dtype) -> float:
