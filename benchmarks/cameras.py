@@ -40,7 +40,7 @@ def measure(folder: Path) -> Iterator[Row]:
     frames = stack_of(new)
     seconds = min(_seconds_to_ready(folder) for _ in range(4))
     yield Row("Until `ready`, without a model", duration(seconds), "", "2 s", seconds <= 2)
-    for count, has_model in ((1, False), (1, True), (CAMERAS, False), (CAMERAS, True)):
+    for count, has_model in ((1, False), (1, True), (2, False), (CAMERAS, False), (CAMERAS, True)):
         yield from _control_room(folder, frames, count, has_model)
 
 
@@ -78,7 +78,7 @@ def _control_room(folder: Path, frames: np.ndarray, count: int, has_model: bool)
         - (started + (line["frame"] - 1) / RATE)
         for line in limits
     )
-    who = f"{'Ten cameras' if count > 1 else 'One camera'}, {'a' if has_model else 'no'} model"
+    who = f"{count} camera{'s' * (count > 1)}, {'a' if has_model else 'no'} model"
     target = f"{3000 // RATE} ms"
     yield Row(f"{who}: a limit's latest alarm", duration(late), "", target, late <= 3 / RATE)
     share, slowest = end["frames_tracked"] / end["frames"], end["frame_ms_p99"]
@@ -97,9 +97,8 @@ def _feed(paths: list[Path], frames: np.ndarray, pid: int) -> tuple[float, float
     started = time.time() + 0.1
     for index in range(SECONDS * RATE):
         frame = frames[index % len(frames)].copy()
-        frame[PATCH] += (
-            2 * LIMIT * (HOT_EVERY // 2 <= index % HOT_EVERY < HOT_EVERY // 2 + 5) * np.uint16(1)
-        )
+        if (index + HOT_EVERY // 2) % HOT_EVERY < 5:
+            frame[PATCH] = 2 * LIMIT
         time.sleep(max(started + index / RATE - time.time(), 0))
         for pipe in pipes:
             pipe.write(frame.data.cast("B"))

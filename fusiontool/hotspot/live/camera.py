@@ -22,6 +22,7 @@ from fusiontool.hotspot.tracking.detector import Detector, FrameEvents
 from fusiontool.hotspot.tracking.following import Follower
 from fusiontool.hotspot.video.piped import Arrival
 from fusiontool.runtime.errors import FusiontoolError, describe
+from fusiontool.runtime.parallel import cpu_budget
 
 MOST_SECONDS_TO_STOP = 1.0
 RATE_SHOWS_BY = 16
@@ -45,8 +46,8 @@ class Shared:
 class Camera:
     """A source's own thread reads each frame and checks its health and limits at once.
 
-    The pool then detects in it, and the tracking thread, which all cameras share, does the rest.
-    So neither a slow nor a failed model holds up a limit.
+    The tracking thread, which all cameras share, does the rest. So neither a slow nor a failed
+    model holds up a limit.
     """
 
     def __init__(self, source: Source, shared: Shared) -> None:
@@ -54,6 +55,7 @@ class Camera:
         self.frames, self._read_frames, self._stop, self._lock = 0, 0, Event(), Lock()
         self.is_finished, self._silent_since = False, time.perf_counter()
         self.error: Exception | None = None
+        self._cpus = cpu_budget(shared.config.jobs)
         self._conditions: set[str] = set()
         self._active: set[Alarm] = set()
         self._latest = Moment(0, float("nan"))
@@ -135,8 +137,10 @@ class Camera:
             self._latest, self._read_frames = moment, moment.frame + 1
             for found in self._guard(arrival.pixels, moment):
                 self._report(found)
-        is_wanted = not (self._backlog.is_skipping or self.error)
-        detecting = self._shared.pool.submit(self._detect, arrival.pixels) if is_wanted else None
+        # Without a core to spare, more threads would only keep the limits waiting.
+        shared = self._shared
+        is_ahead = shared.cameras() < self._cpus and not (self._backlog.is_skipping or self.error)
+        detecting = shared.pool.submit(self._detect, arrival.pixels) if is_ahead else None
         self._backlog.put(Waiting(arrival, moment, detecting))
 
     def _turn(self) -> None:

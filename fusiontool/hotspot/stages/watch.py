@@ -3,6 +3,7 @@
 import gc
 import json
 import signal
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -27,6 +28,9 @@ from fusiontool.hotspot.video.batches import NATIVE_TYPES
 from fusiontool.runtime.errors import describe, listing
 from fusiontool.runtime.progress import log
 from fusiontool.runtime.result import Result
+
+# How long the tracking may keep a thread waiting that has a frame to check. Python's own is 5 ms.
+SWITCH_SECONDS = 0.0005
 
 
 def print_line(event: dict[str, Any]) -> None:
@@ -68,6 +72,8 @@ def watch(
         # Otherwise the collector would now and then spend several frames on the libraries' objects.
         gc.freeze()
         stack.callback(gc.unfreeze)
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(SWITCH_SECONDS)
         announcer("ready", model=identity, **live.rule.settings)
         log.info("Watching %s", listing("stdin" if word == STDIN else word for word in words))
         watching = Watch(config, live, pool, announcer, keeper, replay)
