@@ -101,6 +101,10 @@ class RegionConfig(Section):
     rise_seconds: Annotated[float, Field(gt=0, le=60)] = 0.1
     """Time over which that rate is measured."""
 
+    @property
+    def has_limit(self) -> bool:
+        return self.limit is not None or self.rise_limit is not None
+
     @model_validator(mode="after")
     def _check_shape(self) -> Self:
         if sum(each is not None for each in (self.box, self.polygon, self.mask)) != 1:

@@ -78,15 +78,18 @@ def with_regions(
     detections = video.detections
     brightest = detections.sort_values("peak_level").groupby("track").last().loc[events["track"]]
     events = events.assign(region=regions.names_at(brightest[CORNERS].to_numpy()))
-    boxes, limits = detections[CORNERS].to_numpy(), {r.name: r.config.limit for r in regions.all}
+    boxes, by_name = detections[CORNERS].to_numpy(), {each.name: each for each in regions.all}
     for alarm in limit_alarms.fillna({"cleared_frame": np.inf}).itertuples():
+        region = by_name[alarm.region]
         is_there = (boxes[:, :2] < (alarm.x1, alarm.y1)) & (boxes[:, 2:] > (alarm.x0, alarm.y0))
-        is_over = detections["frame"].between(alarm.frame, alarm.cleared_frame)
+        is_over = detections["frame"].between(alarm.frame, alarm.cleared_frame).to_numpy(copy=True)
         is_over &= is_there.all(axis=1)
         if alarm.exceeds == "level":
-            is_over &= detections["peak_level"] > limits[alarm.region]
+            is_over &= detections["peak_level"].to_numpy() > region.config.limit
         else:
-            is_over &= detections["rise"] > 0
+            is_over &= detections["rise"].to_numpy() > 0
+        # Otherwise the light of the whole plasma would count, whose box reaches everywhere.
+        is_over[is_over] = [region.holds(box) for box in boxes[is_over].tolist()]
         is_hot = events["track"].isin(detections["track"][is_over])
         events.loc[is_hot, ["label", "alarm"]] = HOT_SPOT, "raised"
     return events

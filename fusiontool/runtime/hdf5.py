@@ -36,8 +36,8 @@ def open_hdf5(path: Path, swmr: bool = False) -> Iterator[h5py.File]:
         yield file
 
 
-def is_open_for_writing(path: Path) -> bool:
-    """Whether a writer has marked the file as open. One that dies leaves it so.
+def is_open_for_writing(path: Path, swmr: bool = False) -> bool:
+    """Whether a writer, or one in `swmr` mode, has marked the file. One that dies leaves it so.
 
     Only HDF5's latest format has the mark. It is in the superblock, which may follow a user block.
     """
@@ -46,7 +46,7 @@ def is_open_for_writing(path: Path) -> bool:
             file.seek(start)
             if (block := file.read(12)).startswith(SIGNATURE) and len(block) == 12:
                 version, flags = block[8], block[11]
-                return version >= 3 and bool(flags & 1)
+                return version >= 3 and bool(flags & (4 if swmr else 1))
     return False
 
 

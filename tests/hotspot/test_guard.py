@@ -57,6 +57,13 @@ def test_a_black_camera_clears_no_alarm_and_its_return_is_no_rise():
     assert alarm.exceeds == "level"
 
 
+def test_what_rose_slowly_behind_a_frozen_picture_is_no_rise():
+    frames = tiled_wall(100) + 5 * np.arange(100, dtype="u2")[:, None, None]
+    frames[30:70] = frames[29]
+    assert not guarded(frames, Alarm, rise_limit=800)
+    assert guarded(frames, Alarm, rise_limit=400)
+
+
 def test_a_polygon_and_a_mask_lie_in_the_sensors_pixels(tmp_path):
     mask = np.zeros((100, 100), "u1")
     mask[30:34, 20:26] = 255
@@ -113,6 +120,27 @@ def test_a_fault_shows_within_a_quarter_second(rate, why, pixel_type, value):
     assert 0 < sight.moment.time - 20 / rate <= 0.25
 
 
+def test_a_region_with_a_limit_but_no_values_is_blind():
+    frames = noise(40, 400, 1).astype("f4")
+    frames[10:, :30, :30] = np.nan
+    assert [each.why for each in guarded(frames, Sight, box=[5, 5, 20, 20], limit=900)] == ["black"]
+
+
+@pytest.mark.parametrize("value", [0, 4095])
+def test_what_heats_while_a_camera_is_blind_alarms_when_it_sees_again(project, value):
+    def spots(frame):
+        return blob(45, 40, 1200) * (frame >= 30) + blob(120, 30, 1200) * (frame >= 70)
+
+    frames = tiled_wall(160, added=spots)
+    frames[60:100] = value
+    write_stack(project.folder / "v.h5", frames)
+    project.configure(videos="v.h5", frame_rate=100).run("hotspot classify --online")
+    alarms = pd.read_csv(project.output / "alarms.csv")
+    assert (alarms["x0"] // 20).tolist() == [1, 5]
+    assert 100 < alarms["frame"].iloc[1] < 125
+    assert alarms["cleared_frame"].isna().all()
+
+
 def test_a_camera_that_is_black_from_the_start_is_blind():
     assert [sight.why for sight in guarded(np.zeros((30, 64, 64), "u2"), Sight)] == ["black"]
 
@@ -121,6 +149,14 @@ def test_a_camera_that_is_black_from_the_start_is_blind():
 def test_a_measured_discharge_is_not_blind(project, measured, name):
     project.configure(videos=str(measured / "video" / name), frame_rate=10)
     assert project.run("hotspot classify --online")["blind"] == {}
+
+
+def test_plasma_light_that_only_reaches_into_a_region_is_no_hot_spot(project, measured):
+    regions = {"wall": {"box": [10, 40, 50, 80], "limit": 110}}
+    project.configure(videos=str(measured / "video" / "mast_discharge.h5"), regions=regions)
+    summary = project.run("hotspot classify")
+    assert summary["over_limit"] == {"mast_discharge": ["wall"]}
+    assert summary["videos"]["mast_discharge"]["hot_spot"] == 0
 
 
 def test_classify_writes_peaks_and_their_trend_and_new_regions_keep_the_tracks(project):

@@ -145,8 +145,9 @@ def test_a_run_day_takes_only_what_is_live(room):
     with watching(room, day) as process:
         begun.communicate()
         (day / "yesterday.h5").touch()
-        (day / "30421").mkdir()
-        film(day / "30421" / "new.h5", HARMLESS[:30])
+        (day / "link.h5").symlink_to("begun.h5")
+        (day / "cam3").mkdir()
+        film(day / "cam3" / "new.h5", HARMLESS[:30])
         writer = camera(day / "latest.h5", HARMLESS[:40], "pauses")
         lines = until(process, "started", 3)
         writer.communicate()
@@ -155,9 +156,30 @@ def test_a_run_day_takes_only_what_is_live(room):
         process.send_signal(signal.SIGINT)
         lines += until(process, "end")
     frames = {line["camera"]: line["frames"] for line in of_kind(lines, "finished")}
-    assert frames == {"begun": 20, "new": 30, "latest": 40, "moved": 0}
+    assert frames == {"day/begun": 20, "CAM3": 30, "day/latest": 40, "day/moved": 0}
     assert not of_kind(lines, "alarm")
     assert "finished before" in of_kind(lines, "failed")[0]["error"]
+
+
+def test_a_renamed_file_is_watched_once_and_a_dead_writers_name_can_be_reused(room):
+    (day := room.folder / "day").mkdir()
+    with watching(room, day) as process:
+        writer = camera(day / "first.h5", TWICE_HOT[:50], "pauses")
+        lines = until(process, "stalled")
+        (day / "first.h5").rename(day / "renamed.h5")
+        writer.communicate()
+        film(day / "again.h5", HARMLESS, "dies")
+        lines += until(process, "started")
+        writer = camera(day / "again.h5", TWICE_HOT[:50], "pauses")
+        lines += until(process, "started")
+        writer.communicate()
+        lines += until(process, "finished", 3 - len(of_kind(lines, "finished")))
+    limits = [line for line in of_kind(lines, "alarm") if line["reason"] == "limit"]
+    assert [(line["camera"], line["frame"]) for line in limits] == [
+        ("day/first", 41),
+        ("day/again", 41),
+    ]
+    assert len(of_kind(lines, "started")) == 3
 
 
 def test_a_finished_file_needs_replay(room):

@@ -33,8 +33,7 @@ class Guard:
     ) -> None:
         self.regions, self.health = Regions(config, name, first.shape, offset), Health()
         self.limits = {region.name: Limits(region) for region in self.regions.all}
-        limits = [(each.config.limit, each.config.rise_limit) for each in self.regions.all]
-        self.has_limits = any(each != (None, None) for each in limits)
+        self.has_limits = any(region.config.has_limit for region in self.regions.all)
         highest = np.inf if first.dtype.kind == "f" else np.iinfo(first.dtype).max
         highest = 2**config.video.bit_depth - 1 if config.video.bit_depth else highest
         for region in self.regions.all:
@@ -50,7 +49,8 @@ class Guard:
                 )
 
     def __call__(self, frame: np.ndarray, moment: Moment) -> Iterator[Sight | Alarm | Cleared]:
-        if self.health.update(frame, moment):
-            yield Sight(moment, self.health.why)
+        self.health.look_at(frame)
         for limits in self.limits.values():
-            yield from limits(frame, moment, self.health.fault != "black")
+            yield from limits(frame, moment, self.health.fault)
+        if self.health.settle(moment, any(limits.is_blank for limits in self.limits.values())):
+            yield Sight(moment, self.health.why)

@@ -3,7 +3,7 @@
 A working sensor has noise, so its pixels change from frame to frame even without plasma.
 """
 
-from math import isqrt
+from math import isnan, isqrt
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from fusiontool.hotspot.video.scale import darkest_scene, is_full_scale
 from fusiontool.runtime.jit import compiled
 
 BLIND_AFTER_SECONDS, SEEING_AFTER_SECONDS = 0.15, 0.05
+NO_PICTURE = ("black", "saturated")
 SAMPLED_PIXELS = 2000
 # Shares of the pixels. A burnt-in clock may go on running over a frozen picture.
 MOST_CHANGING_IF_STILL, LEAST_SATURATED = 0.01, 0.4
@@ -30,13 +31,23 @@ class Health:
         self._dark_frame, self._usual_level, self._top = np.empty(0), np.nan, np.nan
         self.why: str | None = None
         self.fault: str | None = None
+        self._fault_before: str | None = None
 
-    def update(self, frame: np.ndarray, moment: Moment) -> bool:
-        """Take a frame, and return whether `why` has changed."""
-        self.fault, before = self._fault_of(frame), self.why
-        needed = BLIND_AFTER_SECONDS if self.fault else SEEING_AFTER_SECONDS
-        if self._lasting.update(self.fault, moment) >= needed:
-            self.why = self.fault
+    @property
+    def has_lost_picture(self) -> bool:
+        """Whether a camera that has shown a scene was black or saturated in the last two frames."""
+        is_lasting = self.fault in NO_PICTURE and self._fault_before in NO_PICTURE
+        return is_lasting and not isnan(self._usual_level)
+
+    def look_at(self, frame: np.ndarray) -> None:
+        self._fault_before, self.fault = self.fault, self._fault_of(frame)
+
+    def settle(self, moment: Moment, has_blank_region: bool) -> bool:
+        """Let a fault that has lasted count, and return whether `why` has changed."""
+        fault, before = self.fault or ("black" if has_blank_region else None), self.why
+        needed = BLIND_AFTER_SECONDS if fault else SEEING_AFTER_SECONDS
+        if self._lasting.update(fault, moment) >= needed:
+            self.why = fault
         return self.why != before
 
     def _fault_of(self, frame: np.ndarray) -> str | None:

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from fusiontool.hotspot.guard.alarm import LIMIT, NO_TRACK, Alarm, Cleared, Lasting, Moment
+from fusiontool.hotspot.guard.health import NO_PICTURE
 from fusiontool.hotspot.guard.pixels import NO_VALUE, Box, blank_memory, lasting_peak
 from fusiontool.hotspot.guard.regions import Region
 
@@ -23,28 +24,33 @@ class Limits:
 
     def __init__(self, region: Region) -> None:
         self._region, self._memory = region, blank_memory(region.box)
-        self._was_sound: bool | None = None
+        self._faults: deque[str | None] = deque(maxlen=2)
         self._history: deque[tuple[float, float]] = deque()
         self._states: dict[str, Lasting] = defaultdict(Lasting)
         self.peak = nan
         self.active: dict[str, Alarm] = {}
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether the region has a limit, but NaN in place of pixels."""
+        return self._region.config.has_limit and len(self._faults) > 1 and isnan(self.peak)
+
     def __call__(
-        self, frame: np.ndarray, moment: Moment, is_sound: bool
+        self, frame: np.ndarray, moment: Moment, fault: str | None
     ) -> Iterator[Alarm | Cleared]:
-        """Yield what begins and ends. A frame that is not sound may alarm, but clears nothing."""
-        region, config, is_first = self._region, self._region.config, self._was_sound is None
+        """Yield what begins and ends. A frame without a picture may alarm, but clears nothing."""
+        region, config, faults = self._region, self._region.config, self._faults
         image, peak = lasting_peak(frame, region.box, self._memory, region.inside)
-        is_sound, self._was_sound = is_sound and bool(self._was_sound), is_sound
-        if is_first:
+        faults.append(fault)
+        if len(faults) < 2:
             return
         self.peak = peak if peak > NO_VALUE else nan
-        levels = {"level": config.limit, "rise": self._level_of_rise(moment, is_sound)}
+        levels = {"level": config.limit, "rise": self._level_of_rise(moment)}
         for name, level in levels.items():
             if level is None:
                 continue
             is_over = self.peak > level
-            is_calm = is_sound and not is_over and not isnan(self.peak)
+            is_calm = not set(faults) & set(NO_PICTURE) and not is_over and not isnan(self.peak)
             seconds = self._states[name].update(is_calm, moment)
             if is_over and name not in self.active:
                 box = self._box_around_peak(image, level)
@@ -54,7 +60,7 @@ class Limits:
             elif is_calm and name in self.active and seconds >= CLEAR_AFTER_SECONDS:
                 yield Cleared(self.active.pop(name), moment, "cooled")
 
-    def _level_of_rise(self, moment: Moment, is_sound: bool) -> float | None:
+    def _level_of_rise(self, moment: Moment) -> float | None:
         """The peak above which the region has risen too fast."""
         config, history = self._region.config, self._history
         if config.rise_limit is None:
@@ -62,8 +68,8 @@ class Limits:
         while len(history) > 1 and 1.001 * (moment.time - history[1][0]) >= config.rise_seconds:
             history.popleft()
         time, earlier = history[0] if history else (moment.time, self.peak)
-        # The picture's return after a black frame is no rise.
-        if is_sound and not isnan(self.peak):
+        # The picture's return after a fault is no rise.
+        if not any(self._faults) and not isnan(self.peak):
             history.append((moment.time, self.peak))
         return earlier + config.rise_limit * max(moment.time - time, config.rise_seconds)
 

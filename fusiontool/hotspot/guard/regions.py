@@ -1,7 +1,7 @@
 """Place the config's named regions in a camera's frames."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,8 +23,9 @@ class Region(NamedTuple):
     box: tuple[int, int, int, int]
     inside: np.ndarray
 
-    def holds(self, x: int, y: int) -> bool:
-        x0, y0, x1, y1 = self.box
+    def holds(self, box: Sequence[int]) -> bool:
+        """Whether the middle of a box lies in the region."""
+        (x0, y0, x1, y1), x, y = self.box, (box[0] + box[2]) // 2, (box[1] + box[3]) // 2
         return x0 <= x < x1 and y0 <= y < y1 and bool(self.inside[y - y0, x - x0])
 
 
@@ -40,11 +41,9 @@ class Regions:
         ]
         self._smallest_first = sorted(self.all, key=lambda region: int(region.inside.sum()))
 
-    def name_at(self, box: Iterable[int]) -> str | None:
+    def name_at(self, box: Sequence[int]) -> str | None:
         """The smallest region that holds the middle of a box."""
-        x0, y0, x1, y1 = box
-        x, y = (x0 + x1) // 2, (y0 + y1) // 2
-        return next((region.name for region in self._smallest_first if region.holds(x, y)), None)
+        return next((region.name for region in self._smallest_first if region.holds(box)), None)
 
     def names_at(self, boxes: np.ndarray) -> list[str]:
         """`name_at` for each row of a table, with an empty name outside all regions."""

@@ -72,6 +72,11 @@ class Camera:
         self._stop.set()
         self._backlog.close()
 
+    def let_go(self) -> None:
+        """Stop, and wait until any file is closed."""
+        self.stop()
+        self._reader.join(0 if self.source.is_pipe else MOST_SECONDS_TO_STOP)
+
     def state(self) -> dict[str, Any]:
         with self._lock:
             conditions, alarms = sorted(self._conditions), len(self._active)
@@ -91,9 +96,8 @@ class Camera:
     def finish(self, error: Exception | None = None) -> None:
         if self.is_finished:
             return
-        self.stop()
         # HDF5 must not be in use when the process ends.
-        self._reader.join(0 if self.source.is_pipe else MOST_SECONDS_TO_STOP)
+        self.let_go()
         self._fail(error)
         with self._lock:
             for alarm in sorted(self._active, key=lambda alarm: alarm[:6]):
@@ -134,6 +138,8 @@ class Camera:
             self._begin(arrival)
         moment = Moment(self._read_frames, arrival.time)
         with self._lock:
+            if self.is_finished:
+                return
             self._latest, self._read_frames = moment, moment.frame + 1
             for found in self._guard(arrival.pixels, moment):
                 self._report(found)

@@ -87,7 +87,7 @@ class Monitor:
         self._lowest_since_cleared: dict[Track, float] = {}
 
     def __call__(self, now: Observation) -> Decisions:
-        cleared = list(self._clear(now))
+        cleared = [] if now.is_blind else list(self._clear(now))
         self.familiarity.update(now.view)
         judgement = self._trusted(self._judge(now))
         for track, score in zip(judgement.tracks, judgement.scores, strict=True):

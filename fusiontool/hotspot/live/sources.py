@@ -6,25 +6,21 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
 from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.guard.regions import regions_of
 from fusiontool.hotspot.learning.split import name_part
+from fusiontool.hotspot.video.folders import Arrivals, identity_of
 from fusiontool.hotspot.video.growing import growing_frames
 from fusiontool.hotspot.video.piped import Arrival, raw_frames
-from fusiontool.hotspot.video.read import HDF5_SUFFIXES
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.hdf5 import is_open_for_writing
 from fusiontool.runtime.progress import log
 
 STDIN = Path("-")
-LOOK_SECONDS = 0.05
-# The share of the time that looking through a large folder may take.
-MOST_LOOKING = 0.05
 # By this many seconds a file server's clock may be behind.
 CLOCK_SLACK = 2.0
 
@@ -32,7 +28,8 @@ CLOCK_SLACK = 2.0
 class Source(NamedTuple):
     """One camera's `frames`, which come until the source ends or the event is set.
 
-    Its `name` is what a stored video's would be, and holds the camera's.
+    Its `name` is what a stored video's would be, and holds the camera's. A file that exists
+    has an `identity`, which stays when it is renamed.
     """
 
     camera: str
@@ -40,6 +37,7 @@ class Source(NamedTuple):
     path: Path
     frames: Callable[[Event], Iterator[Arrival]]
     is_pipe: bool = False
+    identity: tuple[int, int] | None = None
 
 
 class Folder(NamedTuple):
@@ -113,7 +111,7 @@ class Sources:
                     raise _finished(path)
                 yield arrival
 
-        return Source(*self._names(path.stem, camera), path, frames)
+        return Source(*self._names(path.stem, camera), path, frames, identity=identity_of(path))
 
     def _is_old(self, path: Path) -> bool:
         """Whether a file that was moved here had been finished before."""
@@ -121,48 +119,28 @@ class Sources:
         return was_written_before and not is_open_for_writing(path)
 
     def _folder(self, folder: Path, camera: str | None) -> Folder:
-        there = self._videos_in(folder)
-        known = {p: state for p, state in there.items() if not is_open_for_writing(p)}
-        if known and not self._replay:
-            log.info("%s: leaving out %d finished files.", folder, len(known))
-        taken = {} if self._replay else known
-        return Folder(folder, partial(self._new_files, folder, camera, taken, set(there)))
+        files = Arrivals(folder, self._skip)
+        there = list(files.new())
+        wanted = [path for path in there if self._replay or is_open_for_writing(path)]
+        if len(there) > len(wanted):
+            log.info("%s: leaving out %d finished files.", folder, len(there) - len(wanted))
 
-    def _new_files(
-        self, folder: Path, camera: str | None, taken: _States, old: set[Path], stop: Event
-    ) -> Iterator[Source]:
-        """Yield each file that appears, or that a writer begins anew. A change alone is neither."""
-        while not stop.is_set():
-            started, now = time.perf_counter(), self._videos_in(folder)
-            seconds = time.perf_counter() - started
-            for path, state in now.items():
-                before = taken.get(path)
-                is_anew = before and state != before and is_open_for_writing(path)
-                if not before or state.inode != before.inode or is_anew:
-                    yield self._file(path, camera, was_there=path in old)
-                    old.discard(path)
-            taken = now
-            stop.wait(max(LOOK_SECONDS, seconds / MOST_LOOKING))
+        def source(path: Path, was_there: bool) -> Source:
+            # A camera may be named only by the folder that it writes to.
+            parts = folder.resolve().name, *path.relative_to(folder).with_suffix("").parts
+            named = (name_part(part, "camera", self._config.train.names) for part in parts[::-1])
+            own = camera or next(filter(None, named), "/".join(parts))
+            name = "_".join([*parts[::-1], *([camera] if camera else [])])
+            if self._config.regions and not regions_of(self._config, name):
+                log.warning("No region's camera is in the name %s, so it has no limits.", name)
+            return self._file(path, camera, was_there)._replace(camera=own, name=name)
 
-    def _videos_in(self, folder: Path) -> _States:
-        found = {}
-        for parent, folders, names in folder.walk():
-            folders[:] = [n for n in folders if (parent / n).resolve() not in self._skip]
-            folders[:] = [name for name in folders if not name.startswith(".")]
-            for name in sorted(names):
-                if name.lower().endswith(HDF5_SUFFIXES) and not name.startswith("."):
-                    with suppress(FileNotFoundError):
-                        status = (parent / name).stat()
-                        found[parent / name] = _State(status.st_ino, status.st_mtime_ns)
-        return found
+        def new_sources(stop: Event) -> Iterator[Source]:
+            yield from (source(path, was_there=True) for path in wanted)
+            while not stop.wait(files.pause):
+                yield from (source(path, was_there=False) for path in files.new())
 
-
-class _State(NamedTuple):
-    inode: int
-    modified: int
-
-
-type _States = dict[Path, _State]
+        return Folder(folder, new_sources)
 
 
 def _finished(path: Path) -> InputError:

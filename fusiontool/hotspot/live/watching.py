@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Event, Lock, Thread
 from typing import Any
@@ -38,7 +37,7 @@ class Watch:
         is_replay: bool,
     ) -> None:
         self._work: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self._cameras: dict[Path, Camera] = {}
+        self._cameras: list[Camera] = []
         later, count = self._work.put, lambda: max(len(self._cameras), 1)
         self._shared = Shared(
             config, live, pool, announce, later, count, Latencies(), record, is_replay
@@ -83,13 +82,16 @@ class Watch:
 
     def _running(self) -> list[Camera]:
         with self._lock:
-            return list(self._cameras.values())
+            return list(self._cameras)
 
     def _start(self, source: Source) -> None:
+        for earlier in self._running():
+            # Its file has been begun anew, and HDF5 cannot have one file open twice.
+            if source.identity and earlier.source.identity == source.identity:
+                earlier.let_go()
         with self._lock:
-            if source.path not in self._cameras:
-                self._cameras[source.path] = camera = Camera(source, self._shared)
-                camera.start()
+            self._cameras.append(camera := Camera(source, self._shared))
+            camera.start()
 
     def _follow(self, folder: Folder, stop: Event) -> None:
         try:
@@ -106,7 +108,7 @@ class Watch:
                 if camera.error:
                     self.errors[str(camera.source.path)] = camera.error.with_traceback(None)
                 with self._lock:
-                    del self._cameras[camera.source.path]
+                    self._cameras.remove(camera)
 
     def _finish_cameras(self) -> None:
         for camera in self._running():

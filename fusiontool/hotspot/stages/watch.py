@@ -78,14 +78,14 @@ def watch(
         log.info("Watching %s", listing("stdin" if word == STDIN else word for word in words))
         watching = Watch(config, live, pool, announcer, keeper, replay)
         watching.run(sources, folders, stop)
-        if len(sources) == 1 and not folders and watching.errors:
-            raise watching.errors.popitem()[1]
         failures = {name: describe(error) for name, error in watching.errors.items()}
         end = stamped("end", **watching.summary())
         if keeper:
             keeper.flush()
             failures |= keeper.failures
             keeper.note(end | {"failures": failures})
+    if len(sources) == 1 and not folders and watching.errors:
+        raise watching.errors.popitem()[1]
     return Result([keeper.log_path] if keeper else [], end, failures=failures)
 
 
@@ -120,10 +120,16 @@ def _check_views(config: HotspotConfig, sources: Sequence[Source], are_all: bool
 def _stopped_by_signals() -> Iterator[threading.Event]:
     """Yield an event that Ctrl-C and SIGTERM set, so that no frame or line is cut in two."""
     stop = threading.Event()
+
+    def handle(number: int, _frame: object) -> None:
+        # A second signal kills, in case nobody reads the lines that are left to print.
+        signal.signal(number, signal.SIG_DFL)
+        stop.set()
+
     with ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 if (before := signal.getsignal(number)) != signal.SIG_IGN:
                     undo.callback(signal.signal, number, before)
-                    signal.signal(number, lambda *_: stop.set())
+                    signal.signal(number, handle)
         yield stop

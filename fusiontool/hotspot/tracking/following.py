@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from fusiontool.hotspot.config import TrackConfig
+from fusiontool.hotspot.guard.health import Health
 from fusiontool.hotspot.tracking.background import BIN
 from fusiontool.hotspot.tracking.blobs import (
     CHANGE_ONLY,
@@ -46,7 +47,8 @@ class Observation(NamedTuple):
     """A frame with the tracks `seen` in it and those that `ended` before it.
 
     `time` is in seconds, or NaN without a clock. `light` and `capped` are those of `FrameEvents`,
-    and `shift` is the camera's shake. `seconds` of CPU went into detecting and tracking.
+    and `shift` is the camera's shake. `seconds` of CPU went into detecting and tracking. Nothing is
+    tracked in a frame that `is_blind`.
     """
 
     frame: int
@@ -59,6 +61,7 @@ class Observation(NamedTuple):
     seen: list[Track]
     ended: list[Track]
     seconds: float
+    is_blind: bool
 
     @property
     def confirmed(self) -> list[Track]:
@@ -73,23 +76,17 @@ class Follower:
         self.frames, self.drops, self._time = 0, Drops(), 0.0
         self.changes = ChangeChannel(detector.config, detector.watched)
         self._heatings: dict[Track, Heating] = defaultdict(Heating)
-        self._scenery, self._risen = Scenery(), np.zeros((0, FIELDS))
+        self._scenery, self._risen, self._health = Scenery(), np.zeros((0, FIELDS)), Health()
 
     def __call__(self, pixels: np.ndarray, clock: float, events: FrameEvents) -> Observation:
         started = time.thread_time()
         self.tracker.skip(self.drops.before(clock))
         seconds = self.drops.usual_step or 1 / USUAL_FRAME_RATE
         self._time += seconds
-        changes = self.changes(events.finite_pixels, seconds, events.least_noise)
-        new_shares = self.changes.new_shares(events.detections)
-        detections = _join(events.detections, new_shares, changes, self._risen)
-        self._risen = detections[detections[:, RISE] > 0]
-        is_fragment, is_old = np.zeros((2, len(detections)), bool)
-        is_fragment[: len(new_shares)] = events.is_fragment
-        is_old[: len(new_shares)] = new_shares < OLD
-        is_old &= detections[:, RISE] == 0
-        tracks = self.tracker.update(self.frames, detections, is_fragment, is_old)
-        seen, ended = self._restart_or_end(tracks)
+        self._health.look_at(pixels)
+        # Otherwise the reference would learn a blind camera's frames, and miss what heats.
+        is_blind = self._health.has_lost_picture
+        seen, ended = FrameTracks([], []) if is_blind else self._track(events, seconds)
         self.frames += 1
         return Observation(
             frame=self.frames - 1,
@@ -102,7 +99,20 @@ class Follower:
             seen=seen,
             ended=ended,
             seconds=events.seconds + time.thread_time() - started,
+            is_blind=is_blind,
         )
+
+    def _track(self, events: FrameEvents, seconds: float) -> FrameTracks:
+        changes = self.changes(events.finite_pixels, seconds, events.least_noise)
+        new_shares = self.changes.new_shares(events.detections)
+        detections = _join(events.detections, new_shares, changes, self._risen)
+        self._risen = detections[detections[:, RISE] > 0]
+        is_fragment, is_old = np.zeros((2, len(detections)), bool)
+        is_fragment[: len(new_shares)] = events.is_fragment
+        is_old[: len(new_shares)] = new_shares < OLD
+        is_old &= detections[:, RISE] == 0
+        tracks = self.tracker.update(self.frames, detections, is_fragment, is_old)
+        return self._restart_or_end(tracks)
 
     def _restart_or_end(self, tracks: FrameTracks) -> FrameTracks:
         """Start anew the tracks that begin to heat, and end those that prove to be scenery.

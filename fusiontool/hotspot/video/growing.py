@@ -32,7 +32,7 @@ from fusiontool.runtime.progress import log
 POLL_SECONDS = 0.001
 # A writer that dies leaves its file open. One may open it long before the discharge, though.
 PATIENCE_SECONDS, PATIENCE_SECONDS_IF_EMPTY = 10.0, 600.0
-# How long a new file may take to become readable.
+# How long a new file may take to become readable, once it has stopped growing.
 OPENING_SECONDS = 5.0
 # In version 3 of the HDF5 superblock, the byte whose lowest bit says that a writer has it open.
 FLAGS_OFFSET = 11
@@ -85,10 +85,11 @@ def _check_patience(path: Path, silence: float, frames: int, is_unread: bool) ->
 
 
 def _open_when_ready(path: Path, stop: Event) -> h5py.File | None:
-    deadline = None
+    deadline, size = 0.0, -1
     while not stop.is_set():
         if path.exists():
-            deadline = deadline or time.monotonic() + OPENING_SECONDS
+            if size != (size := path.stat().st_size):
+                deadline = time.monotonic() + OPENING_SECONDS
             try:
                 return h5py.File(path, "r", swmr=True, locking=False)
             except OSError as error:

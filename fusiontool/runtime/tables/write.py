@@ -23,7 +23,7 @@ def unescape(text: str) -> str:
 def as_cell(text: str) -> str:
     """Return `text` as `write_table` would write it, for a page that joins rows itself."""
     csv.writer(line := io.StringIO()).writerow([escape(text)])
-    return line.getvalue().removesuffix("\r\n")
+    return line.getvalue().removesuffix("\r\n") if text else ""
 
 
 def write_table(target: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
