@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import h5py
 import hdf5plugin  # noqa: F401 (registers the usual compression filters)
@@ -16,6 +16,7 @@ from fusiontool.runtime.inputs import matches
 
 ROWS_PER_READ = 2**16
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
+WRITER_MARK, SWMR_MARK = 1, 4
 
 
 @contextmanager
@@ -37,17 +38,20 @@ def open_hdf5(path: Path, swmr: bool = False) -> Iterator[h5py.File]:
 
 
 def is_open_for_writing(path: Path, swmr: bool = False) -> bool:
-    """Whether a writer, or one in `swmr` mode, has marked the file. One that dies leaves it so.
-
-    Only HDF5's latest format has the mark. It is in the superblock, which may follow a user block.
-    """
+    """Whether a writer, or one in `swmr` mode, has marked the file. One that dies leaves it so."""
     with suppress(OSError), path.open("rb", buffering=0) as file:
-        for start in (0, *(512 << power for power in range(12))):
-            file.seek(start)
-            if (block := file.read(12)).startswith(SIGNATURE) and len(block) == 12:
-                version, flags = block[8], block[11]
-                return version >= 3 and bool(flags & (4 if swmr else 1))
+        return bool((writer_marks(file) or 0) & (SWMR_MARK if swmr else WRITER_MARK))
     return False
+
+
+def writer_marks(file: BinaryIO) -> int | None:
+    """The flags in the superblock, which may follow a user block. Older formats have none."""
+    for start in (0, *(512 << power for power in range(16))):
+        file.seek(start)
+        if (block := file.read(12)).startswith(SIGNATURE) and len(block) == 12:
+            version, flags = block[8], block[11]
+            return flags if version >= 3 else None
+    return None
 
 
 @contextmanager

@@ -26,7 +26,7 @@ from fusiontool.hotspot.video.stack import (
     sensor_offset,
 )
 from fusiontool.runtime.errors import FusiontoolError, InputError
-from fusiontool.runtime.hdf5 import reading
+from fusiontool.runtime.hdf5 import WRITER_MARK, reading, writer_marks
 from fusiontool.runtime.progress import log
 
 POLL_SECONDS = 0.001
@@ -34,8 +34,6 @@ POLL_SECONDS = 0.001
 PATIENCE_SECONDS, PATIENCE_SECONDS_IF_EMPTY = 10.0, 600.0
 # How long a new file may take to become readable, once it has stopped growing.
 OPENING_SECONDS = 5.0
-# In version 3 of the HDF5 superblock, the byte whose lowest bit says that a writer has it open.
-FLAGS_OFFSET = 11
 # A clock that has not advanced by this frame is unused.
 CLOCK_SHOWS_BY = 64
 NEEDS_SWMR = "Its writer must open it with libver='latest' and set swmr_mode"
@@ -52,7 +50,7 @@ def growing_frames(
         if (file := _open_when_ready(path, stop)) is None:
             return
         with file, path.open("rb", buffering=0) as raw:
-            writer = _Writer(file, raw)
+            writer = _Writer(raw)
             stack = _find_stack(path, file, config.video, writer.is_active())
             stamps, done = _Stamps(path, stack, config), 0
             offset, length, grew = sensor_offset(stack.dataset), stack.length, time.perf_counter()
@@ -102,17 +100,14 @@ def _open_when_ready(path: Path, stop: Event) -> h5py.File | None:
 class _Writer:
     """Tells whether another process still has the file open for writing."""
 
-    def __init__(self, file: h5py.File, raw: BinaryIO) -> None:
-        self._raw, self._flags = raw, file.userblock_size + FLAGS_OFFSET
-        self._has_flags = file.id.get_create_plist().get_version()[0] >= 3
-        self._modified = os.fstat(raw.fileno()).st_mtime_ns
+    def __init__(self, raw: BinaryIO) -> None:
+        self._raw, self._modified = raw, os.fstat(raw.fileno()).st_mtime_ns
 
     def is_active(self) -> bool:
         """Whether the file is still being written."""
+        if (marks := writer_marks(self._raw)) is not None:
+            return bool(marks & WRITER_MARK)
         # A writer without SWMR cannot be followed. Raise, or the video would seem to end early.
-        if self._has_flags:
-            self._raw.seek(self._flags)
-            return bool(self._raw.read(1)[0] & 1)
         if self._holds_lock() or os.fstat(self._raw.fileno()).st_mtime_ns != self._modified:
             raise InputError(f"{self._raw.name} is being written without SWMR. {NEEDS_SWMR}.")
         return False
