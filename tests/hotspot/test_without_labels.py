@@ -10,8 +10,8 @@ import pytest
 
 from fusiontool.hotspot.tracking.store import VideoTracks
 from tests.conftest import Project
+from tests.hotspot.control_room import until, watching
 from tests.hotspot.scenes import LABEL_COLUMNS, TILED_NOISE, blob, tiled_wall, write_edicam
-from tests.hotspot.test_live import until, watching
 
 
 def accident(x, y, seed):
@@ -113,7 +113,7 @@ def test_in_an_unfamiliar_view_what_heats_alarms_and_text_does_not(temporal, pro
     (event,) = pd.read_csv(project.output / "events.csv").dropna(subset="alarm").itertuples()
     assert (event.label, event.unfamiliar, event.alarm) == ("hot_spot", True, "raised")
     assert event.x0 < 40 < event.x1
-    with watching(project) as process:
+    with watching(project, "--model", project.model) as process:
         process.stdin.write(frames.tobytes())
         process.stdin.close()
         events = [line["event"] for line in until(process, "end")]
