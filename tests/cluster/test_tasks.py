@@ -72,9 +72,12 @@ def test_slurm_gives_the_local_result(project, inputs, plain, slurm, group, monk
     monkeypatch.setenv("SLURM_MEM_PER_CPU", "999999")
     settings = {"cpus": 1, "array_size": 2, "pack_seconds": 1e-6, "time": "10:00"}
     project.configure(**inputs[group], executor="slurm", slurm=settings)
-    for count, command in enumerate(COMMANDS[group], 1):
+    arrays = 0
+    for command in COMMANDS[group]:
         project.run(f"{group} {command}")
-        assert len(list((project.output / "slurm").glob("*log.out"))) == 2 * count
+        # One checks the videos' health and limits, and one classifies them.
+        arrays += 2 if command == "classify" else 1
+        assert len(list((project.output / "slurm").glob("*log.out"))) == 2 * arrays
     assert_same(project.output, plain[group])
 
 
