@@ -17,6 +17,7 @@ from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.live import backlog
 from fusiontool.hotspot.live import camera as live_camera
 from fusiontool.hotspot.stages.watch import watch
+from fusiontool.hotspot.video.folders import Arrivals
 from tests.hotspot.control_room import (
     alarms_in,
     camera,
@@ -279,3 +280,12 @@ def test_a_limit_that_could_never_alarm_is_refused_before_the_discharge(room, se
 def test_a_rise_limit_needs_a_clock(room):
     message = room.refused("hotspot watch", "regions.target.rise_limit=5", "frame_rate=")
     assert "rise_limit needs a clock" in message
+
+
+def test_a_file_that_is_seen_before_its_writer_streams_arrives_once(tmp_path):
+    files, path = Arrivals(tmp_path, ()), tmp_path / "shot.h5"
+    with h5py.File(path, "w", libver="latest") as file:
+        assert files.new() == [path]
+        file["frames"] = HARMLESS
+        file.swmr_mode = True
+        assert files.new() == []

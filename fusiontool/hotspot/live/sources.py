@@ -120,7 +120,7 @@ class Sources:
 
     def _folder(self, folder: Path, camera: str | None) -> Folder:
         files = Arrivals(folder, self._skip)
-        there = list(files.new())
+        there = files.new()
         wanted = [path for path in there if self._replay or is_open_for_writing(path)]
         if len(there) > len(wanted):
             log.info("%s: leaving out %d finished files.", folder, len(there) - len(wanted))

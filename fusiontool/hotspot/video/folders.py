@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from fusiontool.hotspot.video.growing import OPENING_SECONDS
 from fusiontool.hotspot.video.read import HDF5_SUFFIXES
 from fusiontool.runtime.hdf5 import is_open_for_writing
 
@@ -19,6 +20,7 @@ class _State(NamedTuple):
     size: int
     modified: int
     is_streaming: bool
+    is_closed: bool
 
 
 class Arrivals:
@@ -43,7 +45,9 @@ class Arrivals:
                 if before and before[1:3] == now:
                     known[identity] = before._replace(path=path)
                     continue
-                known[identity] = state = _State(path, *now, is_open_for_writing(path, swmr=True))
+                is_streaming = is_open_for_writing(path, swmr=True)
+                is_closed = status.st_size > 0 and not is_open_for_writing(path)
+                known[identity] = state = _State(path, *now, is_streaming, is_closed)
                 if not before or _is_anew(before, state):
                     new.append(path)
         self._known = known
@@ -69,4 +73,6 @@ def _is_anew(before: _State, now: _State) -> bool:
     """Whether a changed file holds another video. A new file may get a deleted one's identity."""
     if now.size < before.size:
         return True
-    return not before.is_streaming and (now.is_streaming or now.path != before.path)
+    # A file that was only just created is still awaited by the source that it gave.
+    was_idle = before.is_closed or now.modified - before.modified > 1e9 * OPENING_SECONDS
+    return not before.is_streaming and ((now.is_streaming and was_idle) or now.path != before.path)
