@@ -126,6 +126,15 @@ def test_a_region_with_a_limit_but_no_values_is_blind():
     assert [each.why for each in guarded(frames, Sight, box=[5, 5, 20, 20], limit=900)] == ["black"]
 
 
+def test_a_spot_that_turns_nan_above_the_cameras_range_is_not_taken_for_cool():
+    heating = np.r_[0:60, 60:0:-1][:, None, None] * blob(80, 60, 20, 10)
+    frames = (noise(120, 400, 1) + heating).astype("f4")
+    frames[frames > 1000] = np.nan
+    blind, seeing = guarded(frames, Sight, limit=1200)
+    assert (blind.why, blind.moment.frame) == ("black", pytest.approx(47, abs=3))
+    assert (seeing.why, seeing.moment.frame) == (None, pytest.approx(95, abs=3))
+
+
 @pytest.mark.parametrize("value", [0, 4095])
 def test_what_heats_while_a_camera_is_blind_alarms_when_it_sees_again(project, value):
     def spots(frame):

@@ -10,6 +10,7 @@ import numpy as np
 from fusiontool.hotspot.guard.alarm import Lasting, Moment
 from fusiontool.hotspot.video.scale import darkest_scene, is_full_scale
 from fusiontool.runtime.jit import compiled
+from fusiontool.runtime.ranks import at_rank
 
 BLIND_AFTER_SECONDS, SEEING_AFTER_SECONDS = 0.15, 0.05
 NO_PICTURE = ("black", "saturated")
@@ -85,6 +86,5 @@ def _survey(frame: np.ndarray, step: int, sample: np.ndarray) -> tuple[float, fl
             value = np.float32(frame[y, x] if frame[y, x] == frame[y, x] else 0)
             changed += value != sample[index]
             sample[index], index = value, index + 1
-    rank = int((1 - BRIGHTEST_IGNORED) * index)
-    top = np.partition(sample, rank)[rank]
+    top = at_rank(sample, int((1 - BRIGHTEST_IGNORED) * index))
     return changed / index, sample.mean(), top, np.sum(sample == top) / index

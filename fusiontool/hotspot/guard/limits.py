@@ -27,13 +27,14 @@ class Limits:
         self._faults: deque[str | None] = deque(maxlen=2)
         self._history: deque[tuple[float, float]] = deque()
         self._states: dict[str, Lasting] = defaultdict(Lasting)
-        self.peak = nan
+        self.peak, self._has_lost_peak = nan, False
+        self._place_of_peak: int | None = None
         self.active: dict[str, Alarm] = {}
 
     @property
     def is_blank(self) -> bool:
-        """Whether the region has a limit, but NaN in place of pixels."""
-        return self._region.config.has_limit and len(self._faults) > 1 and isnan(self.peak)
+        """Whether the region has a limit, but NaN in place of all pixels or of its hottest ones."""
+        return self._region.config.has_limit and self._has_lost_peak
 
     def __call__(
         self, frame: np.ndarray, moment: Moment, fault: str | None
@@ -45,12 +46,14 @@ class Limits:
         if len(faults) < 2:
             return
         self.peak = peak if peak > NO_VALUE else nan
+        if frame.dtype.kind == "f":
+            self._follow_peak(image)
         levels = {"level": config.limit, "rise": self._level_of_rise(moment)}
         for name, level in levels.items():
             if level is None:
                 continue
             is_over = self.peak > level
-            is_calm = not set(faults) & set(NO_PICTURE) and not is_over and not isnan(self.peak)
+            is_calm = not set(faults) & set(NO_PICTURE) and not is_over and not self._has_lost_peak
             seconds = self._states[name].update(is_calm, moment)
             if is_over and name not in self.active:
                 box = self._box_around_peak(image, level)
@@ -59,6 +62,13 @@ class Limits:
                 yield self.active[name]
             elif is_calm and name in self.active and seconds >= CLEAR_AFTER_SECONDS:
                 yield Cleared(self.active.pop(name), moment, "cooled")
+
+    def _follow_peak(self, image: np.ndarray) -> None:
+        """Some cameras give NaN above their range, which would leave only a spot's cooler rim."""
+        place = int(image.argmax()) if self._place_of_peak is None else self._place_of_peak
+        self._has_lost_peak = bool(image.flat[place] == NO_VALUE)
+        if not self._has_lost_peak:
+            self._place_of_peak = int(image.argmax())
 
     def _level_of_rise(self, moment: Moment) -> float | None:
         """The peak above which the region has risen too fast."""

@@ -4,12 +4,14 @@ Everything comes from the frame itself. A spot that shines from the first frame 
 out, and a flash or a dark frame leaves nothing behind in later ones.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from fusiontool.runtime.jit import compiled
+from fusiontool.runtime.ranks import at_rank
 
 # The side of a bin in pixels, and of a block in bins. The background is kept per block.
 BIN, BLOCK = 2, 4
@@ -57,24 +59,26 @@ def estimate_background(frame: np.ndarray, binned: np.ndarray, size: int) -> Bac
     level = _open(means, radius=size // (2 * BIN * BLOCK))
     noise = _local_noise(roughness)
     usual = np.sort(level[::2, ::2], axis=None)[3 * level[::2, ::2].size // 4]
-    glare = max(GLARE_IN_LEVELS * abs(usual), GLARE_IN_NOISE * noise.mean())
+    mean_noise = noise.mean()
+    glare = max(GLARE_IN_LEVELS * abs(usual), GLARE_IN_NOISE * mean_noise)
     level = np.minimum(level, usual + glare)
     by_column = np.sort(_sampled_residuals(binned, level), axis=1)
     by_row = np.sort(_sampled_residuals(binned.T, level.T), axis=1)
     centre = _middle(by_column[:, by_column.shape[1] // 2])
-    most_clutter = MOST_CLUTTER_IN_NOISE * noise.mean()
+    most_clutter = MOST_CLUTTER_IN_NOISE * mean_noise
     clutter = min(_lower_spread(by_column), _lower_spread(by_row), most_clutter)
     rounding = ROUNDING_NOISE if frame.dtype.kind != "f" else 1e-6 * np.abs(means).max() + 1e-30
     least = np.float32(max(rounding, BINNED_NOISE_RATIO * _clipped_noise(frame)))
     floor, noise = float(max(clutter, least)), np.maximum(noise, least)
     lift, spread = _local_texture(means - level)
+    quiet = np.sort(noise[::4, ::4], axis=None)
     return Background(
         level=level + np.minimum(centre, np.maximum(lift, 0)),
         rows=_stripes(by_row - centre, floor),
         columns=_stripes(by_column - centre, floor),
         noise=np.maximum(noise, np.minimum(np.float32(floor), spread)),
         light=float(means.mean()),
-        least_noise=float(np.quantile(noise[::4, ::4], 0.1, method="lower")) / BINNED_NOISE_RATIO,
+        least_noise=float(quiet[(len(quiet) - 1) // 10]) / BINNED_NOISE_RATIO,
     )
 
 
@@ -102,8 +106,7 @@ def _clipped_noise(frame: np.ndarray) -> float:
     # Hot pixels and neutron hits are rarer than this.
     if count < max(0.005 * dark, 10):
         return 0.0
-    ranked = np.sort(lone[:count])
-    return 1.5 * (ranked[9 * count // 10] - ranked[count // 2])
+    return 1.5 * (at_rank(lone[:count], 9 * count // 10) - at_rank(lone[:count], count // 2))
 
 
 def _open(means: np.ndarray, radius: int) -> np.ndarray:
@@ -112,18 +115,24 @@ def _open(means: np.ndarray, radius: int) -> np.ndarray:
     Squares reach the frame's corners, and discs the rim of a round field. A little more
     dilation covers the blocks that the rim cuts.
     """
-    size = (2 * min(radius, (min(means.shape) - 1) // 2) + 1,) * 2
-    shapes = [cv2.getStructuringElement(kind, size) for kind in (cv2.MORPH_RECT, cv2.MORPH_ELLIPSE)]
+    side = 2 * min(radius, (min(means.shape) - 1) // 2) + 1
+    shapes = [_shape(kind, side) for kind in (cv2.MORPH_RECT, cv2.MORPH_ELLIPSE)]
     outside = float(means.min())
     square, disc = (cv2.morphologyEx(means, cv2.MORPH_OPEN, s, borderValue=outside) for s in shapes)
-    small_disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
-    return cv2.dilate(np.maximum(square, disc), small_disc)
+    return cv2.dilate(np.maximum(square, disc), _shape(cv2.MORPH_ELLIPSE, 5))
 
 
+@cache
+def _shape(kind: int, side: int) -> np.ndarray:
+    return cv2.getStructuringElement(kind, (side, side))
+
+
+@compiled
 def _middle(values: np.ndarray) -> np.float32:
-    return np.sort(values)[len(values) // 2]
+    return np.float32(at_rank(values, len(values) // 2))
 
 
+@compiled
 def _lower_spread(residuals: np.ndarray) -> np.float32:
     """The deviation within a typical sorted line, from its lower half, where no events lie.
 
@@ -133,12 +142,13 @@ def _lower_spread(residuals: np.ndarray) -> np.float32:
     return _middle(residuals[:, count // 2] - residuals[:, round(0.16 * count)])
 
 
+@compiled
 def _stripes(residuals: np.ndarray, noise: float) -> np.ndarray:
     """The offset that three quarters of each sorted line share: a long arc is not a stripe."""
     quarter = residuals.shape[1] // 4
     highest = residuals[:, quarter // 4] + np.float32(STRONG_STRIPE * noise)
     raised = np.minimum(residuals[:, quarter], highest)
-    return np.maximum(raised, 0) + np.minimum(residuals[:, -1 - quarter], 0)
+    return np.maximum(raised, np.float32(0)) + np.minimum(residuals[:, -1 - quarter], np.float32(0))
 
 
 def _local_noise(roughness: np.ndarray) -> np.ndarray:
@@ -146,7 +156,7 @@ def _local_noise(roughness: np.ndarray) -> np.ndarray:
     size = (-(-width // NOISE_DOWNSAMPLING), -(-height // NOISE_DOWNSAMPLING))
     coarse = cv2.medianBlur(cv2.resize(roughness, size, interpolation=cv2.INTER_AREA), 5)
     # The median would let a black surround lower the noise just inside a field's rim.
-    return cv2.resize(cv2.dilate(coarse, np.ones((3, 3), np.uint8)), (width, height))
+    return cv2.resize(cv2.dilate(coarse, _shape(cv2.MORPH_RECT, 3)), (width, height))
 
 
 @compiled

@@ -1,13 +1,14 @@
 """How the light of a whole view changes: with flicker and gain steps, or as the plasma evolves."""
 
+import statistics
 from collections import deque
 from math import exp, log
-from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
 from fusiontool.runtime.jit import compiled
+from fusiontool.runtime.ranks import at_rank, median
 
 # In e-foldings per frame. A larger step of the light is an ELM or a change of gain.
 LARGEST_FLICKER = 0.15
@@ -59,7 +60,7 @@ class Plasma:
     @property
     def flicker(self) -> float:
         """The usual size of a step."""
-        return median(self._steps)
+        return statistics.median(self._steps)
 
     def rebase(self) -> None:
         """Restart the gain from 1, after the reference was brought up to the present light."""
@@ -116,9 +117,9 @@ def fit_light(reference: np.ndarray, now: np.ndarray, noise: float) -> tuple[flo
     plain wall says little about the slope, so there the gain tends to the ratio of the levels.
     """
     third = len(reference) // 3
-    black, bright = np.median(reference[:third]), np.median(reference[-third:])
-    level, contrast, damping = np.median(reference), bright - black, (10 * noise) ** 2 + 1e-30
-    ratio = np.median(now) / level if level > 10 * noise else 1.0
+    black, bright = median(reference[:third]), median(reference[-third:])
+    level, contrast, damping = median(reference), bright - black, (10 * noise) ** 2 + 1e-30
+    ratio = median(now) / level if level > 10 * noise else 1.0
     gain = ratio
     for _ in range(2):
         rest = now - gain * reference
@@ -131,10 +132,8 @@ def fit_light(reference: np.ndarray, now: np.ndarray, noise: float) -> tuple[flo
 @compiled
 def _clipped_median(values: np.ndarray) -> float:
     """The median without the values far above the rest, which a large hot area would give."""
-    ranked = np.sort(values)
-    middle = ranked[len(ranked) // 2]
-    kept = np.searchsorted(ranked, middle + 2.5 * (middle - ranked[len(ranked) // 6]), "right")
-    return ranked[kept // 2]
+    middle, low = at_rank(values, len(values) // 2), at_rank(values, len(values) // 6)
+    return at_rank(values, int(np.sum(values <= middle + 2.5 * (middle - low))) // 2)
 
 
 @compiled
@@ -145,7 +144,7 @@ def measure_mismatch(excess: np.ndarray, lit: np.ndarray, noise: float) -> float
     """
     stride = max(excess.size // SAMPLED_BLOCKS, 1) | 1
     excess, lit = excess.ravel()[::stride], lit.ravel()[::stride]
-    is_lit = lit >= np.sort(lit)[3 * len(lit) // 5]
+    is_lit = lit >= at_rank(lit, 3 * len(lit) // 5)
     misfit = np.maximum(np.abs(excess[is_lit]) - noise / 2, 0)
     shares = misfit / (np.maximum(lit[is_lit], 0) + 10 * noise)
-    return np.median(shares[(excess[is_lit] < 0) | (shares <= 2.5 * np.median(shares))])
+    return median(shares[(excess[is_lit] < 0) | (shares <= 2.5 * median(shares))])

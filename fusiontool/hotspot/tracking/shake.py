@@ -7,6 +7,7 @@ import numpy as np
 
 from fusiontool.hotspot.tracking.background import BIN, BLOCK
 from fusiontool.runtime.jit import compiled
+from fusiontool.runtime.ranks import median
 
 MOST_SHIFT = 6
 LANDMARKS_PER_SIDE, LEAST_SLOPES = 16, 16
@@ -114,7 +115,7 @@ def measure_shift(frame: np.ndarray, landmarks: np.ndarray, last: np.ndarray) ->
         values = _values_at(frame, landmarks, shift)
         fit = _least_squares(design, values, weights)
         misfit = np.abs(values - (design * fit).sum(axis=1))
-        weights = 1 / (1 + (misfit / (3 * np.median(misfit) + 1e-20)) ** 2) ** 2
+        weights = 1 / (1 + (misfit / (3 * median(misfit) + 1e-20)) ** 2) ** 2
         fit = _least_squares(design, values, weights)
         if not fit[2] > 0.1:
             # The frame does not show the landmarks: it is dark or faulty.
@@ -153,12 +154,15 @@ def _search(frame: np.ndarray, landmarks: np.ndarray, last: np.ndarray) -> np.nd
 @compiled
 def _values_at(frame: np.ndarray, landmarks: np.ndarray, shift: np.ndarray) -> np.ndarray:
     (left, across), (top, down) = _taps(shift[0]), _taps(shift[1])
-    values = np.zeros(len(landmarks))
+    values, weights = np.empty(len(landmarks)), np.outer(np.array(down), np.array(across))
     for index in range(len(landmarks)):
         y, x = BIN * int(landmarks[index, 0]) + top, BIN * int(landmarks[index, 1]) + left
+        total = 0.0
         for i in range(TAPS):
+            taps = frame[y + i, x:]
             for j in range(TAPS):
-                values[index] += down[i] * across[j] * frame[y + i, x + j]
+                total += weights[i, j] * taps[j]
+        values[index] = total
     return values
 
 

@@ -131,9 +131,9 @@ class Tracker:
         # Debris that tumbles is not seen in every frame.
         for elapsed in range(1, GAP_OF_UNCONFIRMED_TRACK + 2):
             new = [t for t in self.tracks if t.hits == 1 and t.frame == frame - elapsed]
-            new = [track for track in new if elapsed == 1 or not track.is_speck]
-            leap = self._config.max_speed * (1 + min(new[0].dropped, 2) if new else 1)
-            left = left[self._link(new, frame, left, _leaping_costs, leap)]
+            if new := [track for track in new if elapsed == 1 or not track.is_speck]:
+                leap = self._config.max_speed * (1 + min(new[0].dropped, 2))
+                left = left[self._link(new, frame, left, _leaping_costs, leap)]
         self.tracks += [Track(found, frame, found, found[:4].copy()) for found in left]
         seen = [track for track in self.tracks if track.frame == frame]
         self._specks += 0.2 * (sum(t.number is None and t.is_speck for t in seen) - self._specks)

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from fusiontool.hotspot.learning.alarms import AlarmRule
 
@@ -17,7 +16,9 @@ class Blend(NamedTuple):
 
     def log_probabilities(self, votes: np.ndarray) -> np.ndarray:
         """From votes (expert, row, class) to (row, class)."""
-        return log_softmax(np.tensordot(self.weights, votes, 1) + self.offsets, axis=1)
+        # SciPy's log_softmax takes several times as long for the few rows of a live frame.
+        logits = votes.transpose(1, 2, 0) @ self.weights + self.offsets
+        return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
     def to_json(self) -> dict[str, list[float]]:
         return {name: values.tolist() for name, values in self._asdict().items()}
