@@ -184,6 +184,11 @@ def tracks_table(dataset: h5py.Dataset, dtype: np.dtype) -> np.ndarray:
     return table
 
 
+def nested_class(file: h5py.File, name: str) -> h5py.Group | None:
+    """Up to release 0.6.0, a slash in a class's name made nested groups."""
+    return file[name] if "/" in name and f"{name}/signal" in file else None
+
+
 def method_of(group: h5py.Group) -> str:
     """The method of a class in `model.h5`, which formats 1 to 4 did not state."""
     return group.attrs.get("method", "hierarchical" if "hierarchical" in group else "published")

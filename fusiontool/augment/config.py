@@ -19,6 +19,7 @@ from pydantic import (
 
 from fusiontool.runtime.config import ConfigPath, Experiment, OneOrMore, Section
 from fusiontool.runtime.errors import listing
+from fusiontool.runtime.formats import plain_name
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".parquet", ".xlsx")
 LAST_SAMPLE = "last_sample"
@@ -49,7 +50,9 @@ def _kind_of_source(value: Any) -> str:
         return "<per shot>"
     if isinstance(value, list | tuple):
         return "<columns>"
-    return "<table>" if Path(str(value)).suffix.lower() in TABLE_SUFFIXES else "<signal>"
+    return (
+        "<table>" if plain_name(Path(str(value))).suffix.lower() in TABLE_SUFFIXES else "<signal>"
+    )
 
 
 _Table = Annotated[ConfigPath, Tag("<table>")]
@@ -86,11 +89,15 @@ def _without_repeats(names: list[str], owner: str) -> list[str]:
     return names
 
 
+def stored_name(name: str) -> str:
+    """A class's or a signal's name in HDF5, where a slash or a lone dot would mean a place."""
+    return "_" if name == "." else name.replace("/", "_")
+
+
 def check_classes(classes: Mapping[str, list[str]]) -> None:
     for name, shots in classes.items():
         _without_repeats(shots, f"class '{name}'")
-        # The name becomes an HDF5 path, in which a slash makes nested groups.
-        if {"", "."} & set(name.split("/")) or any(o.startswith(f"{name}/") for o in classes):
+        if name in ("", ".") or [*map(stored_name, classes)].count(stored_name(name)) > 1:
             raise ValueError(f"'{name}' cannot name an HDF5 group here; rename the class")
 
 
@@ -118,7 +125,8 @@ class DataConfig(Section):
     time_column: str = "time"
     """The column or dataset of times."""
     time_unit: Literal["s", "ms", "us"] = "s"
-    """Unit of times in files that do not state one. Times in the config are in seconds."""
+    """Unit of times in files that do not state one. It must be set if shots would last over 100 s,
+    or have steps of a second or more. Times in the config are in seconds."""
     clock_units: dict[str, Literal["s", "ms", "us"]] = {}
     """The unit of a signal's own clock, where it differs from `data.time_unit`: `{n_e: ms}`."""
     align: Literal["end", "start"] = "end"

@@ -15,10 +15,10 @@ def shot_source(config: AugmentConfig) -> ShotSource:
 
 def model_recipe(config: AugmentConfig) -> Recipe:
     files = shot_source(config).files
-    return Recipe("augment fit", 2, config, [MODEL], ["method", "model", "data"], files)
+    return Recipe("augment fit", 3, config, [MODEL], ["method", "model", "data"], files)
 
 
 def samples_recipe(config: AugmentConfig) -> Recipe:
     outputs = [SAMPLES, SAMPLE_TABLE] if config.sample.format == "table" else [SAMPLES]
     keys, model = ["seed", "sample"], [model_recipe(config)]
-    return Recipe("augment sample", 2, config, outputs, keys, upstream=model, may_be_edited=True)
+    return Recipe("augment sample", 3, config, outputs, keys, upstream=model, may_be_edited=True)

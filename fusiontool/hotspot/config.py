@@ -53,9 +53,15 @@ class VideoConfig(Section):
     """Default: the only axis that can grow or that fits the clock, else `last` for EDICAM and
     `first` for others. A stack that looks otherwise is refused."""
     time_unit: Literal["s", "ms", "us", "ns"] | None = None
-    """Of a clock that states none. Default: seconds for floats, and nanoseconds for 19 digits."""
+    """Of a clock that states none. Default: nanoseconds for 19 digits, and seconds for floats that
+    then give 4 to 2 million frames/s. Other floats are refused."""
+    transpose: bool | None = None
+    """Swap the rows and columns of an HDF5 or NumPy stack. Default: where the file stores x first,
+    as those of MATLAB and of W7-X's cameras do."""
+    channel: NonNegativeInt | None = None
+    """The channel to use, from 0, of a TIFF that has several."""
     offset: tuple[NonNegativeInt, NonNegativeInt] | None = None
-    """`[x, y]` of the frames' top left corner on the sensor. Default: EDICAM's own, else 0."""
+    """`[x, y]` of the frames' top left corner on the sensor. Default: the file's own, else 0."""
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
     """Default: 8 for bytes, else the least of 12, 14 and 16 that holds the events."""
 

@@ -108,7 +108,8 @@ class SlurmConfig(Section):
     pack_seconds: PositiveFloat = 120
     """Short tasks share a job until it has about this much work."""
     options: dict[_Word, _Word] = {}
-    """Other options of `sbatch`, such as `qos: short`."""
+    """Other options of `sbatch`, such as `qos: short` or `exclusive: true`. `mem-per-cpu` and
+    `mem-per-gpu` replace `slurm.memory`."""
 
 
 class Experiment(Section):

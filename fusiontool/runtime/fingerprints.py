@@ -14,6 +14,7 @@ from typing import Any
 from xxhash import xxh3_128
 
 from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.formats import is_store
 from fusiontool.runtime.hdf5 import linked_files
 from fusiontool.runtime.inputs import entries
 
@@ -32,9 +33,12 @@ def fingerprint(path: Path, known: Container[str] = ()) -> str:
     """Return what an input is known by: its SHA-256, or its size and time if it is large.
 
     An HDF5 file includes the files that it takes data from. One whose plain fingerprint is
-    `known` has none, which spares the search. A folder is its numbered files.
+    `known` has none, which spares the search. A folder is its numbered files, and a store
+    such as Zarr's all of them.
     """
     try:
+        if path.is_dir() and is_store(path):
+            return series_fingerprint(sorted(filter(Path.is_file, path.rglob("*"))), path)
         if path.is_dir():
             numbered = [f for f in entries(path) if re.search(r"\d", f.stem) and f.is_file()]
             counts = Counter(each.suffix.lower() for each in numbered)
@@ -48,9 +52,10 @@ def fingerprint(path: Path, known: Container[str] = ()) -> str:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
 
 
-def series_fingerprint(files: Sequence[Path]) -> str:
+def series_fingerprint(files: Sequence[Path], root: Path | None = None) -> str:
     largest = LARGEST_HASHED_FILE // max(len(files), 1)
-    lines = [f"{each.name} {each.exists() and file_fingerprint(each, largest)}" for each in files]
+    names = {each: each.relative_to(root or each.parent) for each in files}
+    lines = [f"{names[each]} {each.exists() and file_fingerprint(each, largest)}" for each in files]
     return "folder:" + hashlib.sha256(os.fsencode("\n".join(lines))).hexdigest()
 
 

@@ -12,6 +12,7 @@ import hdf5plugin  # noqa: F401 (registers the usual compression filters)
 import numpy as np
 
 from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.formats import refuse_known_format
 from fusiontool.runtime.inputs import matches
 
 ROWS_PER_READ = 2**16
@@ -32,7 +33,11 @@ def reading(path: Path) -> Iterator[None]:
 def open_hdf5(path: Path, swmr: bool = False) -> Iterator[h5py.File]:
     """Open a file read-only and without a lock, which cluster file systems often refuse."""
     with reading(path):
-        file = h5py.File(path, "r", swmr=swmr, locking=False)
+        try:
+            file = h5py.File(path, "r", swmr=swmr, locking=False)
+        except OSError:
+            refuse_known_format(path, "HDF5")
+            raise
     with file:
         yield file
 
@@ -85,6 +90,56 @@ def linked_files(path: Path) -> list[Path]:
     places = [path.parent / re.sub("%b", "*", name) for name in sorted(names - {"."})]
     found = (matches(place) or matches(path.parent / place.name) or [place] for place in places)
     return [each.resolve() for some in found for each in some]
+
+
+def member(group: h5py.Group, name: str) -> h5py.HLObject | None:
+    """Like `group.get`, which would pass over a link to a missing file in silence."""
+    node = group.get(name)
+    if node is None and isinstance(link := group.get(name, getlink=True), h5py.ExternalLink):
+        raise InputError(
+            f"'{name}' in {group.file.filename} links to {link.path} in {link.filename}, which is "
+            "missing."
+        )
+    return node
+
+
+def nodes(file: h5py.File) -> Iterator[tuple[str, h5py.HLObject | None]]:
+    """Each group and dataset once, also in linked files. A link that leads nowhere gives None."""
+    groups, seen = [("", file)], {file.id}
+    for prefix, group in groups:
+        for name, node in group.items():
+            if node is None or node.id not in seen:
+                seen |= set() if node is None else {node.id}
+                groups += [(f"{prefix}{name}/", node)] * isinstance(node, h5py.Group)
+                yield prefix + name, node
+
+
+def require_sources(dataset: h5py.Dataset) -> None:
+    """Refuse a virtual dataset that lacks a source, whose part HDF5 would read as zeros."""
+    if not dataset.is_virtual:
+        return
+    path, layout = Path(dataset.file.filename), dataset.id.get_create_plist()
+    sources = range(layout.get_virtual_count())
+    for name, key in {
+        (layout.get_virtual_filename(k), layout.get_virtual_dsetname(k)) for k in sources
+    }:
+        # A name with `%b` stands for as many sources as there are.
+        if "%b" in name + key:
+            continue
+        # The places in which HDF5 looks.
+        places = [path] if name == "." else [path.parent / name, path.parent / Path(name).name]
+        source = None
+        if place := next(filter(Path.is_file, [*places, Path(name)]), None):
+            with open_hdf5(place) as file:
+                if isinstance(source := file.get(key), h5py.Dataset) and source != dataset:
+                    require_sources(source)
+        if source is None:
+            raise InputError(f"{dataset.name} in {path} needs {key} in {name}, which is missing.")
+
+
+def has_plain_type(dataset: h5py.Dataset) -> bool:
+    """Whether its bytes are as NumPy's. Only HDF5 converts an integer of 12 bits within 16."""
+    return bool(dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype))
 
 
 def text_attribute(node: h5py.HLObject, name: str) -> str:

@@ -31,8 +31,8 @@ def find_files(
 
 
 def entries(folder: Path) -> list[Path]:
-    """A folder's files and folders, but for hidden ones."""
-    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    """A folder's files and folders, but for hidden ones and the lock files of open workbooks."""
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
 
 
 def matches(pattern: Path) -> list[Path]:

@@ -26,7 +26,15 @@ FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.5, 15
 GRACE_SECONDS = 30
 MOST_SUBMISSIONS = 3
 # `clean_env` hides these too, but they are the user's settings and not the enclosing job's.
-KEPT_VARIABLES = ("SLURM_CONF", "SBATCH_ACCOUNT", "SBATCH_PARTITION", "SBATCH_QOS")
+# `sbatch` ranks a variable above the job's script, so one is kept only if its option is not set.
+KEPT_VARIABLES = {
+    "SLURM_CONF": None,
+    "SLURM_CLUSTERS": "clusters",
+    **{
+        f"SBATCH_{option.upper()}": option for option in ("account", "partition", "qos", "clusters")
+    },
+}
+SWITCHES = {"true": True, "yes": True, "false": False, "no": False}
 
 Job = submitit.Job[list[Outcome]]
 
@@ -38,7 +46,7 @@ def run_on_slurm(calls: Sequence[Call], config: Experiment) -> Generator[Outcome
     for tries_left in reversed(range(MOST_SUBMISSIONS)):
         untried: list[Call] = []
         with _submitted(pack(calls, config.slurm), config) as waiting:
-            for job in _as_they_end(list(waiting)):
+            for job in _as_they_end(list(waiting), config.slurm):
                 some = waiting.pop(job)
                 if (outcomes := _result(job)) is not None:
                     yield from outcomes
@@ -61,7 +69,7 @@ def _submitted(
     """Submit and yield the jobs. Those still in the mapping when the block ends are cancelled."""
     # By this name, even jobs whose ids never arrived are found, and those of a killed run.
     name = f"fusiontool-{short_name(str(config.output))[:8]}"
-    _cancel(name)
+    _cancel(name, config.slurm)
     waiting = None
     try:
         jobs = _submit(packs, config.slurm, config.output / "slurm", name)
@@ -70,13 +78,19 @@ def _submitted(
         yield waiting
     finally:
         if waiting is None or waiting:
-            _cancel(name)
+            _cancel(name, config.slurm)
         if waiting:
             log.info("Cancelled the job %s.", array)
 
 
-def _cancel(name: str) -> None:
-    command = ["scancel", "--name", name, "--user", getpass.getuser()]
+def _own_jobs(settings: SlurmConfig) -> list[str]:
+    """The arguments with which `squeue` and `scancel` find the user's jobs."""
+    clusters = settings.options.get("clusters") or os.environ.get("SBATCH_CLUSTERS")
+    return ["--user", getpass.getuser(), *(["--clusters", clusters] if clusters else [])]
+
+
+def _cancel(name: str, settings: SlurmConfig) -> None:
+    command = ["scancel", "--name", name, *_own_jobs(settings)]
     subprocess.run(command, env=_unfiltered(), check=False, start_new_session=True)
 
 
@@ -95,20 +109,26 @@ def pack(calls: Sequence[Call], settings: SlurmConfig) -> list[Sequence[Call]]:
 def _submit(
     packs: Sequence[Sequence[Call]], settings: SlurmConfig, folder: Path, name: str
 ) -> list[Job]:
+    others = {k.replace("_", "-"): SWITCHES.get(v.lower(), v) for k, v in settings.options.items()}
     options = {
         "job_name": name,
         "partition": settings.partition,
         "account": settings.account,
         "time": ceil(settings.time),
-        "mem": settings.memory,
+        "mem": None if {"mem-per-cpu", "mem-per-gpu"} & set(others) else settings.memory,
         "cpus_per_task": settings.cpus,
         "gres": f"gpu:{settings.gpus}" if settings.gpus else None,
         "array_parallelism": settings.running or len(packs),
-        "additional_parameters": settings.options,
+        "additional_parameters": {key: value for key, value in others.items() if value},
         # submitit would otherwise end each job 90 s before its time.
         "signal_delay_s": 1,
     }
-    kept = {key: os.environ[key] for key in KEPT_VARIABLES if key in os.environ}
+    stated = {key for key, value in (options | others).items() if value}
+    kept = {
+        k: v
+        for k, v in os.environ.items()
+        if k in KEPT_VARIABLES and KEPT_VARIABLES[k] not in stated
+    }
     work = [[(call.name, call.run) for call in some] for some in packs]
     with submitit.helpers.clean_env():
         os.environ.update(kept)
@@ -128,12 +148,12 @@ def _run_pack(work: list[tuple[str, Callable[[int], Any]]], cpus: int) -> list[O
     return [attempt_alone(name, run, cpus) for name, run in work]
 
 
-def _as_they_end(jobs: Sequence[Job]) -> Generator[Job]:
+def _as_they_end(jobs: Sequence[Job], settings: SlurmConfig) -> Generator[Job]:
     """Yield jobs as they end, judged by their files and the queue: many sites lack `sacct`."""
     last_seen, pause = dict.fromkeys(jobs, time.monotonic()), FIRST_POLL_SECONDS
     while last_seen:
         time.sleep(pause)
-        pause, queued = min(1.2 * pause, LONGEST_POLL_SECONDS), _queue()
+        pause, queued = min(1.2 * pause, LONGEST_POLL_SECONDS), _queue(settings)
         for job, seen in list(last_seen.items()):
             if queued is None or job.job_id in queued:
                 seen = last_seen[job] = time.monotonic()
@@ -142,9 +162,9 @@ def _as_they_end(jobs: Sequence[Job]) -> Generator[Job]:
                 yield job
 
 
-def _queue() -> set[str] | None:
+def _queue(settings: SlurmConfig) -> set[str] | None:
     """The user's jobs, or None while the controller does not answer."""
-    command = ["squeue", "--all", "--array", "--noheader", "-o%i", "--user", getpass.getuser()]
+    command = ["squeue", "--all", "--array", "--noheader", "-o%i", *_own_jobs(settings)]
     answer = subprocess.run(command, capture_output=True, text=True, env=_unfiltered(), check=False)
     if answer.returncode:
         log.warning(

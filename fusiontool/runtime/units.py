@@ -3,9 +3,14 @@
 import re
 from functools import lru_cache
 
+import numpy as np
+
+SINCE_1970 = "seconds since 1970-01-01"
+
 _TIME_UNITS = {
-    3600.0: "h hour hours",
-    60.0: "min minute minutes",
+    86400.0: "d day days",
+    3600.0: "h hr hour hours",
+    60.0: "min mins minute minutes",
     1.0: "s sec secs second seconds",
     1e-3: "ms msec msecs millisec millisecond milliseconds",
     1e-6: "us µs μs usec microsec microsecond microseconds",
@@ -25,6 +30,19 @@ _NAMES_WITH_UNIT = [
 def seconds_per(unit: str) -> float | None:
     """The size of a unit of time such as `ms` or `seconds since breakdown`, or else None."""
     return SECONDS_PER_UNIT.get(unit.strip(" []()").lower().partition(" ")[0])
+
+
+@lru_cache(2**14)
+def epoch_of(unit: str) -> np.longdouble | None:
+    """The date in a unit such as `days since 2020-01-01`, in seconds since 1970, or else None."""
+    if not (found := re.search(r" since (\d{1,4}-\d\d?-\d.*)", unit)):
+        return None
+    import pandas as pd
+
+    date = pd.to_datetime(found[1], utc=True, errors="coerce")
+    if date is pd.NaT:
+        return None
+    return np.longdouble(date.floor("s").timestamp()) + date.microsecond / 1e6
 
 
 @lru_cache(2**14)

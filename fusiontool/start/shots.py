@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fusiontool.augment.config import TABLE_SUFFIXES, DataConfig
+from fusiontool.augment.config import DataConfig
 from fusiontool.augment.shots import columns
-from fusiontool.augment.shots.read import read_shots, records, shot_files, shot_names
+from fusiontool.augment.shots.faults import doubt_about_unit
+from fusiontool.augment.shots.files import shot_files
+from fusiontool.augment.shots.read import is_labelled, is_table, read_shots, records, shot_names
 from fusiontool.augment.shots.resample import gaps, typical_step
 from fusiontool.augment.shots.shot import Shot
 from fusiontool.runtime.errors import InputError
@@ -24,8 +26,6 @@ from fusiontool.runtime.tables.read import open_table
 from fusiontool.start.starter import Setting, Survey
 
 MOST_SHOTS_READ, SHOTS_TO_START_WITH, MOST_SIGNALS, MOST_STEPS = 200, 40, 8, 1000
-# Few discharges last this many seconds, and nearly all last this many milliseconds.
-LONGEST_LIKELY = 100
 # A signal's record may start or stop this share of the usual length away from the usual time.
 MOST_OFFSET = 0.1
 TIME_COLUMNS = ("time", "t", "times", "timebase", "timestamp")
@@ -49,15 +49,18 @@ def survey_shots(config: DataConfig) -> Survey:
     files = shot_files(config, some, config.side_tables)
     adopt(*_label_columns(files, config, some))
     shots = list(read_shots(files, config, some).values())
-    duration = _durations(shots)[1]
-    if duration > LONGEST_LIKELY and "time_unit" not in config.model_fields_set:
-        in_milliseconds = config.model_copy(update={"time_unit": "ms"})
-        shorter = list(read_shots(files, in_milliseconds, some).values())
-        if _durations(shorter) != _durations(shots):
-            reason = f"A guess: the file states no unit, and shots last about {duration:g}."
-            log.warning("Times are taken for milliseconds. %s", reason)
-            adopt(Setting("time_unit", "ms", reason))
-            shots = shorter
+    if "time_unit" not in config.model_fields_set and doubt_about_unit(shots):
+        reason = f"A guess: the file states no unit, and shots last about {_durations(shots)[1]:g}."
+        for unit in ("ms", "us"):
+            shots = list(
+                read_shots(files, config.model_copy(update={"time_unit": unit}), some).values()
+            )
+            if not doubt_about_unit(shots):
+                break
+        log.warning(
+            "Times are taken for %s. %s", {"ms": "milliseconds"}.get(unit, "microseconds"), reason
+        )
+        adopt(Setting("time_unit", unit, reason))
     signals = {name: _describe(name, shots) for name in _signal_names(shots, config)}
     summary = {
         "holds": "shots",
@@ -82,7 +85,9 @@ def survey_shots(config: DataConfig) -> Survey:
 def _key_columns(path: Path, config: DataConfig) -> Iterator[Setting]:
     """Guess the shot and time columns, if the file lacks those that `config` names."""
     times = (config.time_column, *TIME_COLUMNS)
-    if path.suffix.lower() in TABLE_SUFFIXES:
+    if is_labelled(path):
+        return
+    if is_table(path):
         with open_table(path, [times], "Name it with --set data.time_column=NAME.") as table:
             names = table.header.columns
     else:
@@ -101,7 +106,10 @@ def _label_columns(files: Sequence[Path], config: DataConfig, some: list[str]) -
     _, record = next(records(files, config, columns.Needs(some[:1], ())))
     if phase := match_column(columns.PHASE_COLUMNS, record.signals):
         yield Setting("onset", phase, "A shot turns unstable where this leaves 0.")
-    if column := match_column(("class", "label"), [*record.signals, *record.facts]) or phase:
+    if (
+        column := match_column(("class", "label", "shot_type"), [*record.signals, *record.facts])
+        or phase
+    ):
         # A column that changes within a shot holds no class.
         with suppress(InputError):
             trial = config.model_copy(update={"classes": column, "signals": record.signals[:1]})

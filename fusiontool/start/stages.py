@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,12 +11,14 @@ import h5py
 
 from fusiontool.augment.config import TABLE_SUFFIXES, AugmentConfig
 from fusiontool.hotspot.config import HotspotConfig
-from fusiontool.hotspot.video.read import HDF5_SUFFIXES, SUFFIXES
+from fusiontool.hotspot.video.images import frame_files
+from fusiontool.hotspot.video.read import HDF5_SUFFIXES, SELDOM_VIDEOS, SUFFIXES
 from fusiontool.hotspot.video.stack import is_stack
 from fusiontool.hotspot.video.video import SMALLEST_SIDE, video_name
 from fusiontool.runtime.config import build_config, parse_override
 from fusiontool.runtime.errors import InputError, listing
-from fusiontool.runtime.hdf5 import open_hdf5, reading
+from fusiontool.runtime.formats import CLASSIC_NETCDF, first_bytes, plain_name, refuse_known_format
+from fusiontool.runtime.hdf5 import nodes, open_hdf5, reading
 from fusiontool.runtime.inputs import entries, matches
 from fusiontool.runtime.outputs import atomic, refuse_to_overwrite
 from fusiontool.runtime.result import Result
@@ -85,28 +88,34 @@ def _kind_of(path: Path) -> Kind:
     if not paths:
         raise InputError(f"There is nothing at {path}.")
     by_suffix = {each.suffix.lower(): each for each in reversed(paths) if each.is_file()}
-    for suffix in set(HDF5_SUFFIXES) & set(by_suffix):
-        return "video" if _holds_frames(by_suffix[suffix]) else "shots"
-    tables = sum(p.suffix.lower() in TABLE_SUFFIXES and "label" not in p.name for p in paths)
-    films = sum(each.suffix.lower() in SUFFIXES or each.is_dir() for each in paths)
-    if not films and not set(TABLE_SUFFIXES) & set(by_suffix):
+    for found in (by_suffix[suffix] for suffix in HDF5_SUFFIXES if suffix in by_suffix):
+        if found.suffix.lower() not in SELDOM_VIDEOS or len(by_suffix) == 1:
+            return "video" if _holds_frames(found) else "shots"
+    tables = sum(
+        plain_name(p).suffix.lower() in TABLE_SUFFIXES and "label" not in p.name for p in paths
+    )
+    folders = list(filter(Path.is_dir, paths))
+    if folders and not any(map(frame_files, folders)) and not set(SUFFIXES) & set(by_suffix):
+        return "shots"
+    films = len(folders) + sum(each.suffix.lower() in SUFFIXES for each in paths)
+    if not films and not tables and not set(TABLE_SUFFIXES) & set(by_suffix):
+        refuse_known_format(paths[0], "")
         raise InputError(f"{path} is none of: {listing([*TABLE_SUFFIXES, *SUFFIXES], 30)}.")
     return "video" if films > tables else "shots"
 
 
 def _holds_frames(path: Path) -> bool:
     """Whether an HDF5 file is a video. A shot may have a stack too, but beside many signals."""
+    if first_bytes(path).startswith(CLASSIC_NETCDF):
+        return False
     stacks, others = [], []
 
-    def note(_: str, node: h5py.HLObject) -> bool | None:
-        if is_stack(node) and sorted(node.shape)[1] >= SMALLEST_SIDE:
-            stacks.append(node.dtype.kind)
-        elif isinstance(node, h5py.Dataset) and node.size > 1:
-            others.append(node)
-        return len(stacks) + len(others) > MOST_NODES_SEARCHED or None
-
     with open_hdf5(path) as file, reading(path):
-        file.visititems(note)
+        for _, node in islice(nodes(file), MOST_NODES_SEARCHED):
+            if node is not None and is_stack(node) and sorted(node.shape)[1] >= SMALLEST_SIDE:
+                stacks.append(node.dtype.kind)
+            elif isinstance(node, h5py.Dataset) and node.size > 1:
+                others.append(node)
     return bool(stacks) and (set(stacks) != {"f"} or len(others) <= 3 * len(stacks))
 
 

@@ -18,6 +18,7 @@ from fusiontool.augment.evaluation.distances import KernelPcaProjection
 from fusiontool.augment.evaluation.holdout import cross_validate, realism_score
 from fusiontool.augment.evaluation.scores import Score
 from fusiontool.augment.files.model import read_model
+from fusiontool.augment.files.netcdf import group_of
 from fusiontool.augment.files.samples import read_samples
 from fusiontool.augment.generators import Generators
 from fusiontool.augment.models.constraints import find_bounds
@@ -165,7 +166,7 @@ def _sample_sets(
     else:
         count = min(count, config.sample.count)
         with open_hdf5(path := config.output / SAMPLES) as file, reading(path):
-            sets[own] = shots.time, read_samples(file[shots.name], np.s_[:count])
+            sets[own] = shots.time, read_samples(group_of(file, shots.name), np.s_[:count])
     for name in (name for name in names if name not in sets):
         time, draw = generators(name)
         size = len(time) * len(shots.signals)

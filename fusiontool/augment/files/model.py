@@ -10,7 +10,7 @@ import numpy as np
 
 from fusiontool import migrations
 from fusiontool.augment.config import ModelConfig
-from fusiontool.augment.files.netcdf import class_group, coordinate, text, variable
+from fusiontool.augment.files.netcdf import class_group, coordinate, group_of, text, variable
 from fusiontool.augment.models.constraints import Product
 from fusiontool.augment.models.fitted import FittedClass
 from fusiontool.augment.models.methods import METHODS
@@ -32,9 +32,10 @@ def write_model(path: Path, classes: Sequence[FittedClass]) -> None:
 
 def read_model(path: Path) -> list[FittedClass]:
     with open_hdf5(path) as file, reading(path):
-        classes = {name: _read_class(name, file[name]) for name in file.attrs["classes"]}
+        groups = {name: group_of(file, name) for name in file.attrs["classes"]}
+        classes = {name: _read_class(name, group) for name, group in groups.items()}
         return [
-            replace(fitted, lender=classes.get(file[name].attrs.get("borrows_from")))
+            replace(fitted, lender=classes.get(groups[name].attrs.get("borrows_from")))
             for name, fitted in classes.items()
         ]
 

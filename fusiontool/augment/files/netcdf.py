@@ -5,15 +5,22 @@ from collections.abc import Sequence
 import h5py
 import numpy as np
 
+from fusiontool import migrations
+from fusiontool.augment.config import stored_name
 from fusiontool.augment.shots.shot_class import ShotClass
 
 
 def class_group(file: h5py.File, shots: ShotClass) -> h5py.Group:
-    group = file.create_group(shots.name, track_order=True)
+    group = file.create_group(stored_name(shots.name), track_order=True)
     coordinate(group, "time", shots.time).attrs["units"] = "s"
     coordinate(group, "signal", text(shots.signals))
     variable(group, "units", ("signal",), text(shots.units))
     return group
+
+
+def group_of(file: h5py.File, name: str) -> h5py.Group:
+    """The group of the class `name`."""
+    return migrations.nested_class(file, name) or file[stored_name(name)]
 
 
 def text(values: Sequence[str]) -> np.ndarray:

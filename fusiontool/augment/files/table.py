@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import h5py
 import numpy as np
 
-from fusiontool.augment.files.netcdf import text, variable
+from fusiontool.augment.config import stored_name
+from fusiontool.augment.files.netcdf import group_of, text, variable
 from fusiontool.augment.files.samples import read_samples
 from fusiontool.augment.rows import Columns, as_rows, coarse_steps, first_shot, has_domains
 from fusiontool.augment.shots.shot_class import ShotClass
@@ -42,8 +43,8 @@ def write_simulated(
 
 
 def column_names(signals: Sequence[str]) -> list[str]:
-    """Return each signal's name as a column. netCDF names cannot hold a slash."""
-    names = [signal.replace("/", "_") for signal in signals]
+    """Return each signal's name as a column."""
+    names = list(map(stored_name, signals))
     for signal, name in zip(signals, names, strict=True):
         if name in LABELS or names.count(name) > 1:
             raise InputError(f"sample.format: the table has another column named like '{signal}'.")
@@ -56,7 +57,7 @@ def write_sample_table(
     """Copy `samples` into rows. Shot ids depend on their `origin`."""
     file.attrs["classes"] = text([shots.name for shots in classes])
     file.attrs["fitted_on"] = text([shot for shots in classes for shot in shots.shots])
-    rows = sum(_count_rows(samples[shots.name], shots) for shots in classes)
+    rows = sum(_count_rows(group_of(samples, shots.name), shots) for shots in classes)
     units = dict(zip(column_names(classes[0].signals), classes[0].units, strict=True))
     _write_rows(file, rows, _sample_rows(samples, classes, first_shot(origin)), units)
 
@@ -69,7 +70,7 @@ def _count_rows(group: h5py.Group, shots: ShotClass) -> int:
 
 def _sample_rows(file: h5py.File, classes: Sequence[ShotClass], shot: int) -> Iterator[Columns]:
     for number, shots in enumerate(classes):
-        group = file[shots.name]
+        group = group_of(file, shots.name)
         size = max(VALUES_PER_BLOCK // (shots.values[0].size + shots.fine.values[0].size), 1)
         for first in range(0, len(group["samples"]), size):
             samples = read_samples(group, some := np.s_[first : first + size])

@@ -65,14 +65,19 @@ class Layout:
         unit = time_scale(header.unit(time), config, header.path)
         is_text = isinstance(next(iter(self.ids.values())), str)
         columns = {shot: labels.pop("shot").astype(str if is_text else np.int64)}
-        columns[time] = labels.pop("time") / unit
+        columns[time] = self._as_times(time, labels.pop("time"), unit)
         columns |= dict(zip(map(header.find, shots.signals), values.T, strict=True))
         if countdown := header.match(COUNTDOWN):
             unit = seconds_per(header.unit(countdown)) or unit
-        labels[COUNTDOWN] = labels[COUNTDOWN] / unit
+        labels[COUNTDOWN] = self._as_times(countdown, labels[COUNTDOWN], unit)
         columns |= {header.match(name) or name: each for name, each in labels.items()}
         kind = header.find(config.classes) if isinstance(config.classes, str) else "class"
         return pd.DataFrame(columns | {kind: self.labels.get(shots.name, shots.name)})
+
+    def _as_times(self, column: str | None, seconds: np.ndarray, unit: float) -> Any:
+        """Seconds in a column's `unit`, or as durations if it holds dates or durations."""
+        is_temporal = column is not None and self.types[column].kind in "mM"
+        return pd.to_timedelta(seconds, "s") if is_temporal else seconds / unit
 
     def like_input(self, frame: pd.DataFrame) -> Any:
         """Give `frame` the table's order of columns and its index, or make it a Dataset too."""

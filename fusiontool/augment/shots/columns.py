@@ -18,7 +18,11 @@ PHASE_COLUMNS = ("phase", "density_limit_phase")
 # disruption-py's codes: 1 in the ramp-up, 2 on the flat-top and 3 in the ramp-down.
 DOMAIN_COLUMNS = ("time_domain", "shot_domain")
 FLAT_TOP_CODE = 2
-CURRENT_COLUMNS = ("ip", "plasma_current", "i_p", "ipl", "ipla", "ipa")
+CURRENT_COLUMNS = (
+    *("ip", "plasma_current", "i_p", "ipl", "ipla", "ipa", "iplasma"),
+    # As FAIR-MAST and IMAS name it.
+    *("summary/ip", "magnetics/ip", "amc/plasma_current", "summary/global_quantities/ip"),
+)
 SHOT_COLUMNS = (
     *("shot", "shot_id", "shot_number", "shot_index", "shotno", "discharge", "discharge_id"),
     *("pulse", "pulse_number", "program", "id"),

@@ -1,6 +1,6 @@
 """Take out what cannot be a measurement: fill values, stray rows, and shots gone wrong."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -20,6 +20,8 @@ MOST_STRAY_ROWS = 5
 STRAY_IN_STEPS, STRAY_IN_DURATIONS = 20, 0.25
 # Units of time differ by 1000, and the lengths of one machine's records by far less than this.
 OTHER_UNIT = 150
+# In seconds. A longer record or a coarser step suggests a clock in another unit.
+LONGEST_LIKELY, LONGEST_LIKELY_STEP = 100, 0.999
 
 
 def without_faults(trace: Trace, name: str) -> tuple[Trace, list[str]]:
@@ -83,6 +85,18 @@ def check_clocks(clocks: Mapping[str, np.ndarray], unstated: list[str], owner: s
             f"'{shortest}' {spans[shortest]:g} s. Give its unit, as in "
             f"data.clock_units: {{{longest}: ms}}, or in an attribute `units` of the clock."
         )
+
+
+def doubt_about_unit(shots: Collection[Shot]) -> str | None:
+    """Why most shots can hardly be in seconds, if their files do not say that they are."""
+    doubtful = []
+    for shot in (shot for shot in shots if not shot.has_time_unit):
+        time = max((trace.time for trace in shot.signals.values()), key=len)
+        if len(time) > 1 and (
+            np.ptp(time) > LONGEST_LIKELY or np.diff(time).min() > LONGEST_LIKELY_STEP
+        ):
+            doubtful.append(f"{shot} would last {np.ptp(time):g} s in {len(time)} steps")
+    return doubtful[0] if 2 * len(doubtful) > len(shots) else None
 
 
 def usable_shots(shots: Mapping[str, Shot]) -> tuple[dict[str, Shot], dict[str, str]]:

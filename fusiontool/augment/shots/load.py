@@ -10,12 +10,12 @@ import numpy as np
 
 from fusiontool.augment.config import DataConfig
 from fusiontool.augment.shots.classes import gather_classes, table_labels
-from fusiontool.augment.shots.faults import usable_shots
+from fusiontool.augment.shots.faults import doubt_about_unit, usable_shots
+from fusiontool.augment.shots.files import shot_files
 from fusiontool.augment.shots.prepare import prepare
 from fusiontool.augment.shots.read import (
     Source,
     read_shots,
-    shot_files,
     shot_names,
     signals_to_model,
 )
@@ -106,6 +106,10 @@ class ShotSource[S: Source]:
             raise InputError(f"No shot {listing(absent)} in {place}. Shots there: {there}.")
         if not shots:
             raise InputError(f"No shots in {place}.")
+        if "time_unit" not in config.model_fields_set and (why := doubt_about_unit(shots.values())):
+            raise InputError(
+                f"The times have no unit, and {why}. Set data.time_unit to s, ms or us."
+            )
         return shots
 
     def _classes(self, shots: dict[str, Shot]) -> dict[str, list[str]]:

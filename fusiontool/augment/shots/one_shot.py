@@ -1,5 +1,6 @@
 """Take from a file's record of a shot what the config needs: signals, times, class and current."""
 
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +19,15 @@ from fusiontool.augment.shots.columns import (
 from fusiontool.augment.shots.countdowns import countdown_end, counts_down
 from fusiontool.augment.shots.faults import check_clocks, without_faults
 from fusiontool.augment.shots.forms import is_continuous
-from fusiontool.augment.shots.layouts.record import ShotRecord
+from fusiontool.augment.shots.layouts.record import ShotRecord, in_seconds
 from fusiontool.augment.shots.shot import Shot, Trace, sorted_trace
 from fusiontool.augment.shots.timing import disruption_time
 from fusiontool.runtime.errors import InputError, suggestion
 from fusiontool.runtime.names import MISSING_VALUES, match_column
+from fusiontool.runtime.units import epoch_of
+
+# In seconds. A clock's own date is the shot's time 0 if the shot starts this near to it.
+NEAR_ITS_DATE = 60
 
 
 def load_shot(record: ShotRecord, path: Path, config: DataConfig) -> Shot:
@@ -48,6 +53,7 @@ def load_shot(record: ShotRecord, path: Path, config: DataConfig) -> Shot:
         phases=_if_measured(columns.trace(domain)) if domain else None,
         disrupts=columns.is_flagged(),
         faults=tuple(dict.fromkeys(faults)),
+        has_time_unit=len(unstated) < len(set(names) - set(record.facts)),
     )
 
 
@@ -70,7 +76,22 @@ class _Columns:
     def trace(self, name: str, required: bool = True) -> Trace:
         if (stored := self.find(name, required)) is None:
             return Trace(np.zeros(0), np.zeros(0))
-        return sorted_trace(*self._record.read(stored), f"Signal '{name}' of {self.owner}")
+        time, values, units = self._record.read(stored)
+        if stored in self._record.signals and epoch_of(self._record.time_unit) is not None:
+            time = (time - self._origin).astype(float)
+        if epoch_of(units) is not None:
+            dates = in_seconds(values, units, self._config, self.owner)
+            values, units = (dates - self._origin).astype(float), "s"
+        return sorted_trace(time, values, units, f"Signal '{name}' of {self.owner}")
+
+    @cached_property
+    def _origin(self) -> np.longdouble:
+        """The date of the shot's time 0, in seconds since 1970."""
+        record = self._record
+        if (epoch := epoch_of(record.time_unit)) is None:
+            raise InputError(f"The {self.owner} mixes dates with times that have no date.")
+        first = np.nanmin(record.read(record.signals[0]).time)
+        return epoch if abs(first - epoch) < NEAR_ITS_DATE else first
 
     def checked(self, name: str) -> tuple[Trace, list[str]]:
         """Read a column without its faults, with a note on each. One of times stays as it is."""
@@ -107,8 +128,8 @@ class _Columns:
 
     def _with_time_unit(self, column: Trace) -> Trace:
         """Give a fixed time that has no unit the unit of the shot's clock."""
-        is_time = not column.units and _is_fixed(column)
-        return column._replace(units=self._record.time_unit) if is_time else column
+        is_time, unit = not column.units and _is_fixed(column), self._record.time_unit
+        return column._replace(units=unit.partition(" since ")[0]) if is_time else column
 
 
 def _is_fixed(column: Trace) -> bool:

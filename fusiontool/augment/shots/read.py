@@ -15,8 +15,8 @@ from fusiontool.augment.shots.layouts.record import COLUMN_REMEDY, ShotRecord
 from fusiontool.augment.shots.one_shot import load_shot
 from fusiontool.augment.shots.shot import Shot
 from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.formats import CLASSIC_NETCDF, first_bytes, is_zarr, plain_name
 from fusiontool.runtime.hdf5 import open_hdf5, reading
-from fusiontool.runtime.inputs import find_files
 from fusiontool.runtime.names import match_column, natural_order
 from fusiontool.runtime.progress import log
 
@@ -24,16 +24,6 @@ if TYPE_CHECKING:
     from fusiontool.runtime.tables.read import TableFile
 
 type Source = Path | TableFile
-
-SUFFIXES = (".h5", ".hdf5", ".hdf", ".nc", ".csv", ".tsv", ".parquet")
-
-
-def shot_files(config: DataConfig, wanted: Collection[str], skip: Collection[Path]) -> list[Path]:
-    """List the data files. If each `wanted` shot has a file of its name, only those count."""
-    files = find_files(config.path, SUFFIXES, "data.path", skip)
-    if wanted and set(wanted) <= {path.stem for path in files}:
-        return [path for path in files if path.stem in wanted]
-    return files
 
 
 def read_shots(
@@ -66,13 +56,27 @@ def records(
 
             found = shots_in(path, "", config, needs, COLUMN_REMEDY)
             yield from ((path.header.path, record) for record in found)
-        elif path.suffix.lower() in TABLE_SUFFIXES:
+        elif is_labelled(path):
+            from fusiontool.augment.shots.layouts.labelled import labelled_records
+
+            yield from ((path, record) for record in labelled_records(path, config))
+        elif is_table(path):
             from fusiontool.augment.shots.layouts.tables import table_records
 
             yield from ((path, record) for record in table_records(path, config, needs))
         else:
             with open_hdf5(path) as file, reading(path):
                 yield from ((path, record) for record in hdf5_records(path, file, config, needs))
+
+
+def is_labelled(path: Path) -> bool:
+    """Whether a file is Zarr or classic netCDF."""
+    with reading(path):
+        return is_zarr(path) if path.is_dir() else first_bytes(path).startswith(CLASSIC_NETCDF)
+
+
+def is_table(path: Path) -> bool:
+    return path.is_dir() or plain_name(path).suffix.lower() in TABLE_SUFFIXES
 
 
 def signals_to_model(shots: Collection[Shot], config: DataConfig) -> list[str]:

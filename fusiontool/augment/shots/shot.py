@@ -29,7 +29,7 @@ class Shot:
     `signals` holds every column that was read, also the `label_columns`. `disrupts` is set by a
     flag that gives no time. `label` is the class, `current` the plasma current if a column is known
     to be that, and `phases` the codes of ramp-up, flat-top and ramp-down. `faults` says what was
-    taken out of it.
+    taken out of it. Unless it `has_time_unit`, its file states none for any signal.
     """
 
     name: str
@@ -42,6 +42,7 @@ class Shot:
     faults: tuple[str, ...] = ()
     disrupts: bool = False
     label_columns: tuple[str, ...] = ()
+    has_time_unit: bool = True
 
     def __str__(self) -> str:
         return f"shot {self.name} in {self.source}"

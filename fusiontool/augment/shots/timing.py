@@ -23,6 +23,7 @@ from fusiontool.augment.shots.side_tables import read_side_table
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.names import match_column
 from fusiontool.runtime.progress import log
+from fusiontool.runtime.units import SINCE_1970
 
 # A time this many durations after a shot's last sample is in another unit.
 MOST_DURATIONS_LATE = 10
@@ -135,7 +136,7 @@ def _find(
     source = getattr(config, key)
     if isinstance(source, Path):
         table, names, found = read_side_table(source, config, columns)
-        times = [_seconds(table.numbers(c), table.header.unit(c), config, source) for c in found]
+        times = [_seconds(table.numbers(c), table.unit(c), config, source) for c in found]
         known = dict(zip(names, zip(*times, strict=True), strict=True))
         return _FoundTimes(_listed(known, shots, f"data.{key} ({source})"), found[0], f"data.{key}")
     if isinstance(source, dict):
@@ -192,6 +193,8 @@ def _holds_times(traces: Sequence[Trace], name: str, usual_names: tuple[str, ...
 
 
 def _seconds(times: np.ndarray, unit: str, config: DataConfig, owner: object) -> np.ndarray:
+    if unit == SINCE_1970:
+        raise InputError(f"{owner} has dates. Give the times in seconds on each shot's own clock.")
     return np.where(np.isin(times, NO_TIME), np.nan, times * time_scale(unit, config, owner))
 
 

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -19,6 +20,7 @@ from fusiontool.runtime.errors import InputError
 
 FRAME_KEYS = ("frame_id", "frame_index", "frame")
 TRACK_KEYS = ("track_id", "instance_id", "track")
+DESCRIPTION = "Bright events, written by fusiontool"
 
 
 def write_coco(target: Path, videos: Iterable[tuple[str, tuple[int, int], pd.DataFrame]]) -> None:
@@ -36,11 +38,13 @@ def write_coco(target: Path, videos: Iterable[tuple[str, tuple[int, int], pd.Dat
         boxes = rows[CORNERS].to_numpy().tolist()
         for image, track, (x0, y0, x1, y1), label in zip(*ids, boxes, rows["label"], strict=True):
             box = {"bbox": [x0, y0, x1 - x0, y1 - y0], "area": (x1 - x0) * (y1 - y0), "iscrowd": 0}
-            kind = {"category_id": CLASSES.index(label) + 1, "track_id": track}
+            kind: dict[str, Any] = {"category_id": CLASSES.index(label) + 1, "track_id": track}
+            # CVAT looks only here.
+            kind["attributes"] = {"track_id": track, "keyframe": True}
             annotations.append({"id": len(annotations) + 1, "image_id": image, **kind, **box})
         tracks += len(numbers)
     categories = [{"id": index, "name": name} for index, name in enumerate(CLASSES, 1)]
-    info = {"description": "Bright events, written by fusiontool"}
+    info = {"description": DESCRIPTION}
     target.write_text(json.dumps({"info": info, "categories": categories, **coco}) + "\n")
 
 
@@ -52,14 +56,17 @@ def coco_rows(
         named = {v["id"]: str(v.get("name", v.get("file_name"))) for v in coco.get("videos", [])}
         locate = _Locator(path, videos, cache(video_of), named)
         images = {image["id"]: image for image in coco["images"]}
-        places = cache(lambda image: (*locate(images[image]), _size(images[image])))
+        used = {note["image_id"] for note in coco["annotations"]}
+        places = _places(images, used, locate, (coco.get("info") or {}).get("description"))
         words = {category["id"]: str(category["name"]) for category in coco["categories"]}
         notes = []
         for note in coco["annotations"]:
-            x, y, width, height = map(float, note["bbox"])
-            track = _first(note, TRACK_KEYS, _first(note.get("attributes") or {}, TRACK_KEYS, ""))
-            box = (x, y, x + width, y + height)
-            notes.append((*places(note["image_id"]), str(track), *box, words[note["category_id"]]))
+            stated, image = {**(note.get("attributes") or {}), **note}, note["image_id"]
+            # -1 marks a box that belongs to no track.
+            track = re.sub(r"^-1(\.0)?$", "", str(_first(stated, TRACK_KEYS, "")))
+            box = _corners(note["bbox"], float(stated.get("rotation") or 0))
+            place = *places[image], _size(images[image])
+            notes.append((*place, track, *box, words[note["category_id"]]))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         problem = f"{error} is missing" if isinstance(error, KeyError) else error
         raise InputError(f"{path} is not COCO with boxes: {problem}.") from error
@@ -70,6 +77,36 @@ def coco_rows(
     ):
         rows.loc[boxes.index, "object"] = [f"{label} {number}" for number in _link(boxes)]
     return rows
+
+
+def _corners(bbox: list[float], degrees: float) -> tuple[float, ...]:
+    """The upright box around one that is turned about its centre, as CVAT does."""
+    if len(bbox) == 5:
+        raise ValueError("a bbox has an angle, whose unit is unknown. Export upright boxes")
+    x, y, width, height = map(float, bbox)
+    if not degrees:
+        return x, y, x + width, y + height
+    cos, sin = abs(np.cos(np.radians(degrees))), abs(np.sin(np.radians(degrees)))
+    centre = np.array([x + width / 2, y + height / 2])
+    half = np.array([width * cos + height * sin, width * sin + height * cos]) / 2
+    return tuple(np.round([*(centre - half), *(centre + half)], 6).tolist())
+
+
+def _places(
+    images: Mapping[Any, Any], used: Collection[Any], locate: _Locator, description: object
+) -> dict[Any, tuple[str, float]]:
+    """The video and frame of the `used` images, and of others with a `frame_id`.
+
+    A video counts from 1 if its images have every `frame_id` from 1 on, and none has 0.
+    """
+    numbered = [key for key, image in images.items() if image.get("frame_id") is not None]
+    places, frames = {key: locate(images[key]) for key in (*used, *numbered)}, defaultdict(set)
+    for video, frame in map(places.__getitem__, numbered):
+        frames[video].add(frame)
+    from_one = {video for video, own in frames.items() if min(own) == 1 < max(own) == len(own)}
+    # Our own files leave out the frames that have no box.
+    shifted = from_one if description != DESCRIPTION else ()
+    return {key: (video, frame - (video in shifted)) for key, (video, frame) in places.items()}
 
 
 def _size(image: Mapping[str, Any]) -> str | None:
@@ -120,7 +157,9 @@ class _Locator:
             raise InputError(
                 f"{self._path}: the image '{file}' has no frame_id, nor a number in its name."
             )
-        return video, float(frame)
+        # Some tools count `frame_id` from 1, and name the images from 0.
+        is_named_lower = numbered and not is_the_video and int(numbered[2]) == float(frame) - 1
+        return video, float(frame) - bool(is_named_lower)
 
 
 def _link(boxes: pd.DataFrame) -> np.ndarray:

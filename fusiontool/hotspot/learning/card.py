@@ -13,7 +13,7 @@ from fusiontool import migrations
 from fusiontool.hotspot.classes import CLASSES
 from fusiontool.hotspot.config import VIEW_KEYS, HotspotConfig, MethodName
 from fusiontool.hotspot.learning.familiarity import Familiarity, Ranges, view_ranges
-from fusiontool.hotspot.learning.split import discharge_of
+from fusiontool.hotspot.learning.split import discharge_of, is_among
 from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.hotspot.video.scale import full_scale
 from fusiontool.runtime.config import values_at, with_values
@@ -106,7 +106,9 @@ class ModelCard(BaseModel, frozen=True):
 
     def has_seen(self, video: str, names: str | None) -> bool:
         """Whether training had the video's discharge, by its own pattern or by `names`."""
-        return any(discharge_of(video, each) in self.discharges for each in (self.names, names))
+        return any(
+            is_among(discharge_of(video, each), self.discharges) for each in (self.names, names)
+        )
 
     def full_scale(self, pixel_type: np.dtype, top: float, config: HotspotConfig) -> float:
         expected = None if self.bit_depth is None else 2.0**self.bit_depth - 1

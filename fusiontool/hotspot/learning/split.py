@@ -1,13 +1,13 @@
 """Keep related tracks together, and choose those on which a model is scored."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
 
 from fusiontool.hotspot.config import TrainConfig
-from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.errors import InputError, listing
 
 SEARCH_FOLDS = 5
 
@@ -41,21 +41,38 @@ def name_part(video: str, part: str, pattern: str | None = None) -> str | None:
     """The discharge, day or camera in a video's name, or None if the name does not tell."""
     if pattern is not None and part in re.compile(pattern).groupindex:
         found = re.search(pattern, video)
-        return found[part] if found else None
+        return _without_padding(found[part]) if found and found[part] else None
     for candidate in _PATTERNS[part]:
         if found := re.search(candidate, video, re.IGNORECASE):
             if programme := found.groupdict().get("programme"):
                 return f"{found['day'].replace('-', '')}.{programme:0>3}"
-            return re.sub(r"[ ._-]", "", found[part].upper())
-    return _long_number(video) if part == "discharge" else None
+            return _without_padding(re.sub(r"[ ._-]", "", found[part].upper()))
+    if part != "discharge" or len(numbers := _long_numbers(video)) > 1:
+        return None
+    return numbers[0] if numbers else name_part(video, "day")
 
 
-def _long_number(video: str) -> str | None:
-    """Guess the discharge: a number of 4 digits or more that is no size or time, else the day."""
-    day = name_part(video, "day")
-    rest = re.sub(f"{_SIZE}|{_DAY}|{_TIME}" if day else _SIZE, " ", video)
-    found = re.search(r"\d{4,}", rest)
-    return found[0] if found else day
+def _without_padding(text: str) -> str:
+    return (text.lstrip("0") or "0") if text.isdecimal() else text
+
+
+def _long_numbers(video: str) -> list[str]:
+    """What may be the discharge: the numbers of 4 digits or more that are no size or time."""
+    rest = re.sub(f"{_SIZE}|{_DAY}|{_TIME}" if name_part(video, "day") else _SIZE, " ", video)
+    return list(dict.fromkeys(map(_without_padding, re.findall(r"\d{4,}", rest))))
+
+
+def is_among(discharge: str, known: Iterable[str]) -> bool:
+    return _without_padding(discharge) in map(_without_padding, known)
+
+
+def refuse_ambiguous(video: str, pattern: str | None) -> None:
+    """Refuse a name in which several numbers may be the discharge. A split could leak by it."""
+    if name_part(video, "discharge", pattern) is None and len(numbers := _long_numbers(video)) > 1:
+        raise InputError(
+            f"The discharge of '{video}' may be any of {listing(numbers)}. Set train.names to a "
+            "regular expression with the group (?P<discharge>...), or write `shot` before it."
+        )
 
 
 def discharge_of(video: str, pattern: str | None = None) -> str:

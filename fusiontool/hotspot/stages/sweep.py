@@ -27,7 +27,11 @@ def sweep(config: HotspotConfig, force: bool = False, shard: Shard | None = None
 
 class Sweep(tracks.VideoStage):
     def __init__(self, config: HotspotConfig) -> None:
-        self.config, self.cells, self.videos = config, cells_of(config), LabelledVideos.of(config)
+        self.config, self.cells, self.videos = (
+            config,
+            cells_of(config),
+            LabelledVideos.to_split(config),
+        )
         self.recipe = Recipe("hotspot sweep", 1, config, OUTPUTS, ["sweep"], self.videos.files)
 
     def prepare(self) -> Iterable[Batch]:

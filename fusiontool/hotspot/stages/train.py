@@ -34,7 +34,7 @@ def train(config: HotspotConfig, force: bool = False, shard: Shard | None = None
 class Train(tracks.VideoStage):
     def __init__(self, config: HotspotConfig) -> None:
         _warn_of_unread_keys(config)
-        self.config, self.videos = config, LabelledVideos.of(config)
+        self.config, self.videos = config, LabelledVideos.to_split(config)
         self.recipe = self.videos.model_recipe(config)
 
     def prepare(self) -> Iterable[Batch]:

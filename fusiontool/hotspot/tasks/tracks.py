@@ -19,7 +19,7 @@ from fusiontool.runtime.hdf5 import create_hdf5
 from fusiontool.runtime.progress import log, progress
 
 TRACKS_KEYS = ("video", "frame_rate", "detect", "track", "train.crops")
-TRACKS_REVISION = 2
+TRACKS_REVISION = 3
 # Each holds a file VIDEO.h5 for each video.
 TRACKS = "tracks"
 PREDICTIONS, REPLAYS, READINGS = (f"{PRIVATE}/{n}" for n in ("predictions", "replays", "readings"))

@@ -11,7 +11,12 @@ from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.labels.read import label_files, read_labels
 from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.implanted import implanted_examples
-from fusiontool.hotspot.learning.split import confined_classes, group_of, name_part
+from fusiontool.hotspot.learning.split import (
+    confined_classes,
+    group_of,
+    name_part,
+    refuse_ambiguous,
+)
 from fusiontool.hotspot.methods import METHODS, SPLIT_KEYS, model_keys
 from fusiontool.hotspot.tasks.tracks import TRACKS, TRACKS_KEYS, tracks_recipe, videos_under
 from fusiontool.hotspot.tracking.store import VideoTracks
@@ -43,6 +48,14 @@ class LabelledVideos:
             for name in labels:
                 group_of(name, config.train)
         return cls({name: paths[name] for name in labels}, labels, files)
+
+    @classmethod
+    def to_split(cls, config: HotspotConfig) -> LabelledVideos:
+        """As `of`, but each name must leave no doubt about its discharge."""
+        videos = cls.of(config)
+        for name in videos.paths if config.train.split_by == "discharge" else ():
+            refuse_ambiguous(name, config.train.names)
+        return videos
 
     def model_recipe(self, config: HotspotConfig) -> Recipe:
         """The recipe of `model/`. It names the videos, so the model outlasts their tracks."""

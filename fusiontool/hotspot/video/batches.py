@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 
 from fusiontool.hotspot.video.chunks import ChunkReader
+from fusiontool.runtime.hdf5 import has_plain_type
 
 BATCH_BYTES = 32 * 2**20
 # With time last and no chunks, each read passes over the whole file, so it takes more frames.
@@ -49,7 +50,8 @@ def _all_batches(dataset: h5py.Dataset, time_last: bool, pool: Executor) -> Iter
     shape = dataset.shape[:2] if time_last else dataset.shape[1:]
     dtype = usual_type(dataset.dtype)
     most = max(SLAB_BYTES // (shape[0] * shape[1] * dtype.itemsize), 1)
-    if time_last and dtype == dataset.dtype and dataset.id.get_offset() is not None:
+    is_mappable = has_plain_type(dataset) and dataset.id.get_offset() is not None
+    if time_last and dtype == dataset.dtype and is_mappable:
         yield from _read_slabs(dataset, most, pool)
         return
     # A chunk is decompressed whole, so read whole chunks where they fit in memory.
@@ -76,6 +78,14 @@ def read_frame(dataset: h5py.Dataset, index: int, time_last: bool) -> np.ndarray
     else:
         dataset.read_direct(batch, np.s_[index : index + 1])
     return batch[0]
+
+
+def transposed(frames: np.ndarray) -> np.ndarray:
+    """A copy with rows and columns swapped. NumPy's would take several times as long."""
+    swapped = np.empty((len(frames), *frames.shape[:0:-1]), frames.dtype)
+    for frame, target in zip(frames, swapped, strict=True):
+        cv2.transpose(frame, target)
+    return swapped
 
 
 def _read_transposed(dataset: h5py.Dataset, start: int, batch: np.ndarray) -> None:

@@ -10,6 +10,8 @@ import h5py
 import imagecodecs
 import numpy as np
 
+from fusiontool.runtime.hdf5 import has_plain_type
+
 SHUFFLE = h5py.h5z.FILTER_SHUFFLE
 # By HDF5's number for the filter. These release the GIL.
 DECODERS = {
@@ -37,9 +39,7 @@ class ChunkReader:
         if len(codecs) != 1 or codecs[0] not in DECODERS:
             return None
         is_large = prod(dataset.chunks) * dataset.dtype.itemsize >= SMALLEST_CHUNK_BYTES
-        # An integer of 12 bits within 16 is one that only HDF5 converts.
-        is_plain = dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
-        is_shuffled = codecs != filters
+        is_plain, is_shuffled = has_plain_type(dataset), codecs != filters
         return cls(dataset, DECODERS[codecs[0]], is_shuffled) if is_large and is_plain else None
 
     def read(self, target: np.ndarray, origin: tuple[int, ...], pool: Executor) -> None:

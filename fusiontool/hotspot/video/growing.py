@@ -14,19 +14,12 @@ import h5py
 import numpy as np
 
 from fusiontool.hotspot.config import HotspotConfig, VideoConfig
-from fusiontool.hotspot.video.batches import read_frame
+from fusiontool.hotspot.video.clocks import Candidates, Clock, clock_candidates, find_clock
 from fusiontool.hotspot.video.piped import Arrival, nominal_time
 from fusiontool.hotspot.video.scale import STEPS_REMEMBERED
-from fusiontool.hotspot.video.stack import (
-    Clock,
-    Stack,
-    clock_candidates,
-    find_clock,
-    find_frames,
-    sensor_offset,
-)
+from fusiontool.hotspot.video.stack import Stack, find_frames
 from fusiontool.runtime.errors import FusiontoolError, InputError
-from fusiontool.runtime.hdf5 import WRITER_MARK, reading, writer_marks
+from fusiontool.runtime.hdf5 import WRITER_MARK, reading, require_sources, writer_marks
 from fusiontool.runtime.progress import log
 
 POLL_SECONDS = 0.001
@@ -36,6 +29,8 @@ PATIENCE_SECONDS, PATIENCE_SECONDS_IF_EMPTY = 10.0, 600.0
 OPENING_SECONDS = 5.0
 # A clock that has not advanced by this frame is unused.
 CLOCK_SHOWS_BY = 64
+# This many steps are enough to tell whether a clock can be in seconds.
+UNIT_SHOWS_BY = 5
 NEEDS_SWMR = "Its writer must open it with libver='latest' and set swmr_mode"
 
 
@@ -51,9 +46,9 @@ def growing_frames(
             return
         with file, path.open("rb", buffering=0) as raw:
             writer = _Writer(raw)
-            stack = _find_stack(path, file, config.video, writer.is_active())
-            stamps, done = _Stamps(path, stack, config), 0
-            offset, length, grew = sensor_offset(stack.dataset), stack.length, time.perf_counter()
+            stack, clocks = _find_stack(path, file, config.video, writer.is_active())
+            stamps, done = _Stamps(path, clocks, config), 0
+            length, grew = stack.length, time.perf_counter()
             while not stop.is_set():
                 # Asked first, so that the frames written just before closing are not lost.
                 is_active = writer.is_active()
@@ -64,8 +59,7 @@ def growing_frames(
                 if not config.watch.give_up:
                     _check_patience(path, arrived - grew, length, must_grow)
                 for seconds in stamps.of(range(done, 0 if must_grow else length), is_active):
-                    pixels = read_frame(stack.dataset, done, stack.time_last)
-                    yield Arrival(pixels, seconds, arrived, offset)
+                    yield Arrival(stack.frame(done), seconds, arrived, stack.offset)
                     done += 1
                 if not is_active:
                     # This raises if a writer without SWMR has been at work meanwhile.
@@ -126,24 +120,27 @@ class _Writer:
         return False
 
 
-def _find_stack(path: Path, file: h5py.File, config: VideoConfig, is_growing: bool) -> Stack:
-    dataset = find_frames(path, file, config.dataset)
-    clock = None if is_growing else find_clock(clock_candidates(dataset, config))
-    stack = Stack.of(path, dataset, clock, config)
+def _find_stack(
+    path: Path, file: h5py.File, config: VideoConfig, is_growing: bool
+) -> tuple[Stack, Candidates]:
+    dataset, home = find_frames(path, file, config.dataset)
+    clocks = clock_candidates(dataset, home, config)
+    if not is_growing:
+        require_sources(dataset)
+    stack = Stack.of(path, dataset, None if is_growing else find_clock(clocks), config)
     if is_growing and dataset.maxshape[-1 if stack.time_last else 0] == stack.length:
         raise InputError(
             f"{path}: {dataset.name} has a fixed length, so its written frames cannot be told from "
             "the rest. The writer must resize it as frames come."
         )
-    return stack
+    return stack, clocks
 
 
 class _Stamps:
     """Reads the frames' times. A missing one is guessed once the next frame has arrived."""
 
-    def __init__(self, path: Path, stack: Stack, config: HotspotConfig) -> None:
-        self._path, self._config = path, config
-        self._candidates = clock_candidates(stack.dataset, config.video)
+    def __init__(self, path: Path, candidates: Candidates, config: HotspotConfig) -> None:
+        self._path, self._config, self._candidates = path, config, candidates
         self._clock: Clock | None = None
         self._frame, self._latest, self._has_warned = 0, 0.0, False
         self._steps: deque[float] = deque(maxlen=STEPS_REMEMBERED)
@@ -159,6 +156,8 @@ class _Stamps:
             if len(found) and (found[0] > self._latest or frame == 0):
                 if frame:
                     self._steps.append((found[0] - self._latest) / (frame - self._frame))
+                if self._clock and len(self._steps) == UNIT_SHOWS_BY:
+                    self._clock.check_steps(self._steps)
                 self._frame, self._latest = frame, float(found[0])
                 yield self._latest
             elif last_may_wait and frame == frames[-1] and (self._clock or is_sought):

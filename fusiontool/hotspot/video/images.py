@@ -4,23 +4,35 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from functools import partial
+from contextlib import ExitStack, contextmanager, suppress
+from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from fusiontool.hotspot.config import VideoConfig
 from fusiontool.hotspot.video.batches import buffers, usual_type
-from fusiontool.hotspot.video.video import Video, check_frame_shape
+from fusiontool.hotspot.video.video import Video, check_frame_shape, luminance
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.inputs import entries
 
-IMAGE_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".bmp", ".jpg", ".jpeg")
+TIFF_SUFFIXES = (".tif", ".tiff")
+IMAGE_SUFFIXES = (".png", *TIFF_SUFFIXES, ".pgm", ".bmp", ".jpg", ".jpeg")
+NUMBER = r"\d+(?:\.\d+)?"
+RENAME = "Number the frames of each video from 0, in a folder of its own."
 
 
 def has_pages(path: Path) -> bool:
-    return path.suffix.lower() in (".tif", ".tiff") and cv2.imcount(str(path)) > 1
+    """Whether a file holds several frames. A damaged TIFF may, and its reader will say so."""
+    if path.suffix.lower() not in TIFF_SUFFIXES:
+        return False
+    from fusiontool.hotspot.video.tiffs import open_tiff
+
+    with suppress(InputError), open_tiff(path, None) as frames:
+        return len(frames) > 1
+    return True
 
 
 def frame_files(folder: Path) -> list[Path]:
@@ -32,40 +44,44 @@ def _series(folder: Path) -> dict[str, list[Path]]:
     series = defaultdict(list)
     for path in entries(folder):
         if path.suffix.lower() in IMAGE_SUFFIXES and re.search(r"\d", path.stem):
-            series[re.sub(r"\d+", "#", path.name.lower())].append(path)
+            series[re.sub(NUMBER, "#", path.name.lower())].append(path)
     return {
-        name: [path for _, path in sorted(zip(_numbers(paths), paths, strict=True))]
+        name: sorted(paths, key=_numbers)
         for name, paths in series.items()
-        if len(paths) > 1 and not has_pages(paths[0])
+        if len(paths) > 1 and not (has_pages(paths[0]) and has_pages(paths[-1]))
     }
 
 
-def _numbers(series: list[Path]) -> list[tuple[int, ...]]:
-    """The numbers in each name, for sorting."""
-    # Digits after a point are decimals (0.15 < 0.2), unless a trailing 0 shows a count (7.10).
-    columns = []
-    found = (re.findall(r"((?<=\d)\.)?(\d+)", path.stem) for path in series)
-    for column in zip(*found, strict=True):
-        points, digits = zip(*column, strict=True)
-        is_fraction = all(points) and not any(len(d) > 1 and d.endswith("0") for d in digits)
-        width = max(map(len, digits)) if is_fraction else 0
-        columns.append([int(each.ljust(width, "0")) for each in digits])
-    return list(zip(*columns, strict=True))
+def _numbers(path: Path) -> list[Decimal]:
+    return list(map(Decimal, re.findall(NUMBER, path.stem)))
 
 
-def open_images(path: Path, frame_rate: float | None) -> Video:
-    """Open a folder or a multi-page file. Numbers missing from a folder are dropped frames."""
-    read: Callable[[int], np.ndarray]
-    if path.is_dir():
-        files, ticks = _frames_in(path)
-        layout, read = f"a folder of {files[0].suffix} images", lambda k: _read(files[k], 0)
-    else:
-        ticks = np.arange(max(cv2.imcount(str(path)), 1))
-        layout, read = "the pages of an image file", partial(_read, path)
-    first = read(0)
-    if len(ticks) == 1:
-        raise InputError(f"{path} is a single image. Name the folder that holds the frames.")
-    check_frame_shape(path, first.shape)
+@contextmanager
+def open_images(path: Path, config: VideoConfig, frame_rate: float | None) -> Iterator[Video]:
+    """Open a folder or a TIFF stack. Numbers missing from a folder are dropped frames."""
+    with ExitStack() as stack:
+        if path.is_dir():
+            files, ticks = _frames_in(path)
+            layout = f"a folder of {files[0].suffix} images"
+            yield _video(path, layout, lambda k: _read(files[k], config.channel), ticks, frame_rate)
+            return
+        from fusiontool.hotspot.video.tiffs import open_tiff
+
+        is_tiff = path.suffix.lower() in TIFF_SUFFIXES
+        if not is_tiff or len(frames := stack.enter_context(open_tiff(path, config.channel))) == 1:
+            raise InputError(f"{path} is a single image. Name the folder that holds the frames.")
+        layout = "the pages of an image file"
+        yield _video(path, layout, frames.read, np.arange(len(frames)), frame_rate)
+
+
+def _video(
+    path: Path,
+    layout: str,
+    read: Callable[[int], np.ndarray],
+    ticks: np.ndarray,
+    rate: float | None,
+) -> Video:
+    check_frame_shape(path, (first := read(0)).shape)
 
     def batches(pool: Executor) -> Iterator[np.ndarray]:
         def fill(index: int, frame: np.ndarray) -> None:
@@ -82,7 +98,7 @@ def open_images(path: Path, frame_rate: float | None) -> Video:
             yield batch
 
     pixel_type = usual_type(first.dtype)
-    times, clock = (ticks / frame_rate, "frame_rate") if frame_rate else (None, None)
+    times, clock = (ticks / rate, "frame_rate") if rate else (None, None)
     return Video(path, layout, len(ticks), first.shape, pixel_type, batches, times, clock)
 
 
@@ -94,41 +110,38 @@ def _frames_in(folder: Path) -> tuple[list[Path], np.ndarray]:
             f"{folder} should hold one series of numbered images, but has: {listing(series)}."
         )
     (files,) = series.values()
-    numbers = np.array(_numbers(files), dtype=object)
-    varying = [column for column in numbers.T if len(set(column)) > 1]
-    counters = [column for column in varying if (np.diff(column) > 0).all()]
-    # cam1_001 to cam2_300 are two series, but 0.98 to 1.02 and 105959 to 110000 are one each.
-    if not varying or (not counters and _counter_restarts(varying)):
+    columns = zip(*map(_numbers, files), strict=True)
+    counter = next((each for each in columns if all(a < b for a, b in pairwise(each))), None)
+    as_integers = sorted(files, key=lambda path: list(map(int, re.findall(r"\d+", path.stem))))
+    if counter is None or as_integers != files:
         raise InputError(
-            f"{folder} mixes several series of images, such as {files[0].name} and "
-            f"{files[-1].name}. Give each video a folder of its own."
+            f"{folder} mixes several series of images, or names such as {files[0].name} and "
+            f"{files[-1].name} leave their order open. {RENAME}"
         )
-    counter = counters[0] if counters else range(len(files))
-    steps = np.array([_step(*pair) for pair in pairwise(counter)], float)
+    steps = np.diff(counter).astype(float)
     # Names that are times, and not counts, say nothing certain about dropped frames.
-    steps = steps if np.median(steps) == 1 else np.ones_like(steps)
+    if np.median(steps) != 1:
+        return files, np.arange(len(files))
+    for index in np.flatnonzero(steps > 1):
+        if re.fullmatch(r"\d{3,}599* \d+00", f"{counter[index]} {counter[index + 1]}"):
+            raise InputError(
+                f"{files[index]} and {files[index + 1].name} may be times of day, or have frames "
+                f"missing between them. {RENAME}"
+            )
     return files, np.r_[0, np.cumsum(steps)]
 
 
-def _step(number: int, following: int) -> int:
-    """The difference of two frame numbers. It is 1 for a time of day like 105959 to 110000."""
-    last_of_minute = re.search(r"\d{3}(599*)$", str(number))
-    is_new_minute = last_of_minute and str(following).endswith("0" * len(last_of_minute[1]))
-    return 1 if is_new_minute else following - number
+def _read(path: Path, channel: int | None) -> np.ndarray:
+    if path.suffix.lower() in TIFF_SUFFIXES:
+        from fusiontool.hotspot.video.tiffs import open_tiff
 
-
-def _counter_restarts(varying: list[np.ndarray]) -> bool:
-    """Whether the last number starts anew from the same value for each of the others."""
-    starts = np.r_[0, np.flatnonzero(np.diff(varying[-1]) <= 0) + 1]
-    return len(set(varying[-1][starts])) == 1
-
-
-def _read(path: Path, page: int) -> np.ndarray:
-    _, pages = cv2.imreadmulti(str(path), page, 1, flags=cv2.IMREAD_UNCHANGED)
-    if not pages:
+        with open_tiff(path, channel) as frames:
+            if len(frames) > 1:
+                raise InputError(f"{path} has {len(frames)} pages, but lies among single frames.")
+            return frames.read(0)
+    if (image := cv2.imread(str(path), cv2.IMREAD_UNCHANGED)) is None:
         raise InputError(f"Cannot read {path} as an image.")
-    image = pages[0]
-    return image if image.ndim == 2 else cv2.cvtColor(image[..., :3], cv2.COLOR_BGR2GRAY)
+    return image if image.ndim == 2 else luminance(image[..., 2::-1])
 
 
 def _describe(image: np.ndarray) -> str:

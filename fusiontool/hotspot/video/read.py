@@ -2,23 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from fusiontool.hotspot.config import VideoConfig
+from fusiontool.hotspot.video.arrays import mapped_stack, open_array
 from fusiontool.hotspot.video.images import IMAGE_SUFFIXES, frame_files, has_pages, open_images
-from fusiontool.hotspot.video.stack import open_stack
+from fusiontool.hotspot.video.stack import is_stack, open_stack
 from fusiontool.hotspot.video.video import Video, video_name
 from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.hdf5 import nodes, open_hdf5, reading
 from fusiontool.runtime.inputs import entries, matches
 from fusiontool.runtime.progress import log
 
-HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".nc")
-MOVIE_SUFFIXES = (".mp4", ".avi", ".gif", ".mov", ".mkv")
-SUFFIXES = (*HDF5_SUFFIXES, *MOVIE_SUFFIXES, *IMAGE_SUFFIXES)
+HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".nc", ".cdf", ".mat")
+MOVIE_SUFFIXES = (".mp4", ".avi", ".gif", ".mov", ".mkv", ".cine")
+SUFFIXES = (*HDF5_SUFFIXES, *MOVIE_SUFFIXES, *IMAGE_SUFFIXES, ".npy")
+# Beside videos, such files often hold a mask or a calibration.
+SELDOM_VIDEOS = (".npy", ".mat", ".cdf")
 MOST_IMAGES_PER_VIDEO = 8
 
 
@@ -49,6 +53,8 @@ def _videos_at(pattern: Path, skip: Collection[Path]) -> list[Path]:
         suffix = path.suffix.lower()
         if suffix in IMAGE_SUFFIXES:
             images[path.parent].add(path)
+        elif suffix in SELDOM_VIDEOS and is_folder:
+            videos += [path] * _holds_stack(path)
         elif suffix in SUFFIXES or not (is_folder or suffix in (".json", ".csv")):
             videos.append(path)
     for folder, found in images.items():
@@ -69,12 +75,23 @@ def _videos_at(pattern: Path, skip: Collection[Path]) -> list[Path]:
     return sorted(set(videos) - previews)
 
 
+def _holds_stack(path: Path) -> bool:
+    with suppress(InputError):
+        if path.suffix.lower() == ".npy":
+            return min(mapped_stack(path).shape) > 4
+        with open_hdf5(path) as file, reading(path):
+            return any(is_stack(node) for _, node in nodes(file))
+    return False
+
+
 @contextmanager
 def open_video(path: Path, config: VideoConfig, frame_rate: float | None) -> Iterator[Video]:
     """Open any video. `frame_rate` serves without a clock, and overrides a movie's own rate."""
     with ExitStack() as stack:
         if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
-            video = open_images(path, frame_rate)
+            video = stack.enter_context(open_images(path, config, frame_rate))
+        elif path.suffix.lower() == ".npy":
+            video = open_array(path, config)
         elif path.suffix.lower() in MOVIE_SUFFIXES:
             from fusiontool.hotspot.video.movies import open_movie
 
@@ -109,10 +126,6 @@ def _check(video: Video) -> None:
         )
     if not (is_given := np.isfinite(video.times)).all():
         raise InputError(f"The clock of {video.path} has no time for frame {is_given.argmin()}.")
-    if video.clock != "frame_rate" and (step := np.median(np.diff(video.times, prepend=0))) > 1:
-        log.warning(
-            "%s has a frame every %g s. If that is wrong, set video.time_unit.", video.path, step
-        )
     if not (forward := np.diff(video.times) >= 0).all():
         raise InputError(
             f"The clock of {video.path} runs backwards at frame {forward.argmin() + 1}."

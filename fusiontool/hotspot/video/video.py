@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from fusiontool.runtime.errors import InputError
@@ -38,6 +39,14 @@ class Video:
 def video_name(path: Path) -> str:
     """A file's stem, or a folder's whole name, since `20181018.040` has no suffix."""
     return path.name if path.is_dir() else path.stem
+
+
+def luminance(colours: np.ndarray) -> np.ndarray:
+    """The grey of an image whose last axis begins with red, green and blue."""
+    is_usual = colours.dtype.name in ("uint8", "uint16")
+    return cv2.cvtColor(
+        colours[..., :3].astype(colours.dtype if is_usual else "f4"), cv2.COLOR_RGB2GRAY
+    )
 
 
 def check_frame_shape(path: Path, shape: tuple[int, int], remedy: str = "") -> None:

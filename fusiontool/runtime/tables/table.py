@@ -14,7 +14,10 @@ from fusiontool.runtime.errors import InputError, suggestion
 from fusiontool.runtime.hdf5 import ids_of_floats
 from fusiontool.runtime.names import MISSING_VALUES, Names, match_column, plain_id
 from fusiontool.runtime.tables.write import unescape
-from fusiontool.runtime.units import split_unit
+from fusiontool.runtime.units import SINCE_1970, split_unit
+
+# As ISO 8601 writes a date, and as pandas or a spreadsheet writes a duration.
+DATE, DURATION = r"\d{4}-\d\d-\d\d[ T]\d\d:", r"(-?\d+ days?,? \+?)?\d+:\d\d:\d\d"
 
 
 class RowFilter(NamedTuple):
@@ -61,7 +64,9 @@ class Header:
 
     def unit(self, name: str) -> str:
         found = self.find(name)
-        return self.units.get(found) or split_unit(found)[1]
+        stated = self.units.get(found, "")
+        unit = split_unit(found)[1] if not stated or is_dash(stated) else stated
+        return "" if is_dash(unit) else unit
 
 
 @dataclass(frozen=True)
@@ -101,8 +106,17 @@ class Table:
         self.require(np.array(is_given, bool)[positions], f"'{name}' holds no id")
         return np.array(ids, str)[positions]
 
+    def unit(self, name: str) -> str:
+        """The unit of a column's `numbers`."""
+        return self._unit_of_times(name) or self.header.unit(name)
+
     def numbers(self, name: str) -> np.ndarray:
-        """Return a column as float64, with NaN for missing values."""
+        """Return a column as floats, with NaN for missing values.
+
+        Durations become seconds. Dates become seconds since 1970, as long doubles.
+        """
+        if unit := self._unit_of_times(name):
+            return self._seconds(name, are_dates=unit == SINCE_1970)
         original = column = self._column(name)
         decimal_comma = self.header.find(name) in self.with_decimal_comma
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
@@ -125,8 +139,8 @@ class Table:
         column = self._column(name)
         if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
             return True
-        if pa.types.is_nested(column.type) or pa.types.is_temporal(column.type):
-            return False
+        if (unit := self._unit_of_times(name)) or pa.types.is_nested(column.type):
+            return unit == "s" and self._is_duration(name)
         cells = pc.cast(column[:1000], pa.string()).drop_null().to_pylist()
         filled = [cell for cell in cells if cell.lower() not in (*MISSING_VALUES, "inf", "-inf")]
         return 2 * sum(map(begins_like_number, filled)) >= len(filled)
@@ -139,6 +153,37 @@ class Table:
     def place(self, row: int) -> str:
         return f"{self.header.path}, data row {(row if self.rows is None else self.rows[row]) + 1}"
 
+    def _unit_of_times(self, name: str) -> str:
+        """The unit in which a column of dates or durations is read, or "" for any other."""
+        kind = (column := self._column(name)).type
+        if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+            first = _first_filled(column)
+            return SINCE_1970 if re.match(DATE, first) else "s" * bool(re.match(DURATION, first))
+        is_date = pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+        return SINCE_1970 if is_date else "s" * pa.types.is_temporal(kind)
+
+    def _is_duration(self, name: str) -> bool:
+        """Whether a column holds durations, and not times of day such as 16:19:34."""
+        column = self._column(name)
+        return pa.types.is_duration(column.type) or "day" in _first_filled(column.cast(pa.string()))
+
+    def _seconds(self, name: str, are_dates: bool) -> np.ndarray:
+        import pandas as pd
+
+        column = self._column(name)
+        cells = (column.cast(pa.string()) if pa.types.is_time(column.type) else column).to_pandas()
+        if are_dates:
+            times = pd.to_datetime(cells, errors="coerce", utc=True, format="ISO8601")
+            times = times - pd.Timestamp(0, tz="UTC")
+        else:
+            times = pd.to_timedelta(cells, errors="coerce")
+        is_missing = times.isna().to_numpy()
+        if is_missing.any():
+            is_blank = cells.isna() | cells.astype(str).str.lower().isin(["nat", *MISSING_VALUES])
+            self.require(~is_missing | is_blank.to_numpy(), f"'{name}' is no date or duration")
+        seconds = times.to_numpy("m8[ns]").view(np.int64).astype(np.longdouble) / 10**9
+        return np.where(is_missing, np.nan, seconds if are_dates else seconds.astype(float))
+
     def _column(self, name: str) -> pa.ChunkedArray:
         found = self.header.find(name)
         first, *repeats = (self.cells[i] for i in self.cells.schema.get_all_field_indices(found))
@@ -147,6 +192,19 @@ class Table:
                 f"{self.header.path} has several columns '{found}' with different values."
             )
         return first
+
+
+def _first_filled(column: pa.ChunkedArray) -> str:
+    """The first cell with a digit, or ""."""
+    for start in range(0, len(column), 1000):
+        some = column[start : start + 1000]
+        if len(filled := some.filter(pc.match_substring_regex(some, r"\d"))):
+            return str(filled[0])
+    return ""
+
+
+def is_dash(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-–—]+", cell))
 
 
 def begins_like_number(cell: str) -> bool:

@@ -3,34 +3,53 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import compress, islice
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from bs4 import UnicodeDammit
 from pyarrow import csv as arrow_csv
 
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.names import MISSING_VALUES, Names, match_column
 from fusiontool.runtime.parallel import library_threads, one_ahead
-from fusiontool.runtime.tables.table import Header, RowFilter, Table, begins_like_number
+from fusiontool.runtime.tables.table import Header, RowFilter, Table, begins_like_number, is_dash
 from fusiontool.runtime.units import seconds_per
 
 SEPARATORS = ",;\t| "
 LINES_SEARCHED_FOR_HEADER = 100
+LINES_IN_A_HEADER = 50
 PADDING = " \t\xa0"
+# UTF-16 shows by its byte-order mark.
+ENCODINGS, BYTES_THAT_SHOW_ENCODING = ["utf-8", "windows-1252"], 2**20
+TOTALS = r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|average|mean):?"
 
 
 class TextTable:
-    """A table in a text file, whose header is the first line that has the `required` names."""
+    """A table in text, whose header is the first line that has the `required` names.
 
-    def __init__(self, path: Path, required: Sequence[Names], remedy: str) -> None:
-        with path.open(encoding="utf-8-sig") as file:
-            head = list(islice(file, LINES_SEARCHED_FOR_HEADER))
+    `content` opens its bytes.
+    """
+
+    def __init__(
+        self, path: Path, required: Sequence[Names], remedy: str, content: Callable[[], BinaryIO]
+    ) -> None:
+        self._content = content
+        with content() as file:
+            # The last character may be cut in two.
+            start = file.read(BYTES_THAT_SHOW_ENCODING).rstrip(bytes(range(128, 256)))
+        found = UnicodeDammit(start, user_encodings=ENCODINGS).original_encoding
+        self._encoding = found or ENCODINGS[0]
+        with self._text() as text:
+            head = list(islice(text, LINES_SEARCHED_FOR_HEADER))
+        head[:1] = [line.removeprefix("\ufeff") for line in head[:1]]
         self._line, self._separator, names = _find_header(path, head, required, remedy)
-        below = (_split(text, self._separator) for text in head[self._line + 1 :])
+        first = self._line + len(_header_at(head, self._line))
+        below = (_split(text, self._separator) for text in head[first:])
         units = _units(names, list(islice(filter(any, below), 2)))
         self.header = Header(path, names, units)
 
@@ -60,7 +79,11 @@ class TextTable:
         has_commas = np.where(commas + points, commas > points, is_usual)
         places = np.concatenate(rows) if only else None
         with_decimal_comma = list(compress(names, has_commas))
-        return Table(self.header, pa.concat_tables(parts), places, with_decimal_comma)
+        table = _without_totals(pa.concat_tables(parts))
+        return Table(self.header, table, places, with_decimal_comma)
+
+    def _text(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(self._content(), self._encoding)
 
     def _batches(self, kept: list[int]) -> Iterator[list[pa.Array]]:
         """Yield the columns `kept`, as text, for some rows at a time."""
@@ -71,8 +94,13 @@ class TextTable:
 
         positions = [str(index) for index in range(len(self.header.names))]
         reader = arrow_csv.open_csv(
-            self._aligned_text() if self._separator == " " else self.header.path,
-            arrow_csv.ReadOptions(skip_rows=self._line, column_names=positions, use_threads=False),
+            self._aligned_text() if self._separator == " " else self._content(),
+            arrow_csv.ReadOptions(
+                skip_rows=self._line,
+                column_names=positions,
+                use_threads=False,
+                encoding=self._encoding,
+            ),
             arrow_csv.ParseOptions(
                 delimiter=self._separator,
                 newlines_in_values=True,
@@ -93,9 +121,20 @@ class TextTable:
         return ~np.any([_rows_like(row, columns) for row in others], axis=0)
 
     def _aligned_text(self) -> io.BytesIO:
-        lines = self.header.path.read_bytes().splitlines()
-        lines[self._line] = lines[self._line].lstrip(b"#")
-        return io.BytesIO(b"\n".join(b" ".join(line.split()) for line in lines) + b"\n")
+        with self._text() as text:
+            lines = list(text)
+        lines[self._line] = lines[self._line].lstrip("\ufeff#")
+        aligned = "".join(" ".join(line.split()) + "\n" for line in lines)
+        return io.BytesIO(aligned.encode(self._encoding))
+
+
+def _without_totals(cells: pa.Table) -> pa.Table:
+    """Drop a last row that begins with a word such as Total, which the row above does not."""
+    if cells.num_rows < 2:
+        return cells
+    pairs = (column[-2:].to_pylist() for column in cells)
+    above, last = next((pair for pair in pairs if pair[1]), ("", ""))
+    return cells[:-1] if last != above and re.fullmatch(TOTALS, last) else cells
 
 
 def _trimmed(column: pa.Array) -> pa.Array:
@@ -117,8 +156,20 @@ def _rows_like(row: list[str], columns: list[pa.Array]) -> np.ndarray:
 
 def _split(line: str, separator: str) -> list[str]:
     line = line.strip() if separator == " " else line
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
+    lines = line.split("\n")
+    cells = next(
+        csv.reader((f"{each}\n" for each in lines), delimiter=separator, skipinitialspace=True), []
+    )
+    return [re.sub(r"\s*\n\s*", " ", cell.strip()) for cell in cells]
+
+
+def _header_at(lines: list[str], first: int) -> list[str]:
+    """The line `first`, and those into which a quoted name runs on."""
+    quotes = 0
+    for count, line in enumerate(lines[first : first + LINES_IN_A_HEADER], 1):
+        if (quotes := quotes + line.count('"')) % 2 == 0:
+            return lines[first : first + count]
+    return [lines[first]]
 
 
 def _find_header(
@@ -126,10 +177,10 @@ def _find_header(
 ) -> tuple[int, str, list[str]]:
     candidates = [
         (line, separator, names)
-        for line, text in enumerate(lines)
+        for line in range(len(lines))
         for separator in SEPARATORS
         # NumPy's savetxt writes the header as a comment.
-        if any(names := _split(re.sub(r"^# *", "", text), separator))
+        if any(names := _split(re.sub(r"^# *", "", "".join(_header_at(lines, line))), separator))
         # A title has spaces too, but no rows of as many cells below it.
         if separator != " " or _heads_rows(len(names), lines[line + 1 : line + 3])
     ]
@@ -162,10 +213,12 @@ def _units(names: list[str], rows: list[list[str]]) -> dict[str, str]:
         return {}
     units = [re.sub(r"^[\[(](.*)[\])]$", r"\1", cell) for cell in rows[0]]
     above = [unit for unit, cell in zip(units, rows[1], strict=True) if begins_like_number(cell)]
-    words = [unit for unit in above if unit.lower() not in MISSING_VALUES]
+    words = [unit for unit in above if unit.lower() not in MISSING_VALUES and not is_dash(unit)]
     is_sure = any(unit in ("px", "pixel", "pixels") or seconds_per(unit) for unit in words)
     is_likely = len(words) > 1 and not any(map(begins_like_number, words))
-    return dict(zip(names, units, strict=True)) if is_sure or is_likely else {}
+    # With a dash in the first column too, the row has no id and so cannot be data.
+    has_dashes = is_dash(units[0]) and bool(above) and not any(map(begins_like_number, units))
+    return dict(zip(names, units, strict=True)) if is_sure or is_likely or has_dashes else {}
 
 
 def _count_decimals(column: pa.Array, mark: str) -> int:

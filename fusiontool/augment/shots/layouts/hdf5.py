@@ -1,7 +1,6 @@
 """Read shots from HDF5 and netCDF: a long table, one shot, or a group per shot at any depth."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,17 @@ import numpy as np
 
 from fusiontool.augment.config import DataConfig
 from fusiontool.augment.shots.columns import Needs
+from fusiontool.augment.shots.layouts.imas import imas_record, is_imas
 from fusiontool.augment.shots.layouts.record import (
     COLUMN_REMEDY,
     ShotRecord,
+    as_words,
+    check_length,
+    fact_as_trace,
+    in_seconds,
     is_shot_number,
-    time_scale,
+    number_type,
+    shot_ids,
 )
 from fusiontool.augment.shots.layouts.signals import (
     all_signals,
@@ -25,63 +30,63 @@ from fusiontool.augment.shots.layouts.signals import (
     unit_of,
 )
 from fusiontool.augment.shots.shot import Trace
+from fusiontool.runtime.coding import Coding
 from fusiontool.runtime.errors import InputError, listing
-from fusiontool.runtime.hdf5 import ids_of_floats, take_rows
+from fusiontool.runtime.hdf5 import member, require_sources, take_rows
 from fusiontool.runtime.names import match_name
-
-MOST_ROWS = 500_000_000
 
 
 def hdf5_records(
     path: Path, file: h5py.File, config: DataConfig, needs: Needs
 ) -> Iterator[ShotRecord]:
-    groups = list(_shot_groups(path, file, config, needs))
+    if is_imas(file):
+        yield imas_record(path, file)
+        return
+    groups = list(_shot_groups(path, path.stem, file, config, needs))
     if not groups:
         raise InputError(
             f"{path} has no '{config.time_column}' dataset, at the top or in a group per shot, "
             f"among {listing(file)}. {COLUMN_REMEDY}"
         )
-    for group in groups:
+    for name, group in groups:
         if "pandas_type" in group.attrs:
             from fusiontool.augment.shots.layouts.tables import pandas_records
 
-            yield from pandas_records(path, group, config, needs)
+            yield from pandas_records(path, name, group, config, needs)
         else:
-            yield from _group_records(path, group, config, needs)
-
-
-def _name(path: Path, group: h5py.Group) -> str:
-    return group.name.rpartition("/")[2] or path.stem
+            yield from _group_records(path, name, group, config, needs)
 
 
 def _shot_groups(
-    path: Path, group: h5py.Group, config: DataConfig, needs: Needs
-) -> Iterator[h5py.Group]:
-    """The groups that each hold one shot or a table of shots."""
+    path: Path, own: str, group: h5py.Group, config: DataConfig, needs: Needs
+) -> Iterator[tuple[str, h5py.Group]]:
+    """The groups that each hold one shot or a table of shots, with their names.
+
+    `own` is the group's. One in a linked file does not know the name of the link.
+    """
     if "pandas_type" in group.attrs or _is_jddb(group):
-        yield group
+        yield own, group
         return
     # Of thousands of groups, only the wanted ones are opened.
     names = [name for shot in needs.shots for name in (shot, f"df_{shot}") if name in group]
-    if not names and _holds_one_shot(path, group, config.time_column):
-        yield group
+    if not names and _holds_one_shot(own, group, config.time_column):
+        yield own, group
         return
     if not names or len(names) < len(needs.shots):
         names += [name for name in group if not names or not is_shot_number(name)]
     found = False
     for name in dict.fromkeys(names):
-        if isinstance(child := group.get(name), h5py.Group):
-            for shot in _shot_groups(path, child, config, needs):
+        if isinstance(child := member(group, name), h5py.Group):
+            for shot in _shot_groups(path, name, child, config, needs):
                 found = True
                 yield shot
-    if not found and group.name != "/" and is_shot_number(_name(path, group)):
+    if not found and own != path.stem and is_shot_number(own):
         raise InputError(
-            f"Shot {_name(path, group)} in {path} has no '{config.time_column}' dataset. "
-            f"{COLUMN_REMEDY}"
+            f"Shot {own} in {path} has no '{config.time_column}' dataset. {COLUMN_REMEDY}"
         )
 
 
-def _holds_one_shot(path: Path, group: h5py.Group, time: str) -> bool:
+def _holds_one_shot(own: str, group: h5py.Group, time: str) -> bool:
     """Whether a group holds one shot.
 
     Under a shot's number, subgroups are signals or diagnostics. Elsewhere they may be shots.
@@ -91,7 +96,7 @@ def _holds_one_shot(path: Path, group: h5py.Group, time: str) -> bool:
     children = {name: node for name, node in group.items() if isinstance(node, h5py.Group)}
     if any(is_shot_number(name) or "pandas_type" in node.attrs for name, node in children.items()):
         return False
-    if is_shot_number(_name(path, group)):
+    if is_shot_number(own):
         return bool(all_signals(group, time))
     lone = [name for name, child in children.items() if lone_signal(child, time)]
     return any(not name[-1].isdigit() for name in lone)
@@ -104,36 +109,26 @@ def _is_jddb(group: h5py.Group) -> bool:
 
 
 def _group_records(
-    path: Path, group: h5py.Group, config: DataConfig, needs: Needs
+    path: Path, name: str, group: h5py.Group, config: DataConfig, needs: Needs
 ) -> Iterator[ShotRecord]:
     id_name = match_name(config.shot_column, group)
     if id_name is None or not is_column(group[id_name]) or group[id_name].size == 1:
-        yield _GroupReader(path, group, config, None).record()
+        yield _GroupReader(path, name, group, config, None).record()
         return
-    ids = _ids(path, group[id_name])
+    ids = shot_ids(_readable(path, group[id_name])[()], path)
     rows = None
     if needs.shots:
         is_text = ids.dtype.kind == "U"
         wanted = list(needs.shots) if is_text else [int(s) for s in needs.shots if s.isdecimal()]
         rows = np.flatnonzero(np.isin(ids, wanted))
-    reader = _GroupReader(path, group, config, rows, id_name)
+    reader = _GroupReader(path, name, group, config, rows, id_name)
     yield from reader.record().split(ids if rows is None else ids[rows])
 
 
-def _check_length(path: Path, dataset: h5py.Dataset) -> None:
-    if dataset.size > MOST_ROWS:
-        raise InputError(
-            f"{dataset.name} in {path} has {dataset.size:.3g} values; the limit is {MOST_ROWS:.0e}."
-        )
-
-
-def _ids(path: Path, dataset: h5py.Dataset) -> np.ndarray:
-    _check_length(path, dataset)
-    if dataset.dtype.kind in "iu":
-        return dataset[()].ravel()
-    if dataset.dtype.kind == "f":
-        return ids_of_floats(dataset[()].ravel(), str(path))
-    return np.char.strip(dataset.asstr()[()].astype(str).ravel())
+def _readable(path: Path, dataset: h5py.Dataset) -> h5py.Dataset:
+    check_length(dataset.size, f"{dataset.name} in {path}")
+    require_sources(dataset)
+    return dataset
 
 
 class _GroupReader:
@@ -142,13 +137,14 @@ class _GroupReader:
     def __init__(
         self,
         path: Path,
+        name: str,
         group: h5py.Group,
         config: DataConfig,
         rows: np.ndarray | None,
         id_name: str | None = None,
     ) -> None:
         self._path, self._config, self._rows = path, config, rows
-        self._name, self._length = _name(path, group), group[id_name].size if id_name else None
+        self._name, self._length = name, group[id_name].size if id_name else None
         self._signals = all_signals(group["data"] if _is_jddb(group) else group, config.time_column)
         self._signals.pop(id_name or "", None)
         self._times, self._unit_of = cache(self._read_times), cache(unit_of)
@@ -190,7 +186,7 @@ class _GroupReader:
         if name not in self._signals:
             return self._read_fact(name)
         values, clock = self._signals[name]
-        _check_length(self._path, values)
+        _readable(self._path, values)
         lengths = {values.size, values.size if clock is None else clock.size}
         if len(lengths | {self._length or values.size}) > 1:
             raise InputError(
@@ -203,21 +199,16 @@ class _GroupReader:
         return Trace(time, self._numbers(values), unit_of(values))
 
     def _read_fact(self, name: str) -> Trace:
-        with suppress(TypeError, ValueError):
-            values, node = np.ravel(self._fact(name)).astype(float), self._holders[name].get(name)
-            if len(values := values[np.isfinite(values)]) <= 1:
-                return Trace(np.zeros(len(values)), values, "" if node is None else unit_of(node))
-        raise InputError(
-            f"'{name}' of {self._name} in {self._path} is no single number and has no times."
-        )
+        node, fact = self._holders[name].get(name), self._fact(name)
+        if isinstance(node, h5py.Dataset) and node.dtype.kind in "fiu":
+            fact = Coding.of_dataset(node).decode(np.ravel(fact))
+        unit = "" if node is None else unit_of(node)
+        return fact_as_trace(fact, unit, f"'{name}' of {self._name} in {self._path}")
 
     def _words(self, name: str) -> np.ndarray:
-        values = self._read(name).values if name in self._signals else np.ravel(self._fact(name))
-        if values.dtype.kind in "SO":
-            texts = [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values]
-            values = np.array(texts)
-        is_per_row = name not in self._signals and len(values) == self._length
-        return (values[self._rows] if is_per_row and self._rows is not None else values).astype(str)
+        words = as_words(self._read(name).values if name in self._signals else self._fact(name))
+        is_per_row = name not in self._signals and len(words) == self._length
+        return words[self._rows] if is_per_row and self._rows is not None else words
 
     def _fact(self, name: str) -> Any:
         holder = self._holders[name]
@@ -225,25 +216,27 @@ class _GroupReader:
         return node[()] if isinstance(node, h5py.Dataset) else holder.attrs.get(name, "")
 
     def _read_times(self, clock: h5py.Dataset, unit: str) -> np.ndarray:
-        return self._numbers(clock) * time_scale(unit, self._config, self._path)
+        return in_seconds(self._numbers(clock), unit, self._config, self._path)
 
     def _sampled_times(self, name: str, values: h5py.Dataset) -> np.ndarray:
         attributes = values.attrs
+        # JDDB keeps uneven times in `Dim`, and then gives a rate of 1.
+        if np.size(stated := attributes.get("Dim", ())) == values.size:
+            return np.ravel(stated).astype(float)
+        if np.size(stated) > 1:
+            raise InputError(
+                f"Signal '{name}' in {self._path} has {values.size} values for {np.size(stated)} "
+                "times in its Dim."
+            )
         rate, start = (np.ravel(attributes.get(k, np.nan))[0] for k in ("SampleRate", "StartTime"))
         if not (rate > 0 and np.isfinite(start)):
             raise InputError(f"Signal '{name}' in {self._path} lacks a SampleRate or a StartTime.")
         return float(start) + np.arange(values.size) / float(rate)
 
     def _numbers(self, dataset: h5py.Dataset) -> np.ndarray:
-        """Read as float64, applying netCDF's fill value and packing."""
+        _readable(self._path, dataset)
         if self._rows is not None and dataset.ndim == 1:
             stored = take_rows(dataset, self._rows)
         else:
             stored = dataset[()].ravel()[slice(None) if self._rows is None else self._rows]
-        values, attributes = stored.astype(np.float64), dataset.attrs
-        for marker in {"_FillValue", "missing_value"} & set(attributes):
-            values[np.isin(stored, attributes[marker])] = np.nan
-        # netCDF leaves its default fill in what was never written, and no attribute says so.
-        if dataset.fillvalue:
-            values[stored == dataset.fillvalue] = np.nan
-        return values * attributes.get("scale_factor", 1.0) + attributes.get("add_offset", 0.0)
+        return Coding.of_dataset(dataset).decode(stored, number_type(self._unit_of(dataset)))

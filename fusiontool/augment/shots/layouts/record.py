@@ -1,17 +1,21 @@
 """The form in which every file layout hands over a shot: named columns, read on demand."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from fusiontool.augment.config import DataConfig
 from fusiontool.augment.shots.shot import Trace
 from fusiontool.runtime.errors import InputError
-from fusiontool.runtime.units import SECONDS_PER_UNIT, seconds_per
+from fusiontool.runtime.hdf5 import ids_of_floats
+from fusiontool.runtime.names import MISSING_VALUES
+from fusiontool.runtime.units import SECONDS_PER_UNIT, epoch_of, seconds_per
 
+MOST_ROWS = 500_000_000
 COLUMN_REMEDY = "Name the right one with data.shot_column or data.time_column."
 
 
@@ -22,7 +26,7 @@ class ShotRecord:
     `read` returns a signal in the file's row order, or a numeric fact as a trace of one point.
     `words` returns the values of either as text. `time_unit` is the one that the file states. If
     `is_sparse`, other shots may have columns that this one lacks. `unstated_clocks` are the
-    signals whose clock has no unit.
+    signals whose clock has no unit. A clock of dates gives seconds since 1970, as long doubles.
     """
 
     name: str
@@ -54,10 +58,78 @@ class ShotRecord:
             )
 
 
+def lazy_record(
+    name: str, signals: Mapping[str, Callable[[], Trace]], facts: Mapping[str, Any], time_unit: str
+) -> ShotRecord:
+    """The record of a shot with a function to read each of its `signals`, and some `facts`."""
+
+    def read(key: str) -> Trace:
+        if key not in signals:
+            return fact_as_trace(facts[key], "", f"'{key}' of {name}")
+        if len((trace := signals[key]()).time) != len(trace.values):
+            raise InputError(
+                f"Signal '{key}' of {name} has {len(trace.values)} values for {len(trace.time)} "
+                "times."
+            )
+        return trace
+
+    def words(key: str) -> np.ndarray:
+        return as_words(read(key).values if key in signals else facts[key])
+
+    others = [key for key in facts if key not in signals]
+    unstated = () if time_unit else tuple(signals)
+    return ShotRecord(name, list(signals), others, read, words, time_unit, None, True, unstated)
+
+
+def as_words(values: Any) -> np.ndarray:
+    if (values := np.ravel(values)).dtype.kind in "SOT":
+        texts = (v.decode(errors="replace") if isinstance(v, bytes) else v for v in values)
+        return np.array(list(map(str, texts)), str)
+    return values.astype(str)
+
+
+def fact_as_trace(fact: Any, unit: str, owner: str) -> Trace:
+    """A single number as a trace of one point. As text it may have its unit, as in `70.0 ms`."""
+    values = np.ravel(fact)
+    try:
+        if values.dtype.kind not in "fiub":
+            words = [word for word in as_words(values) if word.lower() not in MISSING_VALUES]
+            if len(words) == 1 and (found := re.fullmatch(r"(.*[\d.]) *([^\W\d]+)", words[0])):
+                words, unit = [found[1]], found[2]
+            values = np.array(words, float)
+        if len(values := values[np.isfinite(values)].astype(float)) <= 1:
+            return Trace(np.zeros(len(values)), values, unit)
+    except ValueError:
+        pass
+    raise InputError(f"{owner} is no single number and has no times.")
+
+
+def shot_ids(stored: np.ndarray, owner: object) -> np.ndarray:
+    """A column of ids as integers or as text."""
+    if stored.dtype.kind == "f":
+        return ids_of_floats(stored.ravel(), str(owner))
+    return stored.ravel() if stored.dtype.kind in "iu" else np.char.strip(as_words(stored))
+
+
+def check_length(size: int, owner: str) -> None:
+    if size > MOST_ROWS:
+        raise InputError(f"{owner} has {size:.3g} values; the limit is {MOST_ROWS:.0e}.")
+
+
 def is_shot_number(name: str) -> bool:
     """Whether a name looks like a shot's number: 30421, 20181018.040, shot_7 or AUG30421."""
     pattern = r"(shot|pulse|discharge|df)?[ _#-]?\d[\d._-]*|[a-z][a-z\d-]{0,7}[ _#-]?\d{5,}"
     return bool(re.fullmatch(pattern, name, re.IGNORECASE))
+
+
+def number_type(unit: str) -> type:
+    """The floats that hold numbers of this unit. Nanoseconds since 1970 have 19 digits."""
+    return np.float64 if epoch_of(unit) is None else np.longdouble
+
+
+def in_seconds(times: np.ndarray, unit: str, config: DataConfig, owner: object) -> np.ndarray:
+    """Convert times to seconds, which for dates count from 1970."""
+    return times * time_scale(unit, config, owner) + (epoch_of(unit) or 0)
 
 
 def time_scale(unit: str, config: DataConfig, owner: object) -> float:

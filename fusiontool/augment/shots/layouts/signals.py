@@ -1,17 +1,20 @@
 """The signals below an HDF5 group, each with the time base that belongs to it."""
 
+import re
 from typing import NamedTuple
 
 import h5py
 import numpy as np
 
-from fusiontool.runtime.hdf5 import text_attribute
+from fusiontool.runtime.hdf5 import member, text_attribute
 from fusiontool.runtime.names import match_column, normalise
 from fusiontool.runtime.units import seconds_per, split_unit
 
 VALUE_NAMES = ("data", "values", "value", "signal", "y", "zdata")
 # Times go by these names too in a group that holds one signal.
 OTHER_TIME_NAMES = ("times", "t", "timebase", "time_base", "xdata")
+# TCABR names a clock by its number of points and its step: np50k_s4us.
+TCABR_CLOCK = r"np\d+\w?_s\d+([mun]s)"
 
 
 class Signal(NamedTuple):
@@ -33,7 +36,9 @@ def is_column(node: h5py.HLObject) -> bool:
 
 def unit_of(node: h5py.HLObject) -> str:
     stated = (text_attribute(node, key) for key in node.attrs if key.lower() in ("units", "unit"))
-    return next(stated, "") or split_unit(node.name.rpartition("/")[2])[1]
+    name = node.name.rpartition("/")[2]
+    in_name = found[1] if (found := re.fullmatch(TCABR_CLOCK, name)) else split_unit(name)[1]
+    return next(stated, "") or in_name
 
 
 def _shared_clock(
@@ -70,7 +75,7 @@ def own_signals(group: h5py.Group, time_name: str) -> dict[str, Signal]:
         clocks = [by_style[other] for other in partners if other in by_style]
         clocks = [clock for clock in clocks if _is_clock_of(values, clock, shared)]
         scales = list(values.dims[0].values()) if "DIMENSION_LIST" in values.attrs else []
-        clocks += [scale for scale in scales if _is_named_like_time(scale, time_name)]
+        clocks += [scale for scale in scales if _is_clock(scale, time_name)]
         if clocks or "SampleRate" in values.attrs:
             found[name] = Signal(values, clocks[0] if clocks else None)
         elif shared is not None:
@@ -82,10 +87,10 @@ def own_signals(group: h5py.Group, time_name: str) -> dict[str, Signal]:
 def all_signals(group: h5py.Group, time_name: str) -> dict[str, Signal]:
     """The signals of a group and its subgroups. The latter's names have a slash, as n/nG does."""
     own, found = own_signals(group, time_name), {}
-    for name, node in group.items():
+    for name in group:
         if name in own:
             found[name] = own[name]
-        elif isinstance(node, h5py.Group):
+        elif isinstance(node := member(group, name), h5py.Group):
             lone = lone_signal(node, time_name)
             below = {} if lone else all_signals(node, time_name)
             found |= {name: lone} if lone else {f"{name}/{key}": s for key, s in below.items()}
@@ -110,8 +115,14 @@ def _is_clock_of(values: h5py.Dataset, partner: h5py.Dataset, shared: h5py.Datas
     return _rises(own) and overlap > max(np.ptp(own), np.ptp(usual)) / 4
 
 
-def _is_named_like_time(scale: h5py.Dataset, time_name: str) -> bool:
-    name = normalise(scale.name.rpartition("/")[2])
+def is_clock_name(name: str, time_name: str) -> bool:
+    """Whether a dimension's name says that it is time."""
+    name = normalise(name)
+    is_usual = name.split("_")[0] in OTHER_TIME_NAMES or re.fullmatch(TCABR_CLOCK, name)
+    return normalise(time_name) in name or bool(is_usual)
+
+
+def _is_clock(scale: h5py.Dataset, time_name: str) -> bool:
     # netCDF stores a dimension without coordinates as a dataset too, and says so in its NAME.
     is_bare = b"not a netCDF variable" in bytes(scale.attrs.get("NAME", b""))
-    return not is_bare and (normalise(time_name) in name or name.split("_")[0] in OTHER_TIME_NAMES)
+    return not is_bare and is_clock_name(scale.name.rpartition("/")[2], time_name)

@@ -11,11 +11,12 @@ from fusiontool.augment.shots.columns import Needs
 from fusiontool.augment.shots.layouts.record import (
     COLUMN_REMEDY,
     ShotRecord,
+    in_seconds,
     is_shot_number,
-    time_scale,
 )
 from fusiontool.augment.shots.shot import Trace
 from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.formats import plain_name
 from fusiontool.runtime.tables.pandas_store import CONVERSION, PandasTable
 from fusiontool.runtime.tables.read import TableFile, open_table
 from fusiontool.runtime.tables.table import RowFilter
@@ -25,14 +26,14 @@ def table_records(path: Path, config: DataConfig, needs: Needs) -> Iterator[Shot
     remedy = f"{COLUMN_REMEDY} If this is a side table, name it under data.classes or data.end."
     with open_table(path, [config.time_column], remedy) as file:
         remedy = f"{COLUMN_REMEDY} A file of one shot needs the shot's number as its name."
-        return shots_in(file, path.stem, config, needs, remedy)
+        return shots_in(file, plain_name(path).stem, config, needs, remedy)
 
 
 def pandas_records(
-    path: Path, frame: h5py.Group, config: DataConfig, needs: Needs
+    path: Path, key: str, frame: h5py.Group, config: DataConfig, needs: Needs
 ) -> Iterator[ShotRecord]:
     remedy = f"{COLUMN_REMEDY} Columns that pandas pickled are not read. {CONVERSION}"
-    key = Path(frame.name).name.removeprefix("df_")
+    key = key.removeprefix("df_")
     name = key if is_shot_number(key) else path.stem
     return shots_in(PandasTable(path, frame), name, config, needs, remedy)
 
@@ -53,7 +54,7 @@ def shots_in(
     only = RowFilter(id_column, needs.shots) if id_column and needs.shots else None
     helpful = needs.helpful_among(columns)
     table = file.read([*keys, *needs.among(columns), *helpful], only)
-    time = table.numbers(clock) * time_scale(header.unit(clock), config, header.path)
+    time = in_seconds(table.numbers(clock), table.unit(clock), config, header.path)
     # Named signals are taken as they are, so that a stray word in one is reported.
     unnamed = helpful if needs.columns else columns
     signals = [column for column in columns if column not in unnamed or table.is_numeric(column)]
@@ -61,9 +62,10 @@ def shots_in(
         name,
         signals,
         facts=[column for column in columns if column not in signals],
-        read=lambda column: Trace(time, table.numbers(column), header.unit(column)),
+        read=lambda column: Trace(time, table.numbers(column), table.unit(column)),
         words=lambda column: table.text(column, may_be_empty=True),
-        time_unit=header.unit(clock),
+        time_unit=table.unit(clock),
+        unstated_clocks=() if table.unit(clock) else tuple(signals),
     )
     if id_column:
         return record.split(table.ids(id_column))
