@@ -42,12 +42,11 @@ class Coding:
         return cls(stored.newbyteorder("="), numbers, unwritten, flag == "true")
 
     @classmethod
-    def of_dataset(cls, dataset: h5py.Dataset) -> Coding:
-        is_netcdf = "_Netcdf4Dimid" in dataset.attrs or "_NCProperties" in dataset.file.attrs
-        default = DEFAULT_FILLS.get(dataset.dtype.str[1:])
-        return cls.of(
-            dataset.dtype, dataset.attrs, default if is_netcdf else dataset.fillvalue or None
-        )
+    def of_dataset(cls, dataset: h5py.Dataset, unwritten: Any = None) -> Coding:
+        """`unwritten` serves in a file that is not netCDF."""
+        if "_Netcdf4Dimid" in dataset.attrs or "_NCProperties" in dataset.file.attrs:
+            unwritten = DEFAULT_FILLS.get(dataset.dtype.str[1:])
+        return cls.of(dataset.dtype, dataset.attrs, unwritten)
 
     @property
     def is_stated(self) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import h5py
-import hdf5plugin  # noqa: F401 (registers the usual compression filters)
+import hdf5plugin
 import numpy as np
 
 from fusiontool.runtime.errors import InputError
@@ -18,6 +18,9 @@ from fusiontool.runtime.inputs import matches
 ROWS_PER_READ = 2**16
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 WRITER_MARK, SWMR_MARK = 1, 4
+
+# Once netCDF4 is imported, HDF5 finds that library's compression filters first, and they fail here.
+hdf5plugin.register(force=True)
 
 
 @contextmanager

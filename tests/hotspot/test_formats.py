@@ -18,7 +18,7 @@ from fusiontool.hotspot.video.growing import growing_frames
 from fusiontool.hotspot.video.read import find_videos, open_video
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.parallel import thread_pool
-from tests.hotspot.scenes import write_edicam, write_stack
+from tests.hotspot.scenes import counts, spot, wall, write_edicam, write_stack
 
 RNG = np.random.default_rng(0)
 FRAMES = RNG.integers(4096, size=(8, 32, 48), dtype=np.uint16)
@@ -307,3 +307,14 @@ def test_names_that_could_leak_a_discharge_across_a_split(project):
     for name in ("rbb_5000fps_30421", "rba_1000fps_30421"):
         write_stack(project.folder / f"{name}.h5", FRAMES)
     assert "any of 1000, 30421" in project.configure(videos="*.h5").refused("hotspot train")
+
+
+def test_a_very_long_name_fails_no_other_video(project):
+    frames = counts(wall(12) + spot(150, 120))
+    for name in ("short", "я" * 100, "x" * 252):
+        write_stack(project.folder / f"{name}.h5", frames)
+    project.configure(videos="*.h5", frame_rate=100, classify={"clips": True})
+    result = project.invoke("hotspot classify --online")
+    assert result.exit_code, result.stderr
+    assert "too long" in result.stderr
+    assert {path.stem for path in (project.output / "clips").iterdir()} == {"short", "я" * 100}

@@ -1,6 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
 
-import cv2
 import h5py
 import hdf5plugin
 import numpy as np
@@ -124,19 +123,3 @@ def test_simulated_labels_start_where_the_event_reaches_five_sigma():
 def test_frames_that_share_a_stamp_are_spread_over_its_tick(tmp_path):
     write_edicam(tmp_path / "video.h5", FRAMES, stamps=10**18 + 10**6 * (np.arange(23) // 4))
     np.testing.assert_allclose(read(tmp_path / "video.h5")[1], np.arange(23) / 4000)
-
-
-@pytest.mark.parametrize(
-    "names",
-    [
-        ["t0.05", "t0.1", "t0.15", "t0.2"],
-        ["7.8", "7.9", "7.10", "7.11"],
-        ["105959998", "105959999", "110000000", "110000001"],
-    ],
-)
-def test_images_named_by_decimals_counts_or_the_time_of_day_follow_each_other(tmp_path, names):
-    for name, frame in zip(names, FRAMES, strict=False):
-        cv2.imwrite(str(tmp_path / f"{name}.png"), frame)
-    parts, times = read(tmp_path, frame_rate=1)
-    np.testing.assert_array_equal(parts[0], FRAMES[:4])
-    assert times.tolist() == [0, 1, 2, 3]

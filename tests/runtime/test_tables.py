@@ -80,9 +80,9 @@ def test_ids_that_a_spreadsheet_took_for_numbers(read):
         read("shot,time\n7,0\n1.15081E+09,0\n").ids("shot")
 
 
-def test_other_encodings_are_named(read):
-    with pytest.raises(InputError, match="not UTF-8"):
-        read("shot,time\n1,0\n", "utf-16")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_excels_encodings_give_the_same_text(read, encoding):
+    assert read("shot,time,kind\n1,0,é€\n", encoding).text("kind").tolist() == ["é€"]
 
 
 def test_formulas_are_written_as_text_and_read_back(tmp_path):

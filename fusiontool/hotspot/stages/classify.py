@@ -24,12 +24,16 @@ from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.hotspot.trends import PEAK_COLUMNS, peaks_over_time
 from fusiontool.hotspot.video.read import open_video
 from fusiontool.runner import Batch, Draft, Recipe, Result, Shard, Summary, ledger, run
+from fusiontool.runtime.fingerprints import short_name
 from fusiontool.runtime.outputs import refuse_to_overwrite, write_json
 from fusiontool.runtime.parallel import SameThread, thread_pool
 from fusiontool.runtime.progress import log, progress
 from fusiontool.runtime.tables.write import write_frames
 
 ALWAYS_WRITTEN = ("events.csv", "boxes.csv", "recurrence.csv", "blind.csv", "events.html")
+
+# File systems end at 255 bytes, and quoting makes six of one Cyrillic letter.
+LONGEST_MAP_NAME = 200
 
 
 def classify(
@@ -99,7 +103,7 @@ class Classify(tracks.VideoStage):
             log.warning("%s: the camera was %s at frame %d. See blind.csv.", video, why, first)
         self._write_tables(draft, findings)
         maps = {found.camera: draw_map(found) for found in findings.maps if len(found.sites)}
-        names = [f"maps/{quote(camera, safe=' ()')}.png" for camera in maps]
+        names = list(map(_map_name, maps))
         for name, png in zip(names, maps.values(), strict=True):
             (draft / name).write_bytes(png)
         events_page(findings, maps).write(draft / "events.html", draft.record)
@@ -142,3 +146,10 @@ class Classify(tracks.VideoStage):
         config, length = self.config, sum(len(video.frames) for video in findings.videos)
         with progress("Rendering clips", length) as advance, thread_pool(draft.cpus) as pool:
             list(pool.map(render, findings.videos))
+
+
+def _map_name(camera: str) -> str:
+    name = quote(camera, safe=" ()")
+    if len(name) > LONGEST_MAP_NAME:
+        name = f"{name[:LONGEST_MAP_NAME]} {short_name(camera)}"
+    return f"maps/{name}.png"

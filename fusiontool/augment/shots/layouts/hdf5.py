@@ -239,4 +239,5 @@ class _GroupReader:
             stored = take_rows(dataset, self._rows)
         else:
             stored = dataset[()].ravel()[slice(None) if self._rows is None else self._rows]
-        return Coding.of_dataset(dataset).decode(stored, number_type(self._unit_of(dataset)))
+        coding = Coding.of_dataset(dataset, dataset.fillvalue or None)
+        return coding.decode(stored, number_type(self._unit_of(dataset)))
