@@ -12,7 +12,7 @@ from benchmarks.rows import measure_suite
 from fusiontool.runtime.parallel import cpu_budget
 
 SUITES = (
-    *("augment", "inputs", "statespace", "metrics"),
+    *("augment", "inputs", "readers", "statespace", "metrics"),
     *("hotspot", "frames", "extract", "workers", "network", "live", "cameras", "review"),
 )
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"

@@ -157,6 +157,7 @@ def with_header(*lines, encoding="utf-8", sep=",", last=""):
         ("shots.txt", with_header("shot\ttime\ta [µT]\tb", encoding="utf-16", sep="\t")),
         ("shots.dat", with_header("# shot time a b", encoding="utf-16", sep=" ")),
         ("shots.csv", with_header("shot,time,a,b", "-,-,-,-")),
+        ("shots.csv", with_header("shot,time,a,b", ",-,-,")),
         ("shots.csv", with_header("shot,time,a,b", "[-],[-],[kA],[–]")),
         ("shots.csv", with_header('A 5" probe', 'shot,"time\n[s]","a\r\n[µT]",b')),
         ("shots.csv", with_header("shot,time,a,b", last="Total,,1,2\n")),
@@ -199,6 +200,18 @@ def test_fair_masts_zarr(tmp_path, version):
     before = fingerprint(path)
     (groups["summary"] + 1).to_zarr(path, group="summary", mode="a", consolidated=False)
     assert fingerprint(path) != before
+
+
+def test_the_configs_of_open_sets_run_on_measured_shots(shipped, measured):
+    project = shipped("fair-mast.yaml")
+    for path in (measured / "shots" / "mast_summary").iterdir():
+        summary = pd.read_parquet(path, columns=["time", "ip", "power_radiated"])
+        summary = summary.set_index("time") if "time" in summary else summary
+        target = project.folder / "mast" / f"{path.stem}.zarr"
+        summary.to_xarray().to_zarr(target, group="summary", zarr_format=2)
+    assert project.run("augment fit", "data.path=mast")["classes"]["all"]["shots"] == 4
+    vest = shipped("vest-imas.yaml").run("augment fit")["classes"]["all"]
+    assert vest["aligned_on"] == "the end of the plasma current"
 
 
 def test_imas_is_read_as_its_library_wrote_it(tmp_path):

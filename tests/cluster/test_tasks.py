@@ -120,6 +120,31 @@ def test_a_job_that_dies_without_a_word_is_noticed(tmp_path, slurm, monkeypatch)
     assert "died" in str(batch["dies"])
 
 
+def test_the_config_outranks_the_environment_and_sets_any_option(tmp_path, slurm, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    monkeypatch.setenv("SBATCH_PARTITION", "absent")
+    settings = {"partition": "tests", "options": {"mem-per-cpu": "1G", "exclusive": "true"}}
+    config = Experiment(output=tmp_path, executor="slurm", slurm=settings)
+    assert run_calls("", tasks_named(tmp_path, "a"), config, Locally.IN_TURN) == {"a": None}
+    job = subprocess.getoutput("scontrol --oneliner show job").splitlines()
+    assert any("MinMemoryCPU=1G" in line and "OverSubscribe=NO" in line for line in job)
+    config = Experiment(output=tmp_path, executor="slurm")
+    with pytest.raises(InputError, match="SLURM refused"):
+        run_calls("", tasks_named(tmp_path, "b"), config, Locally.IN_TURN)
+
+
+def test_jobs_on_another_cluster_are_looked_for_there(tmp_path, monkeypatch):
+    """SLURM itself needs its accounting database for this, so these commands stand in."""
+    for name in ("squeue", "scancel"):
+        (tmp_path / name).write_text('#!/bin/sh\necho "$@" > "$0.log"\necho "CLUSTER: far\n7_0"\n')
+        (tmp_path / name).chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    settings = SlurmConfig(options={"clusters": "far"})
+    assert "7_0" in slurm_module._queue(settings)
+    slurm_module._cancel("name", settings)
+    assert [log.read_text().count("--clusters far") for log in tmp_path.glob("*.log")] == [1, 1]
+
+
 def test_ctrl_c_cancels_the_jobs(project, inputs, slurm):
     project.configure(
         **inputs["augment"], executor="slurm", slurm={"options": {"begin": "now+600"}}

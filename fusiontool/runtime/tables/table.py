@@ -87,7 +87,7 @@ class Table:
         if not may_be_empty:
             self.require(~pc.equal(column, "").to_numpy(), f"'{name}' is empty")
         encoded = column.combine_chunks().dictionary_encode()
-        values = [unescape(value) for value in encoded.dictionary.to_pylist()]
+        values = [unescape(value).replace("\xa0", " ") for value in encoded.dictionary.to_pylist()]
         return np.array(values, dtype=str)[encoded.indices.to_numpy()]
 
     def ids(self, name: str) -> np.ndarray:

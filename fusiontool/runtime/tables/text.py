@@ -216,8 +216,9 @@ def _units(names: list[str], rows: list[list[str]]) -> dict[str, str]:
     words = [unit for unit in above if unit.lower() not in MISSING_VALUES and not is_dash(unit)]
     is_sure = any(unit in ("px", "pixel", "pixels") or seconds_per(unit) for unit in words)
     is_likely = len(words) > 1 and not any(map(begins_like_number, words))
-    # With a dash in the first column too, the row has no id and so cannot be data.
-    has_dashes = is_dash(units[0]) and bool(above) and not any(map(begins_like_number, units))
+    # Without an id in its first column, a row that has dashes and no number cannot be data.
+    has_dashes = any(map(is_dash, above)) and (not units[0] or is_dash(units[0]))
+    has_dashes &= not any(map(begins_like_number, units))
     return dict(zip(names, units, strict=True)) if is_sure or is_likely or has_dashes else {}
 
 
