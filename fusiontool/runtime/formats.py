@@ -71,8 +71,11 @@ def is_zarr(path: Path) -> bool:
 
 def is_partitioned(path: Path) -> bool:
     """Whether a folder is one Parquet table, in parts or in subfolders such as `shot=30421`."""
-    is_named_so = path.suffix.lower() == ".parquet"
-    return path.is_dir() and (is_named_so or any(path.glob("*=*/**/*.parquet")))
+    has_parts = path.is_dir() and (
+        path.suffix.lower() == ".parquet" or any(path.glob("*=*/**/*.parquet"))
+    )
+    # Files that are named by a number are shots of their own.
+    return has_parts and not any(path.glob("[0-9][0-9][0-9]*.*"))
 
 
 def is_store(path: Path) -> bool:

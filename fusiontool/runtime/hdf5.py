@@ -111,7 +111,8 @@ def nodes(file: h5py.File) -> Iterator[tuple[str, h5py.HLObject | None]]:
     groups, seen = [("", file)], {file.id}
     for prefix, group in groups:
         for name, node in group.items():
-            if node is None or node.id not in seen:
+            is_alias = isinstance(group.get(name, getlink=True), h5py.SoftLink)
+            if not is_alias and (node is None or node.id not in seen):
                 seen |= set() if node is None else {node.id}
                 groups += [(f"{prefix}{name}/", node)] * isinstance(node, h5py.Group)
                 yield prefix + name, node

@@ -1,7 +1,9 @@
 """Units as files state them: in an attribute, or in a column's name."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +32,19 @@ _NAMES_WITH_UNIT = [
 def seconds_per(unit: str) -> float | None:
     """The size of a unit of time such as `ms` or `seconds since breakdown`, or else None."""
     return SECONDS_PER_UNIT.get(unit.strip(" []()").lower().partition(" ")[0])
+
+
+def stated_unit(attributes: Mapping[Any, Any]) -> str:
+    """The text of an attribute `units` or `unit`, in any letter case, or ""."""
+    stated = (np.ravel(attributes[key]) for key in attributes if key.lower() in ("units", "unit"))
+    unit = next((each[0] for each in stated if len(each)), "")
+    return (
+        unit.decode(errors="replace")
+        if isinstance(unit, bytes)
+        else unit
+        if isinstance(unit, str)
+        else ""
+    )
 
 
 @lru_cache(2**14)

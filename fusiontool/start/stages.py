@@ -17,7 +17,13 @@ from fusiontool.hotspot.video.stack import is_stack
 from fusiontool.hotspot.video.video import SMALLEST_SIDE, video_name
 from fusiontool.runtime.config import build_config, parse_override
 from fusiontool.runtime.errors import InputError, listing
-from fusiontool.runtime.formats import CLASSIC_NETCDF, first_bytes, plain_name, refuse_known_format
+from fusiontool.runtime.formats import (
+    CLASSIC_NETCDF,
+    first_bytes,
+    is_store,
+    plain_name,
+    refuse_known_format,
+)
 from fusiontool.runtime.hdf5 import nodes, open_hdf5, reading
 from fusiontool.runtime.inputs import entries, matches
 from fusiontool.runtime.outputs import atomic, refuse_to_overwrite
@@ -87,6 +93,8 @@ def _kind_of(path: Path) -> Kind:
     paths = [path] if path.is_file() else find(path.absolute())
     if not paths:
         raise InputError(f"There is nothing at {path}.")
+    if any(map(is_store, [path, *filter(Path.is_dir, paths)])):
+        return "shots"
     by_suffix = {each.suffix.lower(): each for each in reversed(paths) if each.is_file()}
     for found in (by_suffix[suffix] for suffix in HDF5_SUFFIXES if suffix in by_suffix):
         if found.suffix.lower() not in SELDOM_VIDEOS or len(by_suffix) == 1:

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import xarray as xr
+import zarr
 from pyarrow import parquet
 from typer.testing import CliRunner
 
@@ -106,8 +107,12 @@ def test_dates_and_durations_are_times(tmp_path, container, are_dates):
         table.to_xarray().to_zarr(path, zarr_format=2)
     else:
         getattr(table, f"to_{container}")(path, index=False)
-    assert_is_table(shots := read(path))
-    assert [shot.disruption_time for shot in shots.values()] == pytest.approx([0.5, 0.62, 0.8])
+    # xarray's clock states its date: that of the first row.
+    starts = np.array([0, 1200, 2400]) * (are_dates and container in ("nc", "zarr"))
+    expected = TABLE.assign(time=TABLE["time"] + starts[TABLE["shot"] - int(FIRST)])
+    assert_is_table(shots := read(path), expected)
+    ends = [shot.disruption_time for shot in shots.values()]
+    assert ends - starts == pytest.approx([0.5, 0.62, 0.8])
 
 
 def test_days_since_a_date_count_from_the_shot_or_from_a_date_beside_it(tmp_path):
@@ -202,6 +207,37 @@ def test_fair_masts_zarr(tmp_path, version):
     assert fingerprint(path) != before
 
 
+@pytest.mark.parametrize("name", ["30421/data.zarr", "30421.cdf", "30421.nc"])
+def test_single_values_keep_their_unit_and_fill_in_every_container(tmp_path, name):
+    clock, end = ("time", np.arange(900.0), {"Unit": "ms"}), ((), 0.8, {"units": "s"})
+    onset = ((), 9999.0, {"_FillValue": 9999.0})
+    shot = xr.Dataset(
+        {"a": ("time", np.sin(clock[1])), "t_disrupt": end, "t_onset": onset}, {"time": clock}
+    )
+    if name.endswith("zarr"):
+        shot.to_zarr(tmp_path / name, zarr_format=2)
+    else:
+        shot.to_netcdf(tmp_path / name, engine="scipy" if name.endswith("cdf") else "h5netcdf")
+    found = read(tmp_path, onset="t_onset")["30421"]
+    assert (found.disruption_time, found.duration) == (0.8, pytest.approx(0.899))
+    assert not len(found.signals["t_onset"].values)
+
+
+def test_zarr_with_an_axis_or_a_nested_group_per_shot_or_without_names(tmp_path):
+    table = TABLE[TABLE["time"] <= 0.5]
+    grid = table.astype({"shot": object}).set_index(["shot", "time"]).to_xarray()
+    grid.assign_coords(shot=grid["shot"].astype(int)).to_zarr(tmp_path / "grid.zarr", zarr_format=2)
+    assert_is_table(read(tmp_path / "grid.zarr"), table)
+    for shot, rows in table.set_index("time").groupby("shot"):
+        rows[["a", "b"]].to_xarray().to_zarr(
+            tmp_path / "all.zarr", group=f"shots/{shot}", zarr_format=2
+        )
+    assert_is_table(read(tmp_path / "all.zarr"), table)
+    zarr.open_group(tmp_path / "7.zarr")["time"] = np.arange(9.0)
+    with pytest.raises(InputError, match="no names"):
+        read(tmp_path / "7.zarr")
+
+
 def test_the_configs_of_open_sets_run_on_measured_shots(shipped, measured):
     project = shipped("fair-mast.yaml")
     for path in (measured / "shots" / "mast_summary").iterdir():
@@ -211,7 +247,7 @@ def test_the_configs_of_open_sets_run_on_measured_shots(shipped, measured):
         summary.to_xarray().to_zarr(target, group="summary", zarr_format=2)
     assert project.run("augment fit", "data.path=mast")["classes"]["all"]["shots"] == 4
     vest = shipped("vest-imas.yaml").run("augment fit")["classes"]["all"]
-    assert vest["aligned_on"] == "the end of the plasma current"
+    assert vest["shots"] == 1
 
 
 def test_imas_is_read_as_its_library_wrote_it(tmp_path):

@@ -10,10 +10,11 @@ import netCDF4
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image, ImageOps
 
 from fusiontool.hotspot.config import HotspotConfig, VideoConfig
 from fusiontool.hotspot.labels.read import read_all_labels, read_labels
-from fusiontool.hotspot.learning.split import discharge_of
+from fusiontool.hotspot.learning.split import discharge_of, refuse_ambiguous
 from fusiontool.hotspot.video.growing import growing_frames
 from fusiontool.hotspot.video.read import find_videos, open_video
 from fusiontool.runtime.errors import InputError
@@ -62,8 +63,8 @@ def test_tiff_stacks(tmp_path, options):
 
 
 def test_a_tiff_that_was_written_frame_by_frame(tmp_path):
-    for frame in FRAMES:
-        tifffile.imwrite(tmp_path / "v.tif", frame, append=True)
+    for frame, packing in zip(FRAMES, [None, "zlib"] * 4, strict=True):
+        tifffile.imwrite(tmp_path / "v.tif", frame, append=True, compression=packing)
     np.testing.assert_array_equal(read(tmp_path / "v.tif")[0], FRAMES)
 
 
@@ -72,6 +73,7 @@ def test_a_tiff_that_was_written_frame_by_frame(tmp_path):
     [
         (1, {"imagej": True, "metadata": {"axes": "TCYX"}}),
         (0, {"ome": True, "metadata": {"axes": "CTYX"}}),
+        (1, {"photometric": "minisblack"}),
         (3, {"photometric": "minisblack", "planarconfig": "contig"}),
     ],
 )
@@ -120,6 +122,14 @@ def write_movie(path, planes, stored, codec="ffv1", rate=50, numbers=None, base=
             frame.pts, frame.time_base = number, Fraction(1, rate)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_tiff_is_turned_as_pillow_shows_it(tmp_path, orientation):
+    tag = (274, "H", 1, orientation, False)
+    tifffile.imwrite(path := tmp_path / "v.tif", FRAMES, extratags=[tag])
+    with path.open("rb") as file, Image.open(file) as image:
+        np.testing.assert_array_equal(read(path)[0][0], ImageOps.exif_transpose(image))
 
 
 def test_movies_keep_their_counts(tmp_path):
@@ -172,7 +182,9 @@ def test_numpy_stacks_beside_a_mask(tmp_path):
     np.save(tmp_path / "v.npy", FRAMES.astype(">u2"))
     np.save(tmp_path / "last.npy", np.asfortranarray(FRAMES.transpose(1, 2, 0)))
     np.save(tmp_path / "mask.npy", FRAMES[0])
-    assert list(find_videos([tmp_path], "videos")) == ["last", "v"]
+    np.save(tmp_path / "w_masks.npy", FRAMES)
+    write_stack(tmp_path / "w.h5", FRAMES)
+    assert list(find_videos([tmp_path], "videos")) == ["last", "v", "w"]
     np.testing.assert_array_equal(read(tmp_path / "v.npy")[0], FRAMES)
     np.testing.assert_array_equal(read(tmp_path / "last.npy", time_axis="last")[0], FRAMES)
     np.save(tmp_path / "pickle.npy", np.empty((2, 2, 2), object))
@@ -233,6 +245,16 @@ def test_frames_in_another_file_are_read_and_its_loss_is_named(tmp_path, is_virt
         read(path)
 
 
+def test_a_soft_link_does_not_part_the_frames_from_their_clock(tmp_path):
+    with h5py.File(tmp_path / "v.h5", "w") as file:
+        file["data/data"] = h5py.SoftLink("/instrument/detector/data")
+        file["instrument/detector/data"], file["instrument/detector/time"] = (
+            FRAMES,
+            np.arange(8) / 50,
+        )
+    assert read(tmp_path / "v.h5")[1].times[-1] == 7 / 50
+
+
 def test_12_bits_at_an_offset_with_time_last(tmp_path):
     kind = h5py.h5t.STD_U16LE.copy()
     kind.set_precision(12), kind.set_offset(4)
@@ -274,7 +296,7 @@ def test_a_clock_in_milliseconds_is_refused_until_its_unit_is_given(tmp_path, st
 
 
 @pytest.mark.parametrize(
-    ("first_id", "first_name", "listed"), [(1, 0, 2), (0, 1, 2), (0, 0, 2), (1, 1, 9)]
+    ("first_id", "first_name", "listed"), [(1, 0, 2), (0, 1, 2), (0, 0, 2), (1, 1, 8)]
 )
 def test_cocos_frames_turned_boxes_and_boxes_without_a_track(
     tmp_path, first_id, first_name, listed
@@ -288,6 +310,7 @@ def test_cocos_frames_turned_boxes_and_boxes_without_a_track(
     notes = [{"image_id": k, "category_id": 1, **box} for k, box in enumerate([turned, far])]
     coco = {"images": images, "annotations": notes, "categories": [{"id": 1, "name": "hot_spot"}]}
     (tmp_path / "v.json").write_text(json.dumps(coco))
+    write_stack(tmp_path / "v.h5", FRAMES)
     rows = read_labels([tmp_path / "v.json"], {"v": tmp_path / "v.h5"})["v"]
     assert rows[["frame", "x0", "y0", "x1", "y1"]].to_numpy().tolist() == [
         [0, 37, 10, 43, 30],
@@ -304,9 +327,13 @@ def test_a_row_of_totals_is_no_video(tmp_path):
 
 def test_names_that_could_leak_a_discharge_across_a_split(project):
     assert discharge_of("shot030421_rba") == discharge_of("rbb_30421") == "30421"
+    assert [discharge_of(f"{n}_20230412_10ms") for n in (58123, 58124)] == ["58123", "58124"]
+    for name in ("shot_1_30421", "IR_20230412_01_58123"):
+        with pytest.raises(InputError, match="Several numbers"):
+            refuse_ambiguous(name, None)
     for name in ("rbb_5000fps_30421", "rba_1000fps_30421"):
         write_stack(project.folder / f"{name}.h5", FRAMES)
-    assert "any of 1000, 30421" in project.configure(videos="*.h5").refused("hotspot train")
+    assert "Several numbers in 'rba" in project.configure(videos="*.h5").refused("hotspot train")
 
 
 def test_a_very_long_name_fails_no_other_video(project):

@@ -10,7 +10,7 @@ import numpy as np
 from fusiontool.augment.config import DataConfig
 from fusiontool.augment.shots.columns import SHOT_COLUMNS
 from fusiontool.augment.shots.layouts.imas import MASTER
-from fusiontool.augment.shots.layouts.record import is_shot_number
+from fusiontool.augment.shots.layouts.record import is_shot_number, name_of_file
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.formats import is_partitioned, is_zarr, plain_name
 from fusiontool.runtime.hdf5 import linked_files
@@ -32,7 +32,7 @@ def shot_files(config: DataConfig, wanted: Collection[str], skip: Collection[Pat
     if not config.path:
         raise InputError("'data.path' is missing: it names the input files.")
     found = (path for pattern in config.path for path in _files_at(pattern, config, skip))
-    names = {path: plain_name(path).stem for path in found}
+    names = {path: name_of_file(path) for path in found}
     if wanted and set(wanted) <= set(names.values()):
         return [path for path in names if names[path] in wanted]
     return list(names)
@@ -65,7 +65,13 @@ def _files_in(folder: Path, config: DataConfig, skip: Collection[Path]) -> list[
     # Beside other files, a workbook or a packed file is as a rule their source or their copy.
     own = [path for path in own if plain_name(path) == path or plain_name(path) not in own]
     own = _without_companions(own, config, are_all=not folders)
-    own = [path for path in own if path.suffix.lower() != ".xlsx"] or own
+    others = {path.stem for path in own if path.suffix.lower() != ".xlsx"}
+    if others:
+        own = [
+            p
+            for p in own
+            if p.suffix.lower() != ".xlsx" or (is_shot_number(p.stem) and p.stem not in others)
+        ]
     folders = [path for path in folders if not own or re.fullmatch(RANGE_OF_SHOTS, path.name)]
     return own + [path for each in folders for path in _files_in(each, config, skip)]
 

@@ -27,7 +27,7 @@ from fusiontool.runtime.names import MISSING_VALUES, match_column
 from fusiontool.runtime.units import epoch_of
 
 # In seconds. A clock's own date is the shot's time 0 if the shot starts this near to it.
-NEAR_ITS_DATE = 60
+NEAR_ITS_DATE = 86400
 
 
 def load_shot(record: ShotRecord, path: Path, config: DataConfig) -> Shot:
@@ -77,7 +77,7 @@ class _Columns:
         if (stored := self.find(name, required)) is None:
             return Trace(np.zeros(0), np.zeros(0))
         time, values, units = self._record.read(stored)
-        if stored in self._record.signals and epoch_of(self._record.time_unit) is not None:
+        if time.dtype.type is np.longdouble:
             time = (time - self._origin).astype(float)
         if epoch_of(units) is not None:
             dates = in_seconds(values, units, self._config, self.owner)

@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -13,14 +14,14 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from fusiontool.hotspot.classes import CLASSES
-from fusiontool.hotspot.config import TrackConfig
+from fusiontool.hotspot.config import TrackConfig, VideoConfig
 from fusiontool.hotspot.tracking.boxes import CORNERS
 from fusiontool.hotspot.video.images import frame_files
+from fusiontool.hotspot.video.read import open_video
 from fusiontool.runtime.errors import InputError
 
 FRAME_KEYS = ("frame_id", "frame_index", "frame")
 TRACK_KEYS = ("track_id", "instance_id", "track")
-DESCRIPTION = "Bright events, written by fusiontool"
 
 
 def write_coco(target: Path, videos: Iterable[tuple[str, tuple[int, int], pd.DataFrame]]) -> None:
@@ -44,7 +45,7 @@ def write_coco(target: Path, videos: Iterable[tuple[str, tuple[int, int], pd.Dat
             annotations.append({"id": len(annotations) + 1, "image_id": image, **kind, **box})
         tracks += len(numbers)
     categories = [{"id": index, "name": name} for index, name in enumerate(CLASSES, 1)]
-    info = {"description": DESCRIPTION}
+    info = {"description": "Bright events, written by fusiontool"}
     target.write_text(json.dumps({"info": info, "categories": categories, **coco}) + "\n")
 
 
@@ -57,7 +58,7 @@ def coco_rows(
         locate = _Locator(path, videos, cache(video_of), named)
         images = {image["id"]: image for image in coco["images"]}
         used = {note["image_id"] for note in coco["annotations"]}
-        places = _places(images, used, locate, (coco.get("info") or {}).get("description"))
+        places = _places(images, used, locate)
         words = {category["id"]: str(category["name"]) for category in coco["categories"]}
         notes = []
         for note in coco["annotations"]:
@@ -93,19 +94,17 @@ def _corners(bbox: list[float], degrees: float) -> tuple[float, ...]:
 
 
 def _places(
-    images: Mapping[Any, Any], used: Collection[Any], locate: _Locator, description: object
+    images: Mapping[Any, Any], used: Collection[Any], locate: _Locator
 ) -> dict[Any, tuple[str, float]]:
     """The video and frame of the `used` images, and of others with a `frame_id`.
 
-    A video counts from 1 if its images have every `frame_id` from 1 on, and none has 0.
+    A video counts from 1 if no `frame_id` is 0, and the highest is its number of frames.
     """
     numbered = [key for key, image in images.items() if image.get("frame_id") is not None]
     places, frames = {key: locate(images[key]) for key in (*used, *numbered)}, defaultdict(set)
     for video, frame in map(places.__getitem__, numbered):
         frames[video].add(frame)
-    from_one = {video for video, own in frames.items() if min(own) == 1 < max(own) == len(own)}
-    # Our own files leave out the frames that have no box.
-    shifted = from_one if description != DESCRIPTION else ()
+    shifted = {v for v, own in frames.items() if min(own) > 0 and max(own) == locate.length_of(v)}
     return {key: (video, frame - (video in shifted)) for key, (video, frame) in places.items()}
 
 
@@ -130,6 +129,16 @@ class _Locator:
     ) -> None:
         self._path, self._videos, self._video_of, self._named = path, videos, video_of, named
         self._files = cache(lambda folder: {f.name: k for k, f in enumerate(frame_files(folder))})
+
+    def length_of(self, video: str) -> int | None:
+        """The video's number of frames, if it is at hand and needs no key of the config."""
+        if source := self._videos.get(self._video_of(video) or ""):
+            with (
+                suppress(InputError),
+                open_video(source, VideoConfig(time_unit="s"), None) as found,
+            ):
+                return found.length
+        return None
 
     def __call__(self, image: Mapping[str, Any]) -> tuple[str, float]:
         file = PurePosixPath(str(image.get("file_name", "")).replace("\\", "/"))

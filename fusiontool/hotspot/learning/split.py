@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from fusiontool.hotspot.config import TrainConfig
-from fusiontool.runtime.errors import InputError, listing
+from fusiontool.runtime.errors import InputError
 
 SEARCH_FOLDS = 5
 
@@ -21,9 +21,9 @@ _SIZE, _TIME = r"\d+x\d+", r"(?<!\d)[0-2]\d[0-5]\d[0-5]\d(?!\d)"
 _NO_CAMERAS = "shot|discharge|pulse|program|campaign|op\\d|run|day|exp|test|take|seq|vid|clip|movie"
 _PATTERNS = {
     "discharge": [
-        rf"(?:shot|discharge|pulse)[ ._-]?(?!{_DATE})(?P<discharge>\d+)",
+        rf"(?<!screen)(?<!snap)(?:shot|discharge|pulse)[ ._-]?(?!{_DATE})(?P<discharge>\d+)",
         # W7-X's day and programme: AEQ31_edi_20181002_049_161934, 20181002.047_AEQ31.
-        rf"(?P<discharge>{_DAY}[._-](?P<programme>\d{{3}}|\d\d(?!{_MINUTES_AND_SECONDS})))(?!\d)",
+        rf"(?P<discharge>{_DAY}[._-](?P<programme>\d{{3}}|\d\d(?!{_MINUTES_AND_SECONDS})))(?!\d|[mun]?s\b|[mun]s|fps|k?hz)",
         rf"(?:programme|program)[ ._-]?(?!{_DATE})(?P<discharge>\d+)",
     ],
     "day": [_DAY],
@@ -44,7 +44,12 @@ def name_part(video: str, part: str, pattern: str | None = None) -> str | None:
         return _without_padding(found[part]) if found and found[part] else None
     for candidate in _PATTERNS[part]:
         if found := re.search(candidate, video, re.IGNORECASE):
-            if programme := found.groupdict().get("programme"):
+            programme = found.groupdict().get("programme")
+            # A short number may as well count cameras or takes, with a long one as the discharge.
+            is_short = part == "discharge" and len(programme or found[part]) < 3
+            if is_short and _long_numbers(video):
+                return None
+            if programme:
                 return f"{found['day'].replace('-', '')}.{programme:0>3}"
             return _without_padding(re.sub(r"[ ._-]", "", found[part].upper()))
     if part != "discharge" or len(numbers := _long_numbers(video)) > 1:
@@ -68,10 +73,10 @@ def is_among(discharge: str, known: Iterable[str]) -> bool:
 
 def refuse_ambiguous(video: str, pattern: str | None) -> None:
     """Refuse a name in which several numbers may be the discharge. A split could leak by it."""
-    if name_part(video, "discharge", pattern) is None and len(numbers := _long_numbers(video)) > 1:
+    if name_part(video, "discharge", pattern) is None and _long_numbers(video):
         raise InputError(
-            f"The discharge of '{video}' may be any of {listing(numbers)}. Set train.names to a "
-            "regular expression with the group (?P<discharge>...), or write `shot` before it."
+            f"Several numbers in '{video}' may be its discharge. Set train.names to a regular "
+            "expression with the group (?P<discharge>...)."
         )
 
 

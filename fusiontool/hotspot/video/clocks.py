@@ -11,9 +11,9 @@ from fusiontool.hotspot.video.video import MOST_FRAMES
 from fusiontool.hotspot.video.w7x import EDICAM_CLOCKS, is_edicam
 from fusiontool.runtime.coding import Coding
 from fusiontool.runtime.errors import InputError
-from fusiontool.runtime.hdf5 import member, require_sources, text_attribute
+from fusiontool.runtime.hdf5 import member, require_sources
 from fusiontool.runtime.names import match_column
-from fusiontool.runtime.units import SECONDS_PER_UNIT, seconds_per, split_unit
+from fusiontool.runtime.units import SECONDS_PER_UNIT, seconds_per, split_unit, stated_unit
 
 CLOCK_NAMES = ("time", "times", "timestamps", "timestamp", "t")
 # In frames per second. Outside this range, floats without a unit are hardly seconds.
@@ -83,7 +83,7 @@ def find_clock(candidates: Candidates) -> Clock | None:
 
 
 def _stated_unit(clock: h5py.Dataset) -> float | None:
-    return seconds_per(text_attribute(clock, "units")) or seconds_per(split_unit(clock.name)[1])
+    return seconds_per(stated_unit(clock.attrs)) or seconds_per(split_unit(clock.name)[1])
 
 
 def _unit_of(stamps: np.ndarray) -> float | None:

@@ -1,5 +1,6 @@
 """Find videos, and open each with the reader for its container."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -72,6 +73,10 @@ def _videos_at(pattern: Path, skip: Collection[Path]) -> list[Path]:
     stacks = {path.with_suffix("") for path in videos if path.suffix.lower() in HDF5_SUFFIXES}
     movies = [path for path in videos if path.suffix.lower() in MOVIE_SUFFIXES]
     previews = {path for path in movies if path.with_suffix("") in stacks}
+    # An array that begins with another video's name was as a rule made from it.
+    usual = {video_name(path) for path in videos if path.suffix.lower() not in SELDOM_VIDEOS}
+    seldom = [path for path in videos if is_folder and path.suffix.lower() in SELDOM_VIDEOS]
+    previews |= {p for p in seldom if any(re.match(rf"{re.escape(n)}[._-]", p.name) for n in usual)}
     return sorted(set(videos) - previews)
 
 

@@ -123,6 +123,8 @@ def open_stack(path: Path, config: VideoConfig) -> Iterator[Video]:
             # A writer may have died between a frame and its stamp.
             length = length if times is None else min(length, _stamped_frames(times))
             times = None if times is None else times[:length]
+        if {"valid_max", "valid_range"} & set(stack.coding.numbers):
+            log.warning("%s: pixels above its valid range count as missing, and not as hot.", path)
         if clock and times is not None:
             clock.check_steps(np.diff(times))
         layout = f"{dataset.name} with time {'last' if stack.time_last else 'first'}"

@@ -2,10 +2,8 @@
 
 import logging
 import struct
-from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import accumulate
 from math import prod
 from pathlib import Path
 
@@ -17,6 +15,7 @@ from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.formats import refuse_known_format
 
 MOST_CHANNELS = 4
+FLIPS = (), (1,), (0, 1), (0,)
 
 # What it logs about a damaged file is said here in an error.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -47,48 +46,66 @@ class TiffFrames:
     def __init__(self, path: Path, file: tifffile.TiffFile, channel: int | None) -> None:
         self._path, self._file, self._channel = path, file, channel
         file.filehandle.set_lock(True)
-        # A writer that saves frame by frame makes each a series.
-        self._series = [each for each in file.series if not each.keyframe.is_reduced]
-        if file.is_ome and len(self._series) > 1:
-            raise InputError(f"{path} holds several videos. Save each in a file of its own.")
-        counts = (_pages(each) // _channels(each)[0] for each in self._series)
-        self._firsts = list(accumulate(counts, initial=0))
+        pages = (file.pages.get(index).aspage() for index in range(len(file.pages)))
+        self._pages = [index for index, page in enumerate(pages) if not page.is_reduced]
+        stack = self._described_stack()
+        # ImageJ writes one directory for a whole stack that is over 4 GB.
+        self._packed = stack if stack is not None and stack.is_truncated else None
+        self._count = len(self._pages) if self._packed is None else _pages(self._packed)
+        self._channels, self._run = 1, 1
+        if stack is not None and _pages(stack) == self._count:
+            self._channels, self._run = _channels(stack)
         self._require_whole()
 
     def __len__(self) -> int:
-        return self._firsts[-1]
+        return self._count // self._channels
 
     def read(self, frame: int) -> np.ndarray:
-        series = self._series[number := bisect_right(self._firsts, frame) - 1]
-        (channels, run), key = _channels(series), series.keyframe
-        turn, within = divmod(frame - self._firsts[number], run)
-        page = (turn * channels + self._chosen(channels)) * run + within
+        turn, within = divmod(frame, self._run)
+        index = (turn * self._channels + self._chosen(self._channels)) * self._run + within
         with _reading(self._path):
-            image = self._page(series, page)
-        if "S" in key.axes:
-            image = np.moveaxis(image, key.axes.index("S"), -1)
-            if key.photometric in (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR):
+            page, image = self._page(index)
+        image = self._grey(page, image)
+        # The eight orientations: four flips, and then those of the transposed image.
+        is_transposed, flips = divmod(max(page.tags.valueof("Orientation", 1) - 1, 0), 4)
+        return np.flip(image.T if is_transposed else image, FLIPS[flips])
+
+    def _described_stack(self) -> tifffile.TiffPageSeries | None:
+        """The stack that the first page describes, unless each page speaks only for itself."""
+        file, pages = self._file, self._pages
+        if len(pages) < 2:
+            return file.series[0] if pages and (file.is_imagej or file.is_shaped) else None
+        is_described = file.is_imagej or file.is_ome or file.is_shaped
+        return (
+            file.series[0]
+            if is_described and not file.pages.get(pages[1]).aspage().is_shaped
+            else None
+        )
+
+    def _page(self, index: int) -> tuple[tifffile.TiffPage, np.ndarray]:
+        handle = self._file.filehandle
+        with handle.lock:
+            if (stack := self._packed) is not None:
+                page, kind = stack.keyframe, stack.dtype.newbyteorder(self._file.byteorder)
+                handle.seek((stack.dataoffset or 0) + index * page.nbytes)
+                return page, handle.read_array(kind, page.size).reshape(page.shape)
+            page = self._file.pages.get(self._pages[index]).aspage()
+        return page, page.asarray(maxworkers=1)
+
+    def _grey(self, page: tifffile.TiffPage, image: np.ndarray) -> np.ndarray:
+        kinds = tifffile.PHOTOMETRIC
+        if "S" in page.axes:
+            image = np.moveaxis(image, page.axes.index("S"), -1)
+            if page.photometric in (kinds.RGB, kinds.YCBCR):
                 return luminance(image)
             # Transparency is no channel.
-            image = image[..., self._chosen(image.shape[-1] - sum(map(bool, key.extrasamples)))]
-        # ImageJ's palette is for the screen, and its indices are the counts.
-        if key.photometric == tifffile.PHOTOMETRIC.PALETTE and not self._file.is_imagej:
-            return luminance((np.asarray(key.colormap).T >> 8).astype(np.uint8)[image])
-        if key.photometric == tifffile.PHOTOMETRIC.MINISWHITE and image.dtype.kind == "u":
-            return 2**key.bitspersample - 1 - image
+            image = image[..., self._chosen(image.shape[-1] - sum(map(bool, page.extrasamples)))]
+        # ImageJ's palette, and any of over 8 bits, is for the screen. The indices are the counts.
+        if page.photometric == kinds.PALETTE and not self._file.is_imagej and image.itemsize == 1:
+            return luminance((np.asarray(page.colormap).T >> 8).astype(np.uint8)[image])
+        if page.photometric == kinds.MINISWHITE and image.dtype.kind == "u":
+            return 2**page.bitspersample - 1 - image
         return image
-
-    def _page(self, series: tifffile.TiffPageSeries, index: int) -> np.ndarray:
-        handle, key = self._file.filehandle, series.keyframe
-        with handle.lock:
-            # ImageJ writes one directory for a whole stack that is over 4 GB.
-            if series.is_truncated:
-                handle.seek((series.dataoffset or 0) + index * key.nbytes)
-                kind = series.dtype.newbyteorder(self._file.byteorder)
-                return handle.read_array(kind, key.size).reshape(key.shape)
-            if (page := series[index]) is None:
-                raise InputError(f"{self._path} lacks its page {index}.")
-        return page.asarray(maxworkers=1)
 
     def _chosen(self, channels: int) -> int:
         if channels > 1 and (self._channel is None or self._channel >= channels):
@@ -103,19 +120,21 @@ class TiffFrames:
         file, stated = self._file, (self._file.imagej_metadata or {}).get("images", 0)
         file.filehandle.seek(file.pages.next_page_offset or 0)
         has_lost_pages = any(file.filehandle.read(file.tiff.offsetsize))
-        pages = sum(map(_pages, self._series))
-        if not pages or has_lost_pages or pages < stated:
-            raise InputError(f"{self._path} is cut short or damaged after {pages} pages.")
+        if not self._count or has_lost_pages or self._count == 1 < stated:
+            raise InputError(f"{self._path} is cut short or damaged after {self._count} pages.")
 
 
-def _pages(series: tifffile.TiffPageSeries) -> int:
-    return series.size // series.keyframe.size
+def _pages(stack: tifffile.TiffPageSeries) -> int:
+    return stack.size // stack.keyframe.size
 
 
-def _channels(series: tifffile.TiffPageSeries) -> tuple[int, int]:
+def _channels(stack: tifffile.TiffPageSeries) -> tuple[int, int]:
     """The number of channels that have pages of their own, and the pages in a row of each."""
-    lengths = series.shape[: series.ndim - len(series.keyframe.shape)]
-    place = series.axes.find("C", 0, len(lengths))
+    lengths = stack.shape[: stack.ndim - len(stack.keyframe.shape)]
+    place = stack.axes.find("C", 0, len(lengths))
     # Told no axes, tifffile writes a stack for ImageJ as so many channels.
-    is_stack = len(lengths) == 1 and lengths[0] > MOST_CHANNELS
-    return (1, 1) if place < 0 or is_stack else (lengths[place], prod(lengths[place + 1 :]))
+    if len(lengths) < 2 and (place < 0 or lengths[0] > MOST_CHANNELS):
+        return 1, 1
+    # A second axis beside time is no time, whatever it is called.
+    place %= len(lengths)
+    return lengths[place], prod(lengths[place + 1 :])

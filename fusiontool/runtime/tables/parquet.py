@@ -1,6 +1,7 @@
 """Tables in Parquet: one file, or a folder of parts."""
 
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -38,11 +39,20 @@ class PartitionedTable:
     def __init__(self, path: Path) -> None:
         from pyarrow import dataset
 
-        found = dataset.dataset(path, partitioning="hive")
+        # Parts may have no suffix, and notes may lie beside them.
+        files = [
+            str(each)
+            for each in sorted(path.rglob("*"))
+            if each.is_file()
+            and each.suffix.lower() in ("", ".parquet", ".parq", ".pq")
+            and each.name[0] not in "._"
+        ]
+        parts = partial(dataset.dataset, files, partitioning="hive", partition_base_dir=str(path))
+        found = parts()
         # Some parts may have columns that the first one lacks.
         schemas = [found.schema, *(part.physical_schema for part in found.get_fragments())]
         schema = pa.unify_schemas(schemas, promote_options="permissive")
-        self._dataset = dataset.dataset(path, schema, partitioning="hive")
+        self._dataset = parts(schema=schema)
         self.header = Header(path, schema.names)
 
     def read(self, columns: Collection[str], only: RowFilter | None) -> Table:

@@ -17,8 +17,10 @@ from fusiontool.augment.shots.layouts.record import (
     as_words,
     check_length,
     fact_as_trace,
+    given_unit,
     in_seconds,
     is_shot_number,
+    name_of_file,
     number_type,
     shot_ids,
 )
@@ -42,7 +44,7 @@ def hdf5_records(
     if is_imas(file):
         yield imas_record(path, file)
         return
-    groups = list(_shot_groups(path, path.stem, file, config, needs))
+    groups = list(_shot_groups(path, name_of_file(path), file, config, needs))
     if not groups:
         raise InputError(
             f"{path} has no '{config.time_column}' dataset, at the top or in a group per shot, "
@@ -80,7 +82,7 @@ def _shot_groups(
             for shot in _shot_groups(path, name, child, config, needs):
                 found = True
                 yield shot
-    if not found and own != path.stem and is_shot_number(own):
+    if not found and own != name_of_file(path) and is_shot_number(own):
         raise InputError(
             f"Shot {own} in {path} has no '{config.time_column}' dataset. {COLUMN_REMEDY}"
         )
@@ -179,8 +181,7 @@ class _GroupReader:
         """The unit of a signal's times: what the file states, or else `data.clock_units`."""
         if (clock := self._signals[name].clock) is None:
             return "s"
-        given = self._config.clock_units
-        return self._unit_of(clock) or given.get(match_name(name, given) or "", "")
+        return self._unit_of(clock) or given_unit(name, self._config)
 
     def _read(self, name: str) -> Trace:
         if name not in self._signals:
@@ -200,9 +201,9 @@ class _GroupReader:
 
     def _read_fact(self, name: str) -> Trace:
         node, fact = self._holders[name].get(name), self._fact(name)
-        if isinstance(node, h5py.Dataset) and node.dtype.kind in "fiu":
-            fact = Coding.of_dataset(node).decode(np.ravel(fact))
         unit = "" if node is None else unit_of(node)
+        if isinstance(node, h5py.Dataset) and node.dtype.kind in "fiu":
+            fact = Coding.of_dataset(node).decode(np.ravel(fact), number_type(unit))
         return fact_as_trace(fact, unit, f"'{name}' of {self._name} in {self._path}")
 
     def _words(self, name: str) -> np.ndarray:

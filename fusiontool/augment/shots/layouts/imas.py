@@ -18,6 +18,7 @@ from fusiontool.runtime.progress import log
 
 MASTER = "master.h5"
 EMPTY_FLOAT = -9e40
+DISRUPTION_KEY = "summary/disruption&time&value"
 PULSE_KEYS = ("dataset_description/data_entry&pulse", "summary/pulse")
 
 
@@ -35,7 +36,9 @@ def imas_record(path: Path, file: h5py.File) -> ShotRecord:
         if isinstance(group, h5py.Group)
         for key, read in _signals(group)
     }
-    return lazy_record(_shot_name(path, file), signals, {}, "s")
+    time = file.get(DISRUPTION_KEY)
+    facts = {"t_disrupt": (time[()], "s")} if time is not None and time[()] != EMPTY_FLOAT else {}
+    return lazy_record(_shot_name(path, file), signals, facts, "s")
 
 
 def _shot_name(path: Path, file: h5py.File) -> str:
@@ -45,8 +48,8 @@ def _shot_name(path: Path, file: h5py.File) -> str:
             return str(pulse[()])
     folder = path.absolute().parent
     # IMAS's own folders are PULSE/RUN.
-    is_run = folder.name.isdigit() and folder.parent.name.isdigit()
-    return folder.parent.name if is_run else folder.name
+    own, above = folder.name, folder.parent.name
+    return above if (own + above).isdigit() and len(above) > len(own) else own
 
 
 def _signals(group: h5py.Group) -> Iterator[tuple[str, Callable[[], Trace]]]:

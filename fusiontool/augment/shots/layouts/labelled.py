@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,11 @@ from fusiontool.augment.shots.layouts.record import (
     COLUMN_REMEDY,
     ShotRecord,
     check_length,
+    given_unit,
     in_seconds,
     is_shot_number,
     lazy_record,
+    name_of_file,
     number_type,
     shot_ids,
 )
@@ -25,6 +28,7 @@ from fusiontool.augment.shots.shot import Trace
 from fusiontool.runtime.coding import DEFAULT_FILLS, Coding
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.names import match_name
+from fusiontool.runtime.units import stated_unit
 
 # A second axis of up to this many names counts channels. Other arrays are profiles or images.
 MOST_CHANNELS = 1000
@@ -34,11 +38,31 @@ def labelled_records(path: Path, config: DataConfig) -> Iterator[ShotRecord]:
     """The shots of a long table, of a group per shot, or the one shot that the file is."""
     try:
         with _open(path) as tree:
-            shots = {name: group for name, group in tree.children.items() if is_shot_number(name)}
-            for name, group in (shots or {path.stem: tree}).items():
+            for name, group in _shots(name_of_file(path), tree, config.shot_column):
                 yield from _Reader(path, config).records(name, group)
+    except KeyError as error:
+        raise InputError(
+            f"{path} has arrays whose dimensions have no names. Write it with xarray's to_zarr."
+        ) from error
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
+
+
+def _shots(own: str, tree: xr.DataTree, shot_column: str) -> list[tuple[str, xr.DataTree]]:
+    """The parts of a tree that each hold one shot or a long table, with their names."""
+    axis = match_name(shot_column, map(str, tree.dims))
+    if (
+        axis
+        and axis in tree.variables
+        and any(axis in v.dims and v.ndim > 1 for v in tree.variables.values())
+    ):
+        ids = shot_ids(tree.variables[axis].values, own)
+        return [(str(shot), tree.isel({axis: row}, drop=True)) for row, shot in enumerate(ids)]
+    level = list(tree.children.values())
+    # Below a shot's number, deeper numbers count diagnostics.
+    while level and not is_shot_number(own) and not any(is_shot_number(str(g.name)) for g in level):
+        level = [child for group in level for child in group.children.values()]
+    return [(str(g.name), g) for g in level if is_shot_number(str(g.name))] or [(own, tree)]
 
 
 def _open(path: Path) -> xr.DataTree:
@@ -70,15 +94,20 @@ class _Reader:
                 f"{COLUMN_REMEDY}"
             )
         facts = {
-            str(key): array.values
+            str(key): (
+                self._numbers(array) if array.dtype.kind in "fiu" else array.values,
+                _unit(array),
+            )
             for key, array in arrays.items()
             if array.ndim == 0 or (array.ndim == 1 and array.dtype.kind not in "fiub")
         }
         signals = {key: read for key, (_, read) in found.items() if key != id_name}
         unit = _unit(next(iter(found.values()))[0])
         record = lazy_record(
-            name, signals, {str(k): v for k, v in tree.attrs.items()} | facts, unit
+            name, signals, {str(k): (v, "") for k, v in tree.attrs.items()} | facts, unit
         )
+        unstated = tuple(key for key in signals if not self._clock_unit(key, found[key][0]))
+        record = replace(record, unstated_clocks=unstated)
         if id_name and arrays[id_name].size > 1:
             return record.split(shot_ids(arrays[id_name].values, self._path))
         return iter([record])
@@ -100,18 +129,20 @@ class _Reader:
 
     def _trace(self, name: str, clock: xr.Variable, values: xr.Variable) -> Trace:
         check_length(values.size, f"'{name}' in {self._path}")
-        given = self._config.clock_units
-        unit = _unit(clock) or given.get(match_name(name, given) or "", "")
+        unit = self._clock_unit(name, clock)
         time = in_seconds(self._numbers(clock), unit, self._config, self._path)
         return Trace(time, self._numbers(values), _unit(values))
 
+    def _clock_unit(self, name: str, clock: xr.Variable) -> str:
+        return _unit(clock) or given_unit(name, self._config)
+
     def _numbers(self, array: xr.Variable) -> np.ndarray:
         coding = Coding.of(array.dtype, array.attrs, DEFAULT_FILLS.get(array.dtype.str[1:]))
-        return coding.decode(array.values, number_type(_unit(array)))
+        return coding.decode(np.ravel(array.values), number_type(_unit(array)))
 
 
 def _unit(array: xr.Variable) -> str:
-    return str(array.attrs.get("units") or "")
+    return stated_unit(array.attrs)
 
 
 def _channels(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ import numpy as np
 from fusiontool.augment.config import DataConfig
 from fusiontool.augment.shots.shot import Trace
 from fusiontool.runtime.errors import InputError
+from fusiontool.runtime.formats import plain_name
 from fusiontool.runtime.hdf5 import ids_of_floats
-from fusiontool.runtime.names import MISSING_VALUES
+from fusiontool.runtime.names import MISSING_VALUES, match_name
 from fusiontool.runtime.units import SECONDS_PER_UNIT, epoch_of, seconds_per
 
 MOST_ROWS = 500_000_000
@@ -59,13 +61,19 @@ class ShotRecord:
 
 
 def lazy_record(
-    name: str, signals: Mapping[str, Callable[[], Trace]], facts: Mapping[str, Any], time_unit: str
+    name: str,
+    signals: Mapping[str, Callable[[], Trace]],
+    facts: Mapping[str, tuple[Any, str]],
+    time_unit: str,
 ) -> ShotRecord:
-    """The record of a shot with a function to read each of its `signals`, and some `facts`."""
+    """The record of a shot with a function to read each of its `signals`, and some `facts`.
+
+    Each fact comes with its unit.
+    """
 
     def read(key: str) -> Trace:
         if key not in signals:
-            return fact_as_trace(facts[key], "", f"'{key}' of {name}")
+            return fact_as_trace(*facts[key], f"'{key}' of {name}")
         if len((trace := signals[key]()).time) != len(trace.values):
             raise InputError(
                 f"Signal '{key}' of {name} has {len(trace.values)} values for {len(trace.time)} "
@@ -74,11 +82,10 @@ def lazy_record(
         return trace
 
     def words(key: str) -> np.ndarray:
-        return as_words(read(key).values if key in signals else facts[key])
+        return as_words(read(key).values if key in signals else facts[key][0])
 
     others = [key for key in facts if key not in signals]
-    unstated = () if time_unit else tuple(signals)
-    return ShotRecord(name, list(signals), others, read, words, time_unit, None, True, unstated)
+    return ShotRecord(name, list(signals), others, read, words, time_unit, is_sparse=True)
 
 
 def as_words(values: Any) -> np.ndarray:
@@ -97,7 +104,7 @@ def fact_as_trace(fact: Any, unit: str, owner: str) -> Trace:
             if len(words) == 1 and (found := re.fullmatch(r"(.*[\d.]) *([^\W\d]+)", words[0])):
                 words, unit = [found[1]], found[2]
             values = np.array(words, float)
-        if len(values := values[np.isfinite(values)].astype(float)) <= 1:
+        if len(values := values[np.isfinite(values)].astype(number_type(unit))) <= 1:
             return Trace(np.zeros(len(values)), values, unit)
     except ValueError:
         pass
@@ -120,6 +127,18 @@ def is_shot_number(name: str) -> bool:
     """Whether a name looks like a shot's number: 30421, 20181018.040, shot_7 or AUG30421."""
     pattern = r"(shot|pulse|discharge|df)?[ _#-]?\d[\d._-]*|[a-z][a-z\d-]{0,7}[ _#-]?\d{5,}"
     return bool(re.fullmatch(pattern, name, re.IGNORECASE))
+
+
+def name_of_file(path: Path) -> str:
+    """The shot that a file is, if it is one: its stem, or its folder as in `30421/data.nc`."""
+    stem = plain_name(path).stem
+    is_general = stem.lower() in ("data", "shot", "signals")
+    return path.parent.name if is_general and is_shot_number(path.parent.name) else stem
+
+
+def given_unit(signal: str, config: DataConfig) -> str:
+    """The unit that `data.clock_units` gives a signal's clock, or ""."""
+    return config.clock_units.get(match_name(signal, config.clock_units) or "", "")
 
 
 def number_type(unit: str) -> type:

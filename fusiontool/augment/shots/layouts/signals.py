@@ -6,9 +6,9 @@ from typing import NamedTuple
 import h5py
 import numpy as np
 
-from fusiontool.runtime.hdf5 import member, text_attribute
+from fusiontool.runtime.hdf5 import member
 from fusiontool.runtime.names import match_column, normalise
-from fusiontool.runtime.units import seconds_per, split_unit
+from fusiontool.runtime.units import seconds_per, split_unit, stated_unit
 
 VALUE_NAMES = ("data", "values", "value", "signal", "y", "zdata")
 # Times go by these names too in a group that holds one signal.
@@ -35,10 +35,9 @@ def is_column(node: h5py.HLObject) -> bool:
 
 
 def unit_of(node: h5py.HLObject) -> str:
-    stated = (text_attribute(node, key) for key in node.attrs if key.lower() in ("units", "unit"))
     name = node.name.rpartition("/")[2]
     in_name = found[1] if (found := re.fullmatch(TCABR_CLOCK, name)) else split_unit(name)[1]
-    return next(stated, "") or in_name
+    return stated_unit(node.attrs) or in_name
 
 
 def _shared_clock(

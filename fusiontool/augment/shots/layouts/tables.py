@@ -13,10 +13,10 @@ from fusiontool.augment.shots.layouts.record import (
     ShotRecord,
     in_seconds,
     is_shot_number,
+    name_of_file,
 )
 from fusiontool.augment.shots.shot import Trace
 from fusiontool.runtime.errors import InputError, listing
-from fusiontool.runtime.formats import plain_name
 from fusiontool.runtime.tables.pandas_store import CONVERSION, PandasTable
 from fusiontool.runtime.tables.read import TableFile, open_table
 from fusiontool.runtime.tables.table import RowFilter
@@ -26,7 +26,7 @@ def table_records(path: Path, config: DataConfig, needs: Needs) -> Iterator[Shot
     remedy = f"{COLUMN_REMEDY} If this is a side table, name it under data.classes or data.end."
     with open_table(path, [config.time_column], remedy) as file:
         remedy = f"{COLUMN_REMEDY} A file of one shot needs the shot's number as its name."
-        return shots_in(file, plain_name(path).stem, config, needs, remedy)
+        return shots_in(file, name_of_file(path), config, needs, remedy)
 
 
 def pandas_records(
@@ -34,7 +34,7 @@ def pandas_records(
 ) -> Iterator[ShotRecord]:
     remedy = f"{COLUMN_REMEDY} Columns that pandas pickled are not read. {CONVERSION}"
     key = key.removeprefix("df_")
-    name = key if is_shot_number(key) else path.stem
+    name = key if is_shot_number(key) else name_of_file(path)
     return shots_in(PandasTable(path, frame), name, config, needs, remedy)
 
 
