@@ -2,7 +2,8 @@
 
 import base64
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,11 @@ class Marked:
     value: Any
 
 
+@dataclass(frozen=True)
+class Flagged(Marked):
+    """A table cell that shows a mistake or a failed test."""
+
+
 @dataclass
 class Page:
     title: str
@@ -42,8 +48,23 @@ class Page:
     def heading(self, text: str, level: int = 2) -> None:
         self.blocks.append({"kind": "heading", "text": text, "level": level})
 
+    def lead(self, text: str) -> None:
+        """Add the answer to the page's question, in large type."""
+        self.blocks.append({"kind": "paragraph", "text": text, "style": "lead"})
+
+    def notice(self, text: str) -> None:
+        """Add something that the reader must not overlook."""
+        self.blocks.append({"kind": "paragraph", "text": text, "style": "notice"})
+
+    @contextmanager
+    def folded(self, title: str) -> Iterator[None]:
+        """Hide what the block adds until the reader opens `title`."""
+        self.blocks.append({"kind": "fold", "text": title})
+        yield
+        self.blocks.append({"kind": "end of fold"})
+
     def paragraph(self, text: str) -> None:
-        self.blocks.append({"kind": "paragraph", "text": text})
+        self.blocks.append({"kind": "paragraph", "text": text, "style": ""})
 
     def bullets(self, texts: Iterable[str]) -> None:
         self.blocks.append({"kind": "bullets", "texts": list(texts)})
@@ -61,6 +82,11 @@ class Page:
         render("page.html", target, record, page=self)
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as `no hot spots`, `1 hot spot` or `2 hot spots`."""
+    return f"{count or 'no'} {noun}{'s' * (count != 1)}"
+
+
 def render(template: str, target: Path, record: Record, **values: Any) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fusiontool.report"),
@@ -71,6 +97,7 @@ def render(template: str, target: Path, record: Record, **values: Any) -> None:
     )
     environment.tests["picture"] = lambda cell: isinstance(cell, Picture)
     environment.tests["marked"] = lambda cell: isinstance(cell, Marked)
+    environment.tests["flagged"] = lambda cell: isinstance(cell, Flagged)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     details = json.dumps({key: getattr(record, key) for key in FOOTER_FIELDS}, indent=2)
     page = environment.get_template(template).render(record=record, details=details, **values)

@@ -247,7 +247,8 @@ def test_the_configs_of_open_sets_run_on_measured_shots(shipped, measured):
         summary.to_xarray().to_zarr(target, group="summary", zarr_format=2)
     assert project.run("augment fit", "data.path=mast")["classes"]["all"]["shots"] == 4
     vest = shipped("vest-imas.yaml").run("augment fit")["classes"]["all"]
-    assert vest["shots"] == 1
+    # Its current ends at 0.325 s, and leaves an offset of 5% until 0.34 s.
+    assert vest["aligned_on"] == "the end of the plasma current"
 
 
 def test_imas_is_read_as_its_library_wrote_it(tmp_path):

@@ -12,8 +12,19 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 
+from fusiontool.hotspot.config import HotspotConfig
+from fusiontool.hotspot.reports.portraits import Footage
+from fusiontool.hotspot.tracking.store import VideoTracks
 from fusiontool.runtime.tables.read import read_table
-from tests.hotspot.scenes import LABEL_COLUMNS, counts, spot, timed_scene, wall, write_edicam
+from tests.hotspot.scenes import (
+    LABEL_COLUMNS,
+    counts,
+    spot,
+    timed_scene,
+    wall,
+    write_edicam,
+    write_stack,
+)
 
 
 class ReviewPage:
@@ -108,7 +119,7 @@ def test_suggestions_come_most_doubtful_first_and_count_only_once_accepted(
     page.press(Keys.ENTER)
     page["least"].clear()
     page["least"].send_keys("0", Keys.TAB)
-    Select(page["video"]).select_by_visible_text("shot3043_cam1")
+    page["video"].send_keys("shot3043_cam1", Keys.ENTER)
     page["accept-all"].click()
     accepted = {listed.index[0], *(key for key in listed.index if key[0] == "shot3043_cam1")}
     saved = page.save()
@@ -158,6 +169,84 @@ def test_corrections_after_a_save_survive_a_new_page(project, browser):
     assert [row[2] for row in page.open().rows()] == ["anomaly", "", "hot spot"]
     assert page["progress"].text == "2 of 3 labelled, not yet saved"
     assert page.open("--set=review.tracks=1")["elsewhere"].text.startswith("1 unsaved")
+
+
+def three_spots(project):
+    frames = counts(wall(8) + spot(100, 100, 3000) + spot(300, 100, 2000) + spot(200, 250, 1000))
+    write_edicam(project.folder / "shot_anna.h5", frames)
+    return project.configure(videos="*.h5", labels="labels.csv")
+
+
+def test_only_a_deliberate_key_or_click_labels_and_no_save_is_claimed(project, browser):
+    page = ReviewPage(browser, three_spots(project)).open()
+    page["video"].send_keys("shot_anna")
+    page["status"].send_keys("Unlabelled")
+    assert page["progress"].text == "0 of 3 labelled"
+    page.press(Keys.ESCAPE, "h")
+    held = {"type": "keyDown", "key": "h", "autoRepeat": True}
+    browser.execute_cdp_cmd("Input.dispatchKeyEvent", held)
+    button = browser.find_element("css selector", "button[data-label='2']")
+    ActionChains(browser).double_click(button).perform()
+    assert [row[2] for row in page.rows()] == ["hot spot", "anomaly", ""]
+
+    browser.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "deny"})
+    page.press("s")
+    assert page["progress"].text == "2 of 3 labelled, download requested"
+    assert [row[2] for row in page.open("--force").rows()] == ["hot spot", "anomaly", ""]
+
+
+def test_a_cleared_label_does_not_return_through_a_neighbours_boxes(project, browser):
+    rows = [("shot_anna", k, "own", 70, 70, 130, 130, "hot_spot") for k in range(8)]
+    rows += [("shot_anna", k, "wide", 50, 50, 180, 150, "anomaly") for k in range(8)]
+    pd.DataFrame(rows, columns=LABEL_COLUMNS).to_csv(project.folder / "labels.csv")
+    page = ReviewPage(browser, three_spots(project)).open()
+    assert [row[2] for row in page.rows()] == ["", "", "hot spot"]
+    page.press("jj", "x")
+    page.save()
+    browser.execute_script("localStorage.clear()")
+    assert [row[2] for row in page.open().rows()] == ["", "", ""]
+
+
+def test_the_bulk_button_spares_suggested_hot_spots(project, browser, temporal):
+    project.configure(videos=str(temporal.folder / "new"))
+    page = ReviewPage(browser, project).open(f"--model={temporal.output / 'model'}")
+    page["rest-harmless"].click()
+    Select(page["suggested"]).select_by_visible_text("Suggested hot spot")
+    shown = browser.find_elements("css selector", "#rows .row:not([hidden])")
+    assert {row.get_attribute("data-label") for row in shown} == {""}
+    assert "no hot spot" in {row[2] for row in page.rows()}
+
+
+def test_light_is_measured_where_a_track_was_not_detected(project):
+    heights = 20 * np.arange(120)
+    write_stack(
+        path := project.folder / "v.h5",
+        counts(wall(120) + heights[:, None, None] * spot(100, 100, 1)),
+    )
+    project.configure(videos="v.h5", frame_rate=100).run("hotspot extract")
+    video = VideoTracks.read(project.output / "tracks" / "v.h5")
+    seen = pd.DataFrame({"frame": [40, 80], "x0": 80, "y0": 80, "x1": 120, "y1": 120})
+    (portrait,) = Footage(HotspotConfig(output="out"), {"v": path}).of(video, {0: seen}).values()
+    assert portrait.frames[[0, -1]].tolist() == [15, 105]
+    assert np.ptp(portrait.light - heights[portrait.frames]) < 200
+    assert portrait.shown in (40, 80)
+
+
+def test_the_events_page_says_when_and_names_only_clean_discharges(project, browser):
+    hot = (np.arange(60) >= 30)[:, None, None] * spot(100, 100, 2000)
+    for shot, frames in ((3001, wall(60) + hot), (3002, wall(60)), (3003, 0 * wall(60))):
+        write_edicam(
+            project.folder / f"shot{shot}.h5", counts(frames), 10**18 + 10**7 * np.r_[0, 977:1036]
+        )
+    project.configure(videos="*.h5").run("hotspot classify --online")
+    browser.get((project.output / "events.html").as_uri())
+    text = browser.find_element("tag name", "body").text
+    assert "1 hot spot in 1 of 3 discharges." in text
+    assert "Clean: 3002." in text
+    (event,) = pd.read_csv(project.output / "events.csv").itertuples()
+    (alarm,) = pd.read_csv(project.output / "alarms.csv").itertuples()
+    assert f"{event.start_time:.2f} s\nto 10.35 s" in text
+    assert f"{alarm.time:.2f} s\nafter {alarm.time - event.start_time:.2f} s" in text
 
 
 def test_classify_draws_clips_and_maps_in_the_sensors_pixels_and_writes_coco(project, temporal):

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import cycle
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -25,20 +26,20 @@ from fusiontool.report.plots import COLOURS, label, panels
 
 FEWEST_SAMPLES_DRAWN, MOST_DRAWN = 6, 16
 MOST_SIGNALS_IN_A_MATRIX = 5
+# In every figure, real shots are grey and the samples blue.
+SHADES = "Greys", "Blues"
 DASHES = ["-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (1, 3))]
 
 
 def shots_beside_samples(fitted: FittedClass, samples: np.ndarray) -> Figure:
     """Figure 3: a row per signal, training shots on the left and as many samples on the right."""
     shots = fitted.shots
-    count = min(max(len(shots.shots), FEWEST_SAMPLES_DRAWN), MOST_DRAWN)
-    real, drawn = shots.mended[:: -(-len(shots.shots) // MOST_DRAWN)], samples[:count]
     figure, axes = panels(len(shots.signals), 2, 1.45, sharex=True, sharey="row")
     # The paper's model is a mean, so its figure shows that.
     curves = None if fitted.models_whole_shots else fitted.model.curves(BAND_COVERAGE)
     for index, row in enumerate(axes):
-        for axis, series in zip(row, (real, drawn), strict=True):
-            axis.plot(shots.time, series[:, :, index].T, lw=0.7)
+        for axis, series, shades in zip(row, _drawn(shots, samples), SHADES, strict=True):
+            _plot_each(axis, shots.time, series[:, :, index], shades)
             if curves:
                 mean, lower, upper = (curve[:, index] for curve in curves[:3])
                 band = axis.fill_between(shots.time, lower, upper, color="0.6", lw=0)
@@ -52,6 +53,33 @@ def shots_beside_samples(fitted: FittedClass, samples: np.ndarray) -> Figure:
     if curves:
         _legend(figure, [line, band], ["Mean", "95% band of the mean"])
     return figure
+
+
+def first_look(fitted: FittedClass, samples: np.ndarray) -> Figure:
+    """The first signals side by side: training shots above, and as many samples below."""
+    shots, columns = fitted.shots, min(len(fitted.shots.signals), MOST_SIGNALS_IN_A_MATRIX)
+    figure, axes = panels(2, columns, 1.3, sharex=True)
+    for index, (above, below) in enumerate(axes.T):
+        below.sharey(above)
+        for axis, series, shades in zip(
+            (above, below), _drawn(shots, samples), SHADES, strict=True
+        ):
+            _plot_each(axis, shots.time, series[:, :, index], shades)
+        above.set_title(label(shots.signals[index], shots.units[index]).replace("\n(", " ("))
+        below.set_xlabel("Time (s)")
+    axes[0, 0].set_ylabel("Real", weight="bold")
+    axes[1, 0].set_ylabel("Synthetic", weight="bold", color=COLOURS[0])
+    return figure
+
+
+def _drawn(shots: ShotClass, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    count = min(max(len(shots.shots), FEWEST_SAMPLES_DRAWN), MOST_DRAWN)
+    return shots.mended[:: -(-len(shots.shots) // MOST_DRAWN)], samples[:count]
+
+
+def _plot_each(axis: Axes, time: np.ndarray, series: np.ndarray, shades: str) -> None:
+    axis.set_prop_cycle(color=colormaps[shades](np.linspace(1, 0.5, len(series))))
+    axis.plot(time, series.T, lw=0.7)
 
 
 def cross_covariances(shots: ShotClass, sets: Mapping[str, np.ndarray]) -> Figure:

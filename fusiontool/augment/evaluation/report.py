@@ -11,14 +11,16 @@ from fusiontool.augment.evaluation.assess import Assessment
 from fusiontool.augment.evaluation.catalogue import METRICS
 from fusiontool.augment.evaluation.comparison import Comparison
 from fusiontool.augment.evaluation.distances import KernelPcaProjection, Series
-from fusiontool.augment.evaluation.scores import Scores, Unsupported
-from fusiontool.augment.evaluation.verdict import VERDICTS, details, verdict
+from fusiontool.augment.evaluation.scores import Score, Scores, Unsupported
+from fusiontool.augment.evaluation.verdict import VERDICTS, details, differs, verdict
 from fusiontool.augment.models.fitted import FittedClass
-from fusiontool.report.page import Marked, Page, Picture
+from fusiontool.report.page import Flagged, Marked, Page, Picture
 from fusiontool.report.plots import as_png, plot_style
 from fusiontool.runtime.errors import listing
 
 TABLE_HEADER = ["class", "metric", "of", "signal", "mean", "std", "reason"]
+MOST_REASONS_AT_FIRST, TESTS = 3, ("mmd_p_pooled", "mmd_p_shots")
+REFERENCE = "Reference shots are the real ones in evaluate.reference, and should score worse."
 
 
 def metric_names(assessment: Assessment) -> list[str]:
@@ -68,8 +70,14 @@ def contest(sets: Mapping[str, Scores], names: Iterable[str]) -> list[list[Any]]
         is_contest = METRICS[name].kind != "context" and len(set(means)) > 1
         best = (min if METRICS[name].kind == "distance" else max)(means) if is_contest else np.nan
         cells = [Marked(str(score)) if score.mean == best else str(score) for score in scores]
-        rows.append([METRICS[name].title, *cells])
+        rows.append([_title(name), *cells])
     return rows
+
+
+def _title(name: str) -> str:
+    """A metric's title, and which way is better."""
+    better = {"distance": " (lower is better)", "higher is better": " (higher is better)"}
+    return METRICS[name].title + ("" if name in TESTS else better.get(METRICS[name].kind, ""))
 
 
 def class_pictures(
@@ -80,13 +88,18 @@ def class_pictures(
     samples: Mapping[str, Series],
     embedding: KernelPcaProjection,
 ) -> list[Picture]:
-    """Draw a class's figures, the overview first. `stored` are the samples in physical units."""
+    """Draw a class's figures, the first look first. `stored` are the samples in physical units."""
     shots, every = comparison.shared, {"Training shots": comparison.real, **samples}
     sets = {name: series.shared[:2000] for name, series in every.items()}
 
     has_spread = min(map(len, sets.values())) > 1
     with plot_style():
-        drawn = {"Training shots beside samples.": figures.shots_beside_samples(fitted, stored)}
+        drawn = {
+            "Training shots, without outliers, above some of your samples.": figures.first_look(
+                fitted, stored
+            ),
+            "Training shots beside samples.": figures.shots_beside_samples(fitted, stored),
+        }
         if "correlation_error" in groups and has_spread:
             caption = "Auto- and cross-covariance of the scaled deviations from the mean, by lag."
             drawn[caption] = figures.cross_covariances(shots, sets)
@@ -104,36 +117,46 @@ def class_pictures(
 
 
 def evaluation_page(classes: Sequence[tuple[Assessment, Sequence[Picture]]]) -> Page:
-    page = Page("Can these synthetic shots be trusted?")
-    page.heading("Summary")
-    for assessment, _ in classes:
-        found = verdict(assessment)
-        page.heading(f"{assessment.shots.name}: {found}", level=3)
-        page.bullets(found.reasons)
-    page.paragraph(
-        "Apart from those on unseen shots, the distances compare the samples with the shots that "
-        "they were fitted on, so plain copies would score best. One real shot is a lenient "
-        "yardstick: it cannot cover its class as a whole set can."
-    )
-    for assessment, (overview, *pictures) in classes:
-        page.heading(assessment.shots.name)
-        page.figure(overview.content, overview.description)
-        _class_section(page, assessment)
-        for picture in pictures:
-            page.figure(picture.content, picture.description)
-    page.heading("What the metrics mean")
-    page.paragraph(
-        "Each signal is first scaled so that the class's training shots span a range of 1."
-    )
-    names = [name for name in as_json(classes[0][0]) if name in METRICS]
-    page.table(["Metric", "Meaning"], [(METRICS[n].title, METRICS[n].meaning) for n in names])
+    page = Page("Can I use these samples?")
+    verdicts = [(each.shots.name, verdict(each)) for each, _ in classes]
+    page.lead(" · ".join(f"{name}: {found}" for name, found in verdicts))
+    for (assessment, (first, *pictures)), (name, found) in zip(classes, verdicts, strict=True):
+        if len(classes) > 1:
+            page.heading(f"{name}: {found}")
+        page.bullets(found.reasons[:MOST_REASONS_AT_FIRST])
+        page.figure(first.content, first.description)
+        with page.folded(f"The evidence on {name}"):
+            page.bullets([*found.reasons[MOST_REASONS_AT_FIRST:], *details(assessment)])
+            _class_section(page, assessment)
+        with page.folded(f"All signals of {name}, their correlations and spectra"):
+            for picture in pictures:
+                page.figure(picture.content, picture.description)
+    with page.folded("What the metrics mean"):
+        page.paragraph(
+            "Each signal is first scaled so that the class's training shots span a range of 1."
+        )
+        names = [name for name in as_json(classes[0][0]) if name in METRICS]
+        page.table(["Metric", "Meaning"], [(METRICS[n].title, METRICS[n].meaning) for n in names])
     return page
+
+
+def _columns(sets: Iterable[str]) -> list[str]:
+    """Say whose each set of samples is. The first is the one in samples.h5."""
+    own, *others = sets
+    return [f"Your samples ({own})", *(f"If made by {name}" for name in others)]
+
+
+def _against_training(name: str, score: Score, signals: Sequence[str]) -> Any:
+    """A score's cell. Tests are counted, since a mean of p-values would hide one that fails."""
+    if name not in TESTS or score.mean is None:
+        return str(score)
+    failed = listing(rejected := np.array(signals)[differs(score)], 3)
+    return Flagged(f"differs in {failed}") if len(rejected) else "no difference"
 
 
 def _class_section(page: Page, assessment: Assessment) -> None:
     shots, scores = assessment.shots, next(iter(assessment.samples.values()))
     names = [name for name in metric_names(assessment) if scores[name].mean is not None]
-    page.bullets(details(assessment))
     page.heading("Whole shots", level=3)
     rows: list[list[Any]] = [
         [METRICS[n].title, str(s), s.note or s.why_missing] for n, s in assessment.checks.items()
@@ -143,8 +166,14 @@ def _class_section(page: Page, assessment: Assessment) -> None:
         page.heading("On unseen shots", level=3)
         own = next(iter(assessment.unseen.values()))
         refits = len(own["coverage"].values)
-        caption = f"Mean ± deviation over {refits} refits, each without some shots."
-        page.table(["Metric", *assessment.unseen], contest(assessment.unseen, own), caption)
+        caption = (
+            f"Mean ± deviation over {refits} refits, each without some shots. The best is marked. "
+            "The deviation is mostly that between the shots left out, which all columns share. So "
+            "a lead is called clear if it holds refit by refit, however large the deviation."
+        )
+        page.table(
+            ["Metric", *_columns(assessment.unseen)], contest(assessment.unseen, own), caption
+        )
     page.heading("Against the training shots", level=3)
     page.paragraph(
         f"Shots: {listing(shots.shots)}. Compared with {assessment.sample_count} samples: by the "
@@ -156,14 +185,24 @@ def _class_section(page: Page, assessment: Assessment) -> None:
         "Reference shots": assessment.reference,
     }
     context = {title: found for title, found in context.items() if found}
+    columns = [*assessment.samples.values(), *context.values()]
     rows = [
-        [*row, *(str(found.get(name, "")) for found in context.values())]
-        for name, row in zip(names, contest(assessment.samples, names), strict=True)
+        [
+            _title(name),
+            *(
+                _against_training(name, own[name], shots.signals) if name in own else ""
+                for own in columns
+            ),
+        ]
+        for name in names
     ]
     notes = "".join(f" {METRICS[n].title}: {scores[n].note}." for n in names if scores[n].note)
-    marks = " The best in a row is marked." if len(assessment.samples) > 1 else ""
-    caption = f"Mean ± deviation over the signals.{marks}{notes}"
-    page.table(["Metric", *assessment.samples, *context], rows, caption)
+    caption = (
+        "Mean ± deviation over the signals. Plain copies of the training shots would score best "
+        "here, so no winner is marked. One real shot is a lenient yardstick, as it cannot cover "
+        "its class. " + REFERENCE * bool(assessment.reference) + notes
+    )
+    page.table(["Metric", *_columns(assessment.samples), *context], rows, caption)
     missing: dict[str, list[str]] = {}
     for name in metric_names(assessment):
         if scores[name].mean is None:

@@ -108,11 +108,15 @@ def details(assessment: Assessment) -> Iterator[str]:
             f"{len(compared) - len(farther)} of {len(compared)} distances."
         )
     if (p_values := scores.get("mmd_p_shots", Score())).mean is not None:
-        # Bonferroni's correction: the signals are tested together.
-        rejected = p_values.values < SIGNIFICANCE / np.isfinite(p_values.values).sum()
+        rejected = differs(p_values)
         names = listing(np.array(signals)[rejected])
         found = f"a difference in {names}" if rejected.any() else "no difference"
         yield f"Against the training shots, the whole-shot MMD test finds {found}."
+
+
+def differs(p_values: Score) -> np.ndarray:
+    """Which signals fail a test. They are tested together, so with Bonferroni's correction."""
+    return p_values.values < SIGNIFICANCE / np.isfinite(p_values.values).sum()
 
 
 def on_unseen_shots(unseen: dict[str, Scores]) -> Iterator[str]:

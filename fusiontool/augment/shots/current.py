@@ -12,6 +12,9 @@ FLAT_TOP_FRACTION_OF_PLATEAU = 0.9
 # A share of the peak. A ramp from a tenth down to zero averages more, and is still plasma.
 CURRENT_AT_REST = 0.04
 LEAST_POINTS_AT_REST = 3
+# An integrator may leave an offset. It varies by less than this share of the peak, over at least
+# this share of the rows.
+STEADY_OFFSET, LEAST_SHARE_OF_OFFSET = 0.01, 0.1
 # A share of the peak. Eddy currents after a quench read less than this in the other direction.
 MOST_REVERSED = 0.2
 # A glitch is this many times the plasma's peak, in at most this share of the rows.
@@ -58,9 +61,11 @@ def early_end(current: Trace) -> float | None:
     """The end of the plasma, if the record runs on after it."""
     size, end = _magnitude(current), plasma_end(current)
     after = size[current.time > end]
-    if len(after) < LEAST_POINTS_AT_REST or np.median(after) > CURRENT_AT_REST * size.max():
+    if len(after) < LEAST_POINTS_AT_REST:
         return None
-    return end
+    low, middle, high = np.quantile(after, [0.25, 0.5, 0.75]) / size.max()
+    is_offset = high - low < STEADY_OFFSET and len(after) > LEAST_SHARE_OF_OFFSET * len(size)
+    return end if middle <= CURRENT_AT_REST or is_offset else None
 
 
 def without_plasma(currents: Mapping[str, Trace]) -> list[str]:

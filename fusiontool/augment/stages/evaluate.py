@@ -24,7 +24,7 @@ class Evaluate(Stage):
         self.config, reference = config, config.evaluate.reference
         files = shot_source(config).select(reference).files if reference else []
         upstream = [samples_recipe(config)]
-        self.recipe = Recipe("augment evaluate", 1, config, OUTPUTS, ["evaluate"], files, upstream)
+        self.recipe = Recipe("augment evaluate", 2, config, OUTPUTS, ["evaluate"], files, upstream)
 
     def split(self, scratch: Path) -> Batch:
         self.scorings = Scoring.of_each_class(self.config)

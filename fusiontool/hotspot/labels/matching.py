@@ -34,7 +34,10 @@ def match_labels(detections: pd.DataFrame, labels: pd.DataFrame) -> Matches:
     A hot spot left without a track takes the one in which it merged with another object. A box
     that no track fills, such as one around a row of glints, takes the tracks inside it. An object
     that has exactly a track's boxes, as `hotspot review` saves them, labels that track alone.
+    If it has no label, it keeps all other boxes from giving the track one.
     """
+    is_labelled = labels["label"].notna()
+    cleared, labels = _copied_tracks(detections, labels[~is_labelled]), labels[is_labelled]
     objects = labels.groupby("object").agg(
         label=("label", "first"),
         first_frame=("frame", "min"),
@@ -43,7 +46,8 @@ def match_labels(detections: pd.DataFrame, labels: pd.DataFrame) -> Matches:
     )
     pairs = _pairs(detections, labels).join(objects, on="object")
     is_copy = (pairs["same"] == pairs["detections"]) & (pairs["same"] == pairs["frames"])
-    pairs = pairs[is_copy | ~pairs["object"].isin(pairs["object"][is_copy])]
+    is_free = ~pairs["object"].isin(pairs["object"][is_copy]) & ~pairs["track"].isin(cleared)
+    pairs = pairs[is_copy | is_free]
     enough = LEAST_SHARED_FRAMES * np.minimum(pairs["detections"], pairs["frames"])
     best = _most(pairs[pairs["best"] >= enough], "best", per="track")
     is_left_over = (pairs["label"] == HOT_SPOT) & ~pairs["object"].isin(best["object"])
@@ -54,6 +58,14 @@ def match_labels(detections: pd.DataFrame, labels: pd.DataFrame) -> Matches:
     tracks = pd.concat([merged, best, parts]).drop_duplicates("track").set_index("track")
     counts = tracks["object"].value_counts().reindex(objects.index, fill_value=0)
     return Matches(tracks[["object", "label"]].sort_index(), objects.assign(tracks=counts))
+
+
+def _copied_tracks(detections: pd.DataFrame, rows: pd.DataFrame) -> list[int]:
+    """The tracks of which `rows` have every box."""
+    if rows.empty:
+        return []
+    pairs = _pairs(detections, rows)
+    return pairs["track"][pairs["same"] == pairs["detections"]].tolist()
 
 
 def _most(pairs: pd.DataFrame, frames: str, per: str) -> pd.DataFrame:

@@ -39,13 +39,13 @@ def read_labels(
     words: Mapping[str, str] | None = None,
     required: bool = True,
 ) -> dict[str, pd.DataFrame]:
-    """Return the rows of each of `videos` that has any: frame, object, the corners and label.
+    """Return the rows of each of `videos` that has a label: frame, object, the corners and label.
 
     `words` are the classes of other label words. Unless `required`, the files may be about other
     videos altogether.
     """
     every = read_all_labels(files, videos, words).items()
-    labels = {n: rows.dropna(subset="label") for n, rows in every if rows["label"].notna().any()}
+    labels = {name: rows for name, rows in every if rows["label"].notna().any()}
     if required and not labels:
         raise InputError(f"There is no label in {listing(files)}.")
     unknown = [name for name in labels if name not in videos]
@@ -64,7 +64,7 @@ def read_labels(
 def read_all_labels(
     files: Sequence[Path], videos: Mapping[str, Path], words: Mapping[str, str] | None = None
 ) -> dict[str, pd.DataFrame]:
-    """Like `read_labels`, with unlabelled rows, and with other videos under their own names."""
+    """Like `read_labels`, with unlabelled videos, and with others under their own names."""
     labels: dict[str, pd.DataFrame] = {}
     sources: dict[str, Path] = {}
     for path in files:
@@ -78,7 +78,7 @@ def read_all_labels(
 
 def check_fit(rows: pd.DataFrame, video: str, length: int, shape: tuple[int, int]) -> None:
     """Refuse labels that were made for other frames."""
-    height, width = shape
+    (height, width), rows = shape, rows.dropna(subset="label")
     size = f"{width} x {height}"
     outside = (rows["frame"] >= length) | (rows["x0"] >= width) | (rows["y0"] >= height)
     if outside.any():

@@ -37,7 +37,7 @@ class LabelSheet:
         """Choose the `most` doubtful of the `events`, which may have a model's probabilities."""
         given = []
         for video in (video for video in videos if video.name in labels):
-            if (rows := labels[video.name].dropna(subset="label")).empty:
+            if (rows := labels[video.name])["label"].isna().all():
                 continue
             check_fit(rows, video.name, len(video.frames), video.frame_shape)
             matches = match_labels(video.detections, rows).tracks

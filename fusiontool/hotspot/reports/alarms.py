@@ -7,31 +7,57 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from fusiontool.hotspot.guard.alarm import LIMIT
+from fusiontool.hotspot.reports.gallery import Gallery
 from fusiontool.hotspot.reports.scores import confusion_table
-from fusiontool.report.page import Page
+from fusiontool.report.page import Flagged, Page
 from fusiontool.report.plots import COLOURS, as_png, panels, plot_style
 
 MOST_ROWS_SHOWN = 200
 
 
 def alarm_section(
-    page: Page, alarms: pd.DataFrame, timing: Mapping[str, Any], scores: Mapping[str, Any] | None
+    page: Page,
+    alarms: pd.DataFrame,
+    gallery: Gallery,
+    timing: Mapping[str, Any],
+    scores: Mapping[str, Any] | None,
 ) -> None:
-    page.heading("Live alarms")
     page.paragraph(
-        f"Replayed frame by frame, with no look ahead, the videos raised {len(alarms)} alarms, at "
-        f"{timing['frames_per_second']:.0f} frames/s. 99% of the frames took at most "
-        f"{timing['frame_ms_p99']:.1f} ms of CPU time."
+        f"Replayed frame by frame, with no look ahead, the videos raised {len(alarms)} alarms. "
+        f"This computer got through {timing['frames_per_second']:.0f} frames in a second, and "
+        f"needed at most {timing['frame_ms_p99']:.1f} ms of CPU time for 99% of them."
     )
     if scores is not None:
         _scores(page, scores)
-    if len(alarms):
-        frame_table(page, alarms.astype({"cleared_frame": "Int64"}), "alarms.csv")
+    rows = [
+        [
+            alarm.video,
+            gallery.when(alarm.video, alarm.frame),
+            f"a limit on its {alarm.exceeds}"
+            if alarm.reason == LIMIT
+            else f"{alarm.reason}, track {alarm.track}",
+            alarm.region if isinstance(alarm.region, str) else "",
+            f"{alarm.peak:.5g}",
+            ""
+            if pd.isna(alarm.cleared_frame)
+            else gallery.when(alarm.video, int(alarm.cleared_frame)),
+            Flagged("withdrawn") if alarm.later == "withdrawn" else "",
+        ]
+        for alarm in alarms.head(MOST_ROWS_SHOWN).itertuples()
+    ]
+    if rows:
+        header = ["Video", "Time", "Raised by", "Region", "Peak", "Cleared", "Seen whole"]
+        page.table(header, rows, f"{len(rows)} of the {len(alarms)} rows of alarms.csv.")
 
 
 def frame_table(page: Page, table: pd.DataFrame, file: str) -> None:
     """Show the first rows of the table in a `file`."""
-    shown = table.head(MOST_ROWS_SHOWN).astype(object)
+    shown = (
+        table.head(MOST_ROWS_SHOWN)
+        .map(lambda cell: f"{cell:.6g}" if isinstance(cell, float) else cell, na_action="ignore")
+        .astype(object)
+    )
     rows = shown.where(shown.notna(), None).itertuples(index=False)
     page.table(list(table), rows, f"{len(shown)} of the {len(table)} rows of {file}.")
 

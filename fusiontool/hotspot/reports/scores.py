@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from fusiontool.hotspot.classes import ANOMALY, CLASSES, HOT_SPOT, NO_HOT_SPOT
 from fusiontool.hotspot.learning.scores import OUTCOMES, RATIOS, wilson
-from fusiontool.report.page import Marked, Page
+from fusiontool.report.page import Flagged, Marked, Page
 from fusiontool.report.plots import COLOURS, as_png, panels, plot_style
 
 CLASS_COLOURS = {NO_HOT_SPOT: COLOURS[0], HOT_SPOT: COLOURS[1], ANOMALY: COLOURS[3]}
@@ -36,7 +36,7 @@ def score_section(page: Page, scores: Mapping[str, Any], outcomes: pd.DataFrame 
     caption = (
         "With 95% intervals. A labelled object that the detector missed counts against recall."
     )
-    page.table(["Class", "Precision", "Recall", "F1", "Count"], rows, caption)
+    page.table(["Class", "Precision", "Recall", "F1", "Tracks and missed objects"], rows, caption)
     page.paragraph(
         f"False alarms: {scores['false_alarms']} in {scores['videos']} videos, or "
         f"{scores['false_alarms_per_video']:.2f} per video. Of the {scores['unlabelled_tracks']} "
@@ -58,7 +58,8 @@ def confusion_table(page: Page, confusion: Mapping[str, Mapping[str, int]], capt
     for truth, row in confusion.items():
         total = sum(row.values())
         cells = {k: f"{row[k]} ({row[k] / total:.1%})" if row[k] else "0" for k in OUTCOMES}
-        rows.append([truth, *(Marked(cell) if k == truth else cell for k, cell in cells.items())])
+        marks = {k: Marked if k == truth else Flagged if row[k] else str for k in OUTCOMES}
+        rows.append([truth, *(marks[k](cell) for k, cell in cells.items())])
     page.table(["True class", *OUTCOMES], rows, caption)
 
 

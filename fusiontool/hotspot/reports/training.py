@@ -1,6 +1,6 @@
 """The page that `hotspot train` writes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,71 +9,135 @@ import pandas as pd
 from fusiontool.hotspot.classes import CLASSES, HOT_SPOT
 from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.scores import MISSED
-from fusiontool.hotspot.reports.events import event_section, note_faulty_videos
+from fusiontool.hotspot.reports.events import note_faulty_videos
+from fusiontool.hotspot.reports.gallery import PICTURE_COLUMNS, PICTURE_NOTE, Gallery
+from fusiontool.hotspot.reports.portraits import Portrait
 from fusiontool.hotspot.reports.scores import CLASS_COLOURS, score_section
-from fusiontool.hotspot.tracking.store import VideoTracks
-from fusiontool.report.page import Page
+from fusiontool.report.page import Flagged, Page, counted
 from fusiontool.report.plots import as_png, panels, plot_style
 from fusiontool.runtime.errors import listing
 
-MOST_MISSES_SHOWN = 100
+MOST_SHOWN = 60
 WITHOUT_LABELS = (
     "There are no labels, so the videos are taken for harmless, and the model learns from events "
     "implanted in them. `fusiontool hotspot sensitivity` tells what it would catch."
 )
 
 
-def unlabelled_page(
-    metrics: Mapping[str, Any], videos: Sequence[VideoTracks], suspects: pd.DataFrame
-) -> Page:
-    page = Page("Hot-spot model")
-    page.paragraph(WITHOUT_LABELS)
+def unlabelled_page(metrics: Mapping[str, Any], gallery: Gallery, suspects: pd.DataFrame) -> Page:
+    page = Page("What did the model learn from?")
+    page.lead(f"Your videos hold {counted(len(suspects), 'suspected hot spot')}.")
     page.paragraph(
-        f"It learnt from {metrics['harmless_tracks']} tracks of {listing(metrics['videos'], 4)}, "
-        f"and from {metrics['implanted_tracks']} implanted ones. Tracks in these videos that look "
-        f"like hot spots: {len(suspects)}."
+        f"{WITHOUT_LABELS} It learnt from {metrics['harmless_tracks']} tracks of "
+        f"{listing(metrics['videos'], 4)}, and from {metrics['implanted_tracks']} implanted ones."
     )
+    note_faulty_videos(page, list(gallery.videos.values()))
     if len(suspects):
         page.paragraph(
-            "They were not learnt as harmless, so similar events will raise alarms. If they "
+            "These were not learnt as harmless, so similar events will raise alarms. If they "
             "are harmless, label them with `fusiontool hotspot review` and train again."
         )
-        event_section(page, "To review", videos, suspects.assign(label=HOT_SPOT))
-    note_faulty_videos(page, videos)
-    page.heading("Fit")
-    rows = [[key.replace("_", " "), as_words(value)] for key, value in metrics["model"].items()]
-    page.table(["", "Value"], rows)
+        shown = suspects.assign(label=HOT_SPOT, truth=None).head(MOST_SHOWN)
+        _event_table(page, gallery, gallery.portraits(shown), shown, len(suspects))
+    with page.folded("The fit"):
+        rows = [[key.replace("_", " "), as_words(value)] for key, value in metrics["model"].items()]
+        page.table(["", "Value"], rows)
     return page
 
 
 def training_page(
-    metrics: Mapping[str, Any], examples: Examples, outcomes: pd.DataFrame | None
+    metrics: Mapping[str, Any], examples: Examples, outcomes: pd.DataFrame | None, gallery: Gallery
 ) -> Page:
     """The report on a model trained with labels. `outcomes` are of the held-out tracks, if any."""
-    page, unit = Page("Hot-spot model"), metrics["split_by"]
-    page.paragraph(
-        f"A {metrics['method']} model, trained on {metrics['training_tracks']} labelled tracks of "
-        f"{listing(metrics['videos'], 4)}."
-    )
-    reasons = [f"{name} has no score: {why}." for name, why in metrics["not_scored"].items()]
-    page.bullets([*reasons, *metrics["caveats"]])
-    if outcomes is not None:
-        page.heading("Scores")
+    page, unit = Page("What does the model miss?"), metrics["split_by"]
+    events = pd.DataFrame(columns=["video", "track", "object", "truth", "label", "p_hot_spot"])
+    if outcomes is None:
+        page.lead("That is not known: no video could be held out to score it.")
+    else:
+        events = outcomes[(outcomes["label"] != MISSED) & outcomes["truth"].notna()]
+        _answer(page, outcomes)
         page.paragraph(
-            f"Each score comes from a model that saw nothing of that {unit} in any step of its fit."
+            f"Each was judged by a model that saw nothing of that {unit} in any step of its fit."
         )
-        score_section(page, metrics["held_out"], outcomes)
-    _fits(page, metrics)
-    _detector(page, metrics, examples)
+    for name, why in metrics["not_scored"].items():
+        page.notice(f"{name} has no score: {why}.")
+    for caveat in metrics["caveats"]:
+        page.notice(caveat)
+    note_faulty_videos(page, examples.videos)
+    missed = examples.missed[["video", "object", "truth"]].assign(label=MISSED)
+    _events(page, gallery, pd.concat([missed, events], ignore_index=True))
     if outcomes is not None:
-        events = outcomes[outcomes["label"] != MISSED]
-        events = events.astype(dict.fromkeys(("track", "first_frame", "last_frame"), int))
-        event_section(page, "Held-out events", examples.videos, events)
+        with page.folded("Scores"):
+            score_section(page, metrics["held_out"], outcomes)
+    with page.folded("What the detector found"):
+        _detector(page, metrics, examples)
+    with page.folded("The fits"):
+        _fits(page, metrics)
     return page
 
 
+def _answer(page: Page, outcomes: pd.DataFrame) -> None:
+    """Count hot spots as they were labelled. One counts as found if any of its tracks is."""
+    is_hot, is_called = outcomes["truth"] == HOT_SPOT, outcomes["label"] == HOT_SPOT
+    found = is_called[is_hot].groupby([outcomes["video"], outcomes["object"]]).any()
+    harmless = outcomes["truth"].notna() & ~is_hot & (outcomes["label"] != MISSED)
+    missed, false = ((~found).sum() or "none"), ((harmless & is_called).sum() or "none")
+    start = f"It missed {missed} of {counted(len(found), 'hot spot')}, and" if len(found) else "It"
+    page.lead(f"{start} took {false} of {counted(harmless.sum(), 'other track')} for one.")
+
+
+def _events(page: Page, gallery: Gallery, events: pd.DataFrame) -> None:
+    """Show the mistakes about hot spots, and fold away the other ones and what was right."""
+    is_hot, is_called = events["truth"] == HOT_SPOT, events["label"] == HOT_SPOT
+    is_wrong = events["truth"] != events["label"]
+    groups = {
+        "Hot spots that were missed, or parts of one": events[is_hot & is_wrong],
+        "Taken for hot spots": events[is_called & is_wrong],
+        "Other mistakes": events[is_wrong & ~is_hot & ~is_called],
+        "Hot spots that were found": events[is_hot & is_called].sort_values("p_hot_spot"),
+    }
+    portraits = gallery.portraits(pd.concat([own.head(MOST_SHOWN) for own in groups.values()]))
+    for index, (title, own) in enumerate(groups.items()):
+        if len(own) and index < 2:
+            page.heading(title)
+            _event_table(page, gallery, portraits, own.head(MOST_SHOWN), len(own))
+        elif len(own):
+            with page.folded(f"{title} ({counted(len(own), 'row')})"):
+                _event_table(page, gallery, portraits, own.head(MOST_SHOWN), len(own))
+
+
+def _event_table(
+    page: Page,
+    gallery: Gallery,
+    portraits: Mapping[int, Portrait],
+    events: pd.DataFrame,
+    total: int,
+) -> None:
+    rows = []
+    for event in events.itertuples():
+        name, portrait, is_missed = event.video, portraits[event.Index], event.label == MISSED
+        which = f"'{event.object}' in your labels" if is_missed else f"track {event.track:.0f}"
+        verdict = "not detected" if is_missed else event.label.replace("_", " ")
+        is_wrong = isinstance(event.truth, str) and event.truth != event.label
+        rows.append(
+            [
+                f"{name}\n{which}",
+                event.truth.replace("_", " ") if isinstance(event.truth, str) else None,
+                Flagged(verdict) if is_wrong else verdict,
+                "" if is_missed else f"{event.p_hot_spot:.2f}",
+                f"frames {portrait.first}–{portrait.last}\n{gallery.where(name, portrait)}",
+                *gallery.pictures(name, portrait, event.truth if is_missed else event.label),
+            ]
+        )
+    header = ["Video", "Your label", "Result", "p(hot spot)", "When and where", *PICTURE_COLUMNS]
+    page.table(header, rows, f"{len(rows)} of {total}. " * (len(rows) < total) + PICTURE_NOTE)
+
+
 def _fits(page: Page, metrics: Mapping[str, Any]) -> None:
-    page.heading("Fits")
+    page.paragraph(
+        f"A {metrics['method']} model, trained on {metrics['training_tracks']} labelled tracks of "
+        f"{listing(metrics['videos'], 4)}. A track is called a hot spot from the threshold on."
+    )
     fits = {f"Round {k}": fit for k, fit in enumerate(metrics["rounds"], start=1)}
     fits["Delivered"] = {"held_out": [], **metrics["model"]}
     rows = [[name, *map(as_words, fit.values())] for name, fit in fits.items()]
@@ -90,16 +154,10 @@ def as_words(value: Any) -> Any:
 
 
 def _detector(page: Page, metrics: Mapping[str, Any], examples: Examples) -> None:
-    page.heading("Detector")
     rows = [[name, *counts.values()] for name, counts in metrics["detector"].items()]
-    caption = "Labelled objects in all videos, and the tracks that overlap them."
-    page.table(["Class", "Labelled", "Missed", "Tracks", "Detections"], rows, caption)
-    if missed := metrics["missed_objects"]:
-        missed = sorted(missed, key=lambda item: (CLASSES.index(item["label"]) - 1) % 3)
-        rows = [list(item.values()) for item in missed[:MOST_MISSES_SHOWN]]
-        caption = f"{len(rows)} of the {len(missed)} objects that have no track, hot spots first."
-        page.table(["Video", "Track in the label file", "Class"], rows, caption)
-    note_faulty_videos(page, examples.videos)
+    caption = "In all videos. An object that was lost for a while has several tracks."
+    header = ["Class", "Labelled objects", "Not detected", "Tracks of the others", "Detections"]
+    page.table(header, rows, caption)
     page.figure(track_lengths(examples.tracks), "Detections per track, by labelled class.")
 
 

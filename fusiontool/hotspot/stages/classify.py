@@ -15,6 +15,7 @@ from fusiontool.hotspot.methods import lacks_model
 from fusiontool.hotspot.recurrence import SITE_COLUMNS
 from fusiontool.hotspot.reports.events import events_page
 from fusiontool.hotspot.reports.maps import draw_map
+from fusiontool.hotspot.reports.portraits import Footage
 from fusiontool.hotspot.tasks import tracks
 from fusiontool.hotspot.tasks.predictions import Predictor
 from fusiontool.hotspot.tasks.readings import guarding, readings_recipe
@@ -80,7 +81,7 @@ class Classify(tracks.VideoStage):
             outputs += [f"clips/{name}.mp4" for name in self.videos]
         refuse_to_overwrite([config.output / name for name in outputs], config.labels)
         files = label_files(config, required=False)
-        self.recipe = Recipe("hotspot classify", 2, config, outputs, keys, files)
+        self.recipe = Recipe("hotspot classify", 3, config, outputs, keys, files)
 
     def _has_current_replays(self) -> bool:
         """Whether an online run's replays are all current. A plain run then keeps its alarms."""
@@ -106,7 +107,8 @@ class Classify(tracks.VideoStage):
         names = list(map(_map_name, maps))
         for name, png in zip(names, maps.values(), strict=True):
             (draft / name).write_bytes(png)
-        events_page(findings, maps).write(draft / "events.html", draft.record)
+        footage = Footage(config, videos)
+        events_page(findings, maps, footage).write(draft / "events.html", draft.record)
         if self.config.classify.clips:
             self._write_clips(draft, findings)
         return {**findings.summary(), "maps": names}

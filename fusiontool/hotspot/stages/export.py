@@ -20,7 +20,11 @@ def export(config: HotspotConfig, force: bool = False) -> Result:
 class Export(Stage):
     def __init__(self, config: HotspotConfig) -> None:
         files, self.videos = label_files(config), all_videos(config)
-        self.config, self.labels = config, read_labels(files, self.videos, config.label_names)
+        labels = read_labels(files, self.videos, config.label_names)
+        self.config, self.labels = (
+            config,
+            {n: rows.dropna(subset="label") for n, rows in labels.items()},
+        )
         keys, inputs = ("label_names", "video"), [*files, *(self.videos[n] for n in self.labels)]
         self.recipe = Recipe("hotspot export", 1, config, ["labels.coco.json"], keys, inputs)
 

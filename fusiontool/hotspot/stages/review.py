@@ -8,6 +8,7 @@ from fusiontool.hotspot.config import HotspotConfig
 from fusiontool.hotspot.events import event_table
 from fusiontool.hotspot.labels.read import label_files, read_all_labels
 from fusiontool.hotspot.labels.sheet import LabelSheet
+from fusiontool.hotspot.reports.portraits import Footage
 from fusiontool.hotspot.reports.review import write_review
 from fusiontool.hotspot.tasks import tracks
 from fusiontool.hotspot.tasks.predictions import Predictor
@@ -38,7 +39,7 @@ class Review(tracks.VideoStage):
             self.config, self.model = trained.config, str(trained.folder)
             self.predictor = Predictor(self.config, trained, self.videos)
         keys, values = ("review", "label_names"), {"after_saving": _destination(config)}
-        self.recipe = Recipe("hotspot review", 1, self.config, [PAGE], keys, files, values=values)
+        self.recipe = Recipe("hotspot review", 2, self.config, [PAGE], keys, files, values=values)
 
     def prepare(self) -> Iterable[Batch]:
         if self.predictor:
@@ -54,7 +55,7 @@ class Review(tracks.VideoStage):
             videos = [VideoTracks.read(recipe.path) for recipe in recipes]
             events = event_table(videos)
         sheet = LabelSheet.of(videos, events, self.labels, config.review.tracks)
-        write_review(draft.path, sheet, _destination(config), draft.record)
+        write_review(draft.path, sheet, Footage(config, paths), _destination(config), draft.record)
         return {
             "tracks": len(events),
             "shown": len(sheet.tracks),

@@ -12,6 +12,8 @@ from fusiontool.hotspot.events import PROBABILITY_COLUMNS, event_table
 from fusiontool.hotspot.learning.examples import Examples
 from fusiontool.hotspot.learning.scores import as_rows, headline, score
 from fusiontool.hotspot.methods import CLASSIFIER_KEYS, METHODS, is_read
+from fusiontool.hotspot.reports.gallery import Gallery
+from fusiontool.hotspot.reports.portraits import Footage
 from fusiontool.hotspot.reports.training import WITHOUT_LABELS, training_page, unlabelled_page
 from fusiontool.hotspot.tasks import tracks
 from fusiontool.hotspot.tasks.fits import Fits, Round, require_means
@@ -78,7 +80,7 @@ class Train(tracks.VideoStage):
             summary |= headline(metrics["held_out"], "held_out")
         metrics["caveats"] = self.videos.caveats(config, examples)
         summary["not_scored"] = metrics["not_scored"]
-        return metrics, summary, training_page(metrics, examples, outcomes)
+        return metrics, summary, training_page(metrics, examples, outcomes, self._gallery())
 
     def _without_labels(self, model: Summary, _: list[Round]) -> tuple[Summary, Summary, Page]:
         columns, videos = ["video", "track", *PROBABILITY_COLUMNS], self.examples.videos
@@ -99,7 +101,11 @@ class Train(tracks.VideoStage):
         rows = as_rows(suspects)
         metrics = {**summary, "videos": list(self.videos.paths), "model": model, "to_review": rows}
         summary["to_review"] = listed[:MOST_SUSPECTS_PRINTED] or "nothing"
-        return metrics, summary, unlabelled_page(metrics, videos, suspects)
+        return metrics, summary, unlabelled_page(metrics, self._gallery(), suspects)
+
+    def _gallery(self) -> Gallery:
+        footage = Footage(self.config, self.videos.paths)
+        return Gallery(footage, self.examples.videos, self.videos.labels)
 
 
 def _warn_of_unread_keys(config: HotspotConfig) -> None:

@@ -32,4 +32,7 @@ def _pair(settings: object, word: str) -> tuple[int, int] | None:
     if not isinstance(settings, h5py.Group):
         return None
     x, y = (settings.get(key, settings.attrs.get(key)) for key in (f"X {word}", f"Y {word}"))
-    return None if x is None or y is None else (int(np.ravel(x)[0]), int(np.ravel(y)[0]))
+    if x is None and y is None:
+        return None
+    x, y = (0 if each is None else int(np.ravel(each)[0]) for each in (x, y))
+    return x, y

@@ -1,6 +1,6 @@
 // The labels: what the page started from, what the user changed, and the file that results.
 
-const { header, classes, videos, objects, tracks } = JSON.parse(document.getElementById("data").text);
+const { header, classes, videos, objects, stills, tracks } = JSON.parse(document.getElementById("data").text);
 const tracksById = new Map(tracks.map((track) => [track.id, track]));
 const STORAGE_KEY = `fusiontool review ${location.pathname}`;
 const MOST_UNDO_STEPS = 500;
@@ -9,7 +9,7 @@ const BOX = 5;
 
 class Labels {
   // All three are by track id. `edits` holds the label now. `filed` lists the labels that the label
-  // file may have: the one before the first edit, then each that was saved. A step of `history`
+  // file may have: the one before the first edit, then each that was downloaded. A step of `history`
   // holds the labels before it.
   edits = {};
   filed = {};
@@ -58,7 +58,8 @@ class Labels {
     return Object.keys(this.edits).filter((id) => this.edits[id] !== this.filed[id].at(-1));
   }
 
-  markSaved() {
+  // A page cannot tell whether the browser kept a download, so edits stay until the file has them.
+  markOffered() {
     for (const id of this.unsaved()) if (tracksById.has(id)) this.filed[id].push(this.edits[id]);
     this.store();
   }
@@ -102,9 +103,12 @@ class Labels {
       const [label = object.label] = votes[index];
       if (!votes[index].size || (votes[index].size === 1 && label !== null)) add(object.video, object, label);
     });
+    const hasObjects = new Set(objects.map(({ video }) => video));
     for (const track of tracks) {
-      const label = this.of(track);
-      if (label !== null && votes[track.object]?.size !== 1) add(videos[track.video].cell, track, label);
+      const [label, video] = [this.of(track), videos[track.video].cell];
+      // A cleared track is written without a label, or a neighbour's boxes would give it theirs.
+      const isCleared = label === null && track.id in this.edits && hasObjects.has(video);
+      if (isCleared || (label !== null && votes[track.object]?.size !== 1)) add(video, track, label);
     }
     return lines.join("\n") + "\n";
   }

@@ -14,7 +14,7 @@ function makeRow(track) {
   const row = byId("row").content.firstElementChild.cloneNode(true);
   row.querySelector(".name").textContent = `${videos[track.video].name}\n${describe(track)}`;
   row.querySelector(".crops").src = track.crops;
-  row.querySelector(".curve").src = track.curve;
+  row.querySelector(".curve").src = track.sketch;
   if (track.suggestion !== null) {
     const chance = track.chances[track.suggestion].toFixed(2);
     row.querySelector(".faint").textContent = `${word(track.suggestion)}? ${chance}`;
@@ -32,14 +32,15 @@ function showLabels(changed) {
   const done = tracks.filter((track) => labels.of(track) !== null).length;
   const unsaved = labels.unsaved();
   const elsewhere = unsaved.filter((id) => !tracksById.has(id)).length;
-  const state = unsaved.length > elsewhere ? ", not yet saved" : "";
+  const isOffered = tracks.some((track) => track.id in labels.edits);
+  const state = unsaved.length > elsewhere ? ", not yet saved" : isOffered ? ", download requested" : "";
   byId("elsewhere").hidden = !elsewhere;
   byId("elsewhere").firstElementChild.textContent = elsewhere;
   byId("progress").textContent = `${done} of ${tracks.length} labelled${state}`;
   byId("undo").disabled = !labels.history.length;
   byId("no-storage").hidden = labels.isKept;
   offer("accept-all", confident().length, "Accept # suggestions");
-  offer("rest-harmless", unlabelled().length, "Label # as no hot spot");
+  offer("rest-harmless", unsuspected().length, "Label # as no hot spot");
 }
 
 function offer(id, count, text) {
@@ -54,27 +55,11 @@ function select(track) {
   track.row.setAttribute("aria-selected", "true");
   track.row.scrollIntoView({ block: "nearest" });
   byId("title").textContent = `${videos[track.video].name}, ${describe(track)}`;
-  byId("crops").src = track.crops;
+  byId("facts").textContent = track.facts;
   byId("chances").textContent = track.chances.map((p, k) => `${word(k)} ${p.toFixed(2)}`).join(" · ");
   showPlace(track);
-}
-
-function showPlace({ video, boxes }) {
-  const { shape: [height, width], backdrop } = videos[video];
-  const draw = (shape, attributes) => {
-    const element = byId("place").querySelector(shape);
-    for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  };
-  const centre = (k) => [(boxes[k + 1] + boxes[k + 3]) / 2, (boxes[k + 2] + boxes[k + 4]) / 2];
-  const middle = BOX * Math.floor(boxes.length / BOX / 2);
-  const [, x, y, x1, y1] = boxes.slice(middle, middle + BOX);
-  const [cx, cy] = centre(middle);
-  byId("place").setAttribute("viewBox", `0 0 ${width} ${height}`);
-  draw("image", { href: backdrop });
-  draw("rect", { x, y, width: x1 - x, height: y1 - y });
-  // The circle leads the eye to a box of a few pixels.
-  draw("circle", { cx, cy, r: Math.max(x1 - x, y1 - y) < width / 40 ? width / 25 : 0 });
-  draw("polyline", { points: Array.from({ length: boxes.length / BOX }, (_, k) => centre(BOX * k)) });
+  showLoop(track);
+  showCurve(track);
 }
 
 function move(steps) {
@@ -83,12 +68,15 @@ function move(steps) {
 
 // A row stays in the list when its label changes, so that the list does not jump.
 function filter() {
-  const [video, status] = [byId("video").value, byId("status").value];
+  const [video, status] = [byId("video").value.trim().toLowerCase(), byId("status").value];
+  const suggested = byId("suggested").value;
+  const names = videos.map(({ name }) => name.toLowerCase());
+  const isWanted = names.map((name) => (names.includes(video) ? name === video : name.includes(video)));
   const fits = (track, label) => {
     if (status === "disputed") return label !== null && label !== track.suggestion;
     return !status || status === String(label ?? "none");
   };
-  shown = tracks.filter((t) => (!video || t.video === Number(video)) && fits(t, labels.of(t)));
+  shown = tracks.filter((t) => isWanted[t.video] && (!suggested || suggested === String(t.suggestion)) && fits(t, labels.of(t)));
   const kept = new Set(shown);
   for (const track of tracks) track.row.hidden = !kept.has(track);
   byId("empty").hidden = shown.length > 0;
@@ -104,6 +92,11 @@ function isDisputed(track) {
 
 function unlabelled() {
   return shown.filter((track) => labels.of(track) === null);
+}
+
+// What the model takes for a hot spot or an anomaly is not called harmless unseen.
+function unsuspected() {
+  return unlabelled().filter((track) => !track.suggestion);
 }
 
 function confident() {
@@ -130,7 +123,7 @@ function undo() {
   const changed = labels.undo();
   showLabels(changed);
   if (changed.some((track) => track.row.hidden)) {
-    byId("video").value = byId("status").value = "";
+    byId("video").value = byId("status").value = byId("suggested").value = "";
     filter();
   }
   select(changed[0] ?? current);
@@ -141,7 +134,7 @@ function save() {
   const link = Object.assign(document.createElement("a"), { download: "labels.csv" });
   link.href = URL.createObjectURL(file);
   link.click();
-  labels.markSaved();
+  labels.markOffered();
   byId("destination").hidden = false;
   showLabels([]);
 }
@@ -154,19 +147,32 @@ const KEYS = new Map([
   ["enter", accept], ["u", undo], ["s", save],
 ]);
 const KEYS_WITH_CONTROL = new Map([["z", undo], ["s", save]]);
+const REPEATING_KEYS = new Set(["j", "k", "arrowdown", "arrowup"]);
+let isByPointer = false;
 
 addEventListener("keydown", (event) => {
+  isByPointer = false;
+  if (event.key === "Enter" && event.target.matches("input")) return event.target.blur();
   const keys = event.ctrlKey || event.metaKey ? KEYS_WITH_CONTROL : KEYS;
   const action = keys.get(event.key.toLowerCase());
   const isForControl = event.target.matches(event.key === "Enter" ? "button, summary, input, select" : "input, select");
   if (!action || event.altKey || isForControl) return;
   event.preventDefault();
-  action();
+  if (!event.repeat || REPEATING_KEYS.has(event.key.toLowerCase())) action();
 });
-// Otherwise the next key would go to the control that was last used.
+// Otherwise the next key would go to the control that was last used. While a user types in one,
+// it keeps the keys, or the rest of the word would label tracks.
+addEventListener("pointerdown", () => (isByPointer = true));
 addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
-addEventListener("change", (event) => event.target.blur());
-addEventListener("beforeunload", (event) => labels.unsaved().length && !labels.isKept && event.preventDefault());
+addEventListener("change", (event) => isByPointer && event.target.matches("select") && event.target.blur());
+addEventListener("keyup", (event) => event.key === "Escape" && document.activeElement.blur());
+// A double click on a button counts once, since its second half would hit the next track.
+addEventListener("click", (event) => {
+  if (event.detail < 2 || !event.target.closest("aside button")) return;
+  event.stopPropagation();
+  document.activeElement.blur();
+}, true);
+addEventListener("beforeunload", (event) => Object.keys(labels.edits).length && !labels.isKept && event.preventDefault());
 // Another tab has the same page open.
 addEventListener("storage", () => {
   labels.load();
@@ -181,12 +187,12 @@ byId("clear").onclick = () => labelCurrent(null);
 byId("undo").onclick = undo;
 byId("save").onclick = save;
 byId("accept-all").onclick = () => label(confident(), (track) => track.suggestion);
-byId("rest-harmless").onclick = () => label(unlabelled(), () => 0);
+byId("rest-harmless").onclick = () => label(unsuspected(), () => 0);
 byId("least").oninput = () => showLabels([]);
-byId("video").onchange = byId("status").onchange = filter;
+byId("video").oninput = byId("status").onchange = byId("suggested").onchange = filter;
 
 document.body.classList.toggle("no-model", !tracks[0]?.chances.length);
-videos.forEach(({ name }, index) => byId("video").add(new Option(name, index)));
+for (const { name } of videos) byId("names").append(new Option(name));
 for (const track of tracks) byId("rows").append(track.row = makeRow(track));
 labels.load();
 labels.forgetSettled();
