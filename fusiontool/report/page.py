@@ -84,7 +84,7 @@ class Page:
 
 def counted(count: int, noun: str) -> str:
     """Such as `no hot spots`, `1 hot spot` or `2 hot spots`."""
-    return f"{count or 'no'} {noun}{'s' * (count != 1)}"
+    return f"{count or 'no'} {noun}{'' if count == 1 else 's'}"
 
 
 def render(template: str, target: Path, record: Record, **values: Any) -> None:

@@ -60,8 +60,12 @@ def test_every_metric_has_a_number_with_context_or_a_reason(evaluated):
 
 def test_the_report_opens_in_a_browser(evaluated, browser):
     browser.get((evaluated.output / "report.html").as_uri())
+    assert "Wasserstein-1" not in browser.find_element("tag name", "body").text
+    assert browser.find_element("tag name", "img").location["y"] < 400
+    for fold in browser.find_elements("css selector", "body > details > summary"):
+        fold.click()
     text = browser.find_element("tag name", "body").text
-    assert text.index("Summary") < text.index("Wasserstein-1")
+    assert "Your samples (" in text
     assert "<b>$x_1" in text
     assert "Not available, as it needs at least two shots" in text
     assert "nan" not in text.split()
