@@ -62,6 +62,14 @@ def test_tiff_stacks(tmp_path, options):
         read(path)
 
 
+@pytest.mark.parametrize("byteorder", "<>")
+def test_a_tiff_with_many_strips(tmp_path, byteorder):
+    tall = np.tile(FRAMES, (1, 4, 1))
+    options = {"compression": "lzw", "predictor": True, "rowsperstrip": 1, "byteorder": byteorder}
+    tifffile.imwrite(tmp_path / "v.tif", tall, **options)
+    np.testing.assert_array_equal(read(tmp_path / "v.tif")[0], tall)
+
+
 def test_a_tiff_that_was_written_frame_by_frame(tmp_path):
     for frame, packing in zip(FRAMES, [None, "zlib"] * 4, strict=True):
         tifffile.imwrite(tmp_path / "v.tif", frame, append=True, compression=packing)

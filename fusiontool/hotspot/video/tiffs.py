@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from math import prod
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import tifffile
 
@@ -14,7 +15,8 @@ from fusiontool.hotspot.video.video import luminance
 from fusiontool.runtime.errors import InputError
 from fusiontool.runtime.formats import refuse_known_format
 
-MOST_CHANNELS = 4
+MOST_CHANNELS, MANY_STRIPS = 4, 64
+LIBTIFF_CODECS = tifffile.COMPRESSION.LZW, tifffile.COMPRESSION.ADOBE_DEFLATE
 FLIPS = (), (1,), (0, 1), (0,)
 
 # What it logs about a damaged file is said here in an error.
@@ -90,6 +92,12 @@ class TiffFrames:
                 handle.seek((stack.dataoffset or 0) + index * page.nbytes)
                 return page, handle.read_array(kind, page.size).reshape(page.shape)
             page = self._file.pages.get(self._pages[index]).aspage()
+        is_plain_grey = page.photometric == tifffile.PHOTOMETRIC.MINISBLACK and page.ndim == 2
+        has_many_strips = len(page.dataoffsets) > MANY_STRIPS and page.compression in LIBTIFF_CODECS
+        if is_plain_grey and has_many_strips and page.bitspersample in (8, 16):
+            # tifffile goes through the strips in Python, which keeps other threads waiting.
+            content = np.memmap(self._path, np.uint8, "r")
+            return page, imagecodecs.tiff_decode(content, index=self._pages[index])
         return page, page.asarray(maxworkers=1)
 
     def _grey(self, page: tifffile.TiffPage, image: np.ndarray) -> np.ndarray:
