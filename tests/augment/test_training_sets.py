@@ -134,9 +134,9 @@ def test_benefit_serves_plain_classes_and_finds_nothing_in_noise(project, differ
     path = write_csv(project.folder, pd.DataFrame(rows, columns=["shot", "time", "x"]))
     classes = {"even": list(range(0, 80, 2)), "odd": list(range(1, 80, 2))}
     settings = {"splits": 3, "methods": "hierarchical", "predictors": "xgboost"}
-    project.configure(data={"path": path, "classes": classes}, benefit=settings).run(
-        "augment benefit"
-    )
+    project.configure(
+        data={"path": path, "classes": classes, "time_unit": "s"}, benefit=settings
+    ).run("augment benefit")
     results = json.loads((project.output / "benefit.json").read_text())["results"]
     assert low <= results["xgboost"]["hierarchical"]["accuracy"]["mean"] <= high
 

@@ -23,7 +23,9 @@ def read(tmp_path):
         text = content if isinstance(content, str) else json.dumps(content)
         (tmp_path / name).write_text(text, encoding="utf-8", newline="")
         rows = read_labels([tmp_path / name], {VIDEO: tmp_path / source}, words)[VIDEO]
-        objects = rows.groupby("object")[["frame", "x0", "y0", "x1", "y1", "label"]]
+        objects = rows.dropna(subset="label").groupby("object")[
+            ["frame", "x0", "y0", "x1", "y1", "label"]
+        ]
         return sorted(group.to_numpy().tolist() for _, group in objects)
 
     return read

@@ -297,7 +297,7 @@ def test_a_stamp_that_leaps_ahead_does_not_set_the_pace(tmp_path):
 def test_a_writer_without_swmr_is_refused_but_its_finished_file_is_read(tmp_path):
     path = tmp_path / "v.h5"
     with (
-        being_written(path, "earliest", range(6)) as frames,
+        being_written(path, "earliest", np.arange(6) / 100) as frames,
         pytest.raises(InputError, match="SWMR"),
     ):
         next(frames)

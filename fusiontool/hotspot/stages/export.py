@@ -26,7 +26,7 @@ class Export(Stage):
             {n: rows.dropna(subset="label") for n, rows in labels.items()},
         )
         keys, inputs = ("label_names", "video"), [*files, *(self.videos[n] for n in self.labels)]
-        self.recipe = Recipe("hotspot export", 1, config, ["labels.coco.json"], keys, inputs)
+        self.recipe = Recipe("hotspot export", 2, config, ["labels.coco.json"], keys, inputs)
 
     def gather(self, draft: Draft) -> Summary:
         write_coco(draft.path, self._checked_labels())

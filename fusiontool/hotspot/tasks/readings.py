@@ -22,7 +22,7 @@ def readings_recipe(config: HotspotConfig, video: Path) -> Recipe:
     name = video_name(video)
     values, masks = region_inputs(regions_of(config, name))
     outputs, keys = [f"{READINGS}/{name}.h5"], ("video", "frame_rate")
-    return Recipe("hotspot classify", 1, config, outputs, keys, [video, *masks], values=values)
+    return Recipe("hotspot classify", 2, config, outputs, keys, [video, *masks], values=values)
 
 
 def guarding(config: HotspotConfig, videos: Mapping[str, Path]) -> Batch:

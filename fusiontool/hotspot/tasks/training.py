@@ -24,7 +24,7 @@ from fusiontool.runner import Recipe
 from fusiontool.runtime.errors import InputError, listing
 from fusiontool.runtime.progress import log
 
-MODEL_REVISION = 1
+MODEL_REVISION = 2
 
 
 @dataclass(frozen=True)
