@@ -62,9 +62,11 @@ def test_later_commands_accept_a_model_and_samples(augment):
     assert "shots.csv changed" in augment.refused("augment sample")
 
 
-def test_augment_redoes_its_outputs(augment):
-    augment.run("augment fit")
-    assert "Run `fusiontool augment sample`" in augment.refused("augment evaluate")
+def test_augment_redoes_its_outputs(augment, version):
+    assert not augment.run("augment fit")["skipped"]
+    # The model of 0.6.0 comes out the same again, so its samples stay good.
+    if version != "0.6.0":
+        assert "Run `fusiontool augment sample`" in augment.refused("augment evaluate")
     augment.run("augment fit", "output=fresh")
     assert_redone_without_force(augment, ["augment sample", "augment evaluate"])
 
@@ -72,7 +74,7 @@ def test_augment_redoes_its_outputs(augment):
 def test_tracks_open_whole(hotspot):
     table = pd.read_csv(hotspot.output / "tracks.csv").query("video == 'shot101'")
     video = VideoTracks.read(hotspot.output / "tracks" / "shot101.h5")
-    columns = [name for name in table if name not in ("video", "time")]
+    columns = [name for name in table if name not in ("video", "time", "region")]
     expected = table.sort_values(["track", "frame"])[columns]
     np.testing.assert_allclose(video.detections[columns], expected, rtol=1e-5, atol=1e-3)
     assert all(video.patches(video.numbers))
