@@ -151,7 +151,12 @@ def _against_training(name: str, score: Score, signals: Sequence[str]) -> Any:
     if name not in TESTS or score.mean is None:
         return str(score)
     failed = listing(rejected := np.array(signals)[differs(score)], 3)
-    return Flagged(f"differs in {failed}") if len(rejected) else "no difference"
+    if not len(rejected):
+        return "no difference"
+    is_valid = name == "mmd_p_shots"
+    return (
+        Flagged(f"differs in {failed}") if is_valid else f"differs in {failed}, as real shots may"
+    )
 
 
 def _class_section(page: Page, assessment: Assessment) -> None:

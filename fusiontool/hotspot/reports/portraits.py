@@ -94,7 +94,8 @@ class Footage:
         stills, crops = defaultdict(list), defaultdict(list)
         for portrait in portraits:
             stills[portrait.shown].append(portrait)
-            side = np.ptp(portrait.life_boxes.reshape(-1, 2, 2), axis=1).max()
+            sides = np.ptp(portrait.life_boxes.reshape(-1, 2, 2), axis=1).max(axis=1)
+            side = int(np.quantile(sides, 0.75))
             count = min(CROPS, portrait.last - portrait.first + 1)
             for step in equispaced(portrait.last - portrait.first + 1, count).tolist():
                 crops[portrait.first + step].append((portrait, side))

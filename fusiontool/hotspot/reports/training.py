@@ -52,7 +52,7 @@ def training_page(
     page, unit = Page("What does the model miss?"), metrics["split_by"]
     events = pd.DataFrame(columns=["video", "track", "object", "truth", "label", "p_hot_spot"])
     if outcomes is None:
-        page.lead("That is not known: no video could be held out to score it.")
+        page.lead("That is not known: no video was held out to score it.")
     else:
         events = outcomes[(outcomes["label"] != MISSED) & outcomes["truth"].notna()]
         _answer(page, outcomes)
