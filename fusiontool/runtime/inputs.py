@@ -7,19 +7,16 @@ from pathlib import Path
 from fusiontool.runtime.errors import InputError, listing
 
 
-def find_files(
-    patterns: Iterable[Path], suffixes: Collection[str], key: str, skip: Collection[Path] = ()
-) -> list[Path]:
+def find_files(patterns: Iterable[Path], suffixes: Collection[str], key: str) -> list[Path]:
     """Expand files, folders and globs into a list of files without repeats.
 
-    Folders yield their files with one of `suffixes`. Folders and globs pass over `skip`.
-    `key` is the config key that errors name.
+    Folders yield their files with one of `suffixes`. `key` is the config key that errors name.
     """
     files: list[Path] = []
     for pattern in patterns:
         if pattern.is_file():
             files.append(pattern)
-        elif found := [path for path in files_at(pattern, suffixes) if path not in skip]:
+        elif found := files_at(pattern, suffixes):
             files += found
         elif pattern.is_dir():
             raise InputError(f"{key}: the folder {pattern} holds no {listing(suffixes)} file.")

@@ -12,7 +12,7 @@ from fusiontool.augment.shots.columns import SHOT_COLUMNS
 from fusiontool.augment.shots.layouts.imas import MASTER
 from fusiontool.augment.shots.layouts.record import is_shot_number, name_of_file
 from fusiontool.runtime.errors import InputError, listing
-from fusiontool.runtime.formats import is_partitioned, is_zarr, plain_name
+from fusiontool.runtime.formats import is_store, plain_name
 from fusiontool.runtime.hdf5 import linked_files
 from fusiontool.runtime.inputs import entries, matches
 from fusiontool.runtime.progress import log
@@ -39,7 +39,7 @@ def shot_files(config: DataConfig, wanted: Collection[str], skip: Collection[Pat
 
 
 def _files_at(pattern: Path, config: DataConfig, skip: Collection[Path]) -> list[Path]:
-    if pattern.is_file() or (pattern.is_dir() and (is_zarr(pattern) or is_partitioned(pattern))):
+    if _is_one_file(pattern):
         return [pattern]
     if pattern.is_dir():
         if found := _files_in(pattern, config, skip):
@@ -54,7 +54,7 @@ def _files_at(pattern: Path, config: DataConfig, skip: Collection[Path]) -> list
 
 
 def _is_one_file(path: Path) -> bool:
-    return path.is_file() or is_zarr(path) or is_partitioned(path)
+    return path.is_file() or is_store(path)
 
 
 def _files_in(folder: Path, config: DataConfig, skip: Collection[Path]) -> list[Path]:
